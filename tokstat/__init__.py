@@ -1,0 +1,31 @@
+"""Measure what a language costs under each tokenizer, and give a model tokens for it."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from tokstat.errors import TokstatError as TokstatError
+from tokstat.version import __version__ as __version__
+
+if TYPE_CHECKING:
+    from tokstat.analyses.comparison import compare as compare
+    from tokstat.analyses.writing_systems import scripts as scripts
+    from tokstat.loaders import load_tokenizer as load_tokenizer
+    from tokstat.result import Result as Result
+
+# Imported on first use, so that `tokstat --help` pays for no library.
+_HOMES = {
+    "Result": "tokstat.result",
+    "compare": "tokstat.analyses.comparison",
+    "load_tokenizer": "tokstat.loaders",
+    "scripts": "tokstat.analyses.writing_systems",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'tokstat' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted([*_HOMES, "TokstatError", "__version__"])

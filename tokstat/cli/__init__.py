@@ -1,0 +1,51 @@
+"""The `tokstat` command. Its modules parse, call the library and render; they import the library only when run."""
+
+import io
+import logging
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from tokstat.cli import catalog, compare
+from tokstat.errors import TokstatError
+from tokstat.render.text import printable
+from tokstat.version import __version__
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+app.command()(compare.compare)
+app.command()(compare.scripts)
+app.command("list")(catalog.list_names)
+app.command()(catalog.fetch)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"tokstat {__version__}")
+        raise typer.Exit
+
+
+@app.callback(context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 110})
+def tokstat(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Measure what a language costs under each tokenizer, and give a model tokens for it.
+
+    Start with: tokstat compare --lang ukr --tokenizers gemma,mistral,gpt4
+    """
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("note: %(message)s"))
+    logging.getLogger("tokstat").addHandler(handler)
+    logging.getLogger("tokstat").propagate = False
+    # A scheduler's SIGTERM then unwinds as Ctrl-C does, and half-written folders are removed.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        app(prog_name="tokstat")
+    except TokstatError as error:
+        sys.exit(f"error: {printable(str(error), keep_newlines=True)}")

@@ -1,0 +1,54 @@
+"""What a corpus gives its readers: batches of segments."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+BATCH_BYTES = 1 << 20
+"""About how much text a batch holds: its arrays then stay in the processor's cache."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Consecutive segments of one language. None is blank, and none holds a lone surrogate."""
+
+    language: str
+    texts: list[str]
+    source: str = "text"
+    lines: Sequence[int] | None = None
+    """Each segment's line or record in `source`, from 1."""
+    documents: Sequence[int] | None = None
+    """Each segment's document, numbered from 0 in order, where the corpus knows it."""
+    gold_words: Sequence[Sequence[tuple[int, int]]] | None = None
+    """Each segment's words as character spans, where a treebank gives them."""
+
+    def place(self, index: int) -> str:
+        """Where a segment came from, for a message."""
+        return self.source if self.lines is None else f"{self.source}, line {self.lines[index]}"
+
+    @cached_property
+    def encoded(self) -> list[bytes]:
+        return list(map(str.encode, self.texts))
+
+    @cached_property
+    def data(self) -> bytes:
+        """The segments in UTF-8, each followed by a line feed. Every byte offset in tokstat points into this."""
+        return b"\n".join([*self.encoded, b""])
+
+    @cached_property
+    def starts(self) -> NDArray[np.intp]:
+        """Where each segment starts in `data`, then where `data` ends."""
+        return np.cumsum([0, *map(len, self.encoded)], dtype=np.intp) + np.arange(len(self.texts) + 1)
+
+    @cached_property
+    def code_points(self) -> NDArray[np.uint32]:
+        """The characters of `data`."""
+        return np.frombuffer("\n".join([*self.texts, ""]).encode("utf-32-le"), np.uint32)
+
+    @cached_property
+    def character_starts(self) -> NDArray[np.intp]:
+        """Where each of `code_points` starts in `data`."""
+        return np.flatnonzero(np.frombuffer(self.data, np.int8) >= -0x40)

@@ -1,0 +1,31 @@
+"""How a corpus is to be read."""
+
+from dataclasses import dataclass
+from typing import TypedDict
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The command-line options of the same names."""
+
+    column: str | None = None
+    lang_column: str | None = None
+    encoding: str | None = None
+    parallel: bool = False
+    normalize: str | None = None
+    limit: int | None = None
+    sample: int | None = None
+    seed: int = 0
+
+
+class ReadingOptions(TypedDict, total=False):
+    """`Reading` as keyword arguments: a function that takes a corpus ends in `**reading: Unpack[ReadingOptions]`."""
+
+    column: str | None
+    lang_column: str | None
+    encoding: str | None
+    parallel: bool
+    normalize: str | None
+    limit: int | None
+    sample: int | None
+    seed: int

@@ -1,0 +1,24 @@
+"""The one exception for what a user can mend."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from importlib.util import find_spec
+
+
+class TokstatError(Exception):
+    """Its message names the thing, the cause and the fix."""
+
+
+def suggest(typed: str, known: Iterable[str]) -> str:
+    """A sentence, with a leading space, that offers the nearest known names; empty when none is near."""
+    by_lowercase = {name.lower(): name for name in known}
+    near = [by_lowercase[name] for name in get_close_matches(typed.lower(), by_lowercase, cutoff=0.65)]
+    return f" Did you mean {' or '.join(near)}?" if near else ""
+
+
+def require_extra(extra: str, purpose: str, *modules: str) -> None:
+    """Refuse `purpose` unless the modules of an optional extra are installed. Imports none of them."""
+    if missing := [module for module in modules if find_spec(module) is None]:
+        raise TokstatError(
+            f"{purpose} needs {', '.join(missing)}. In tokstat's source folder, run: pip install '.[{extra}]'"
+        )

@@ -1,0 +1,34 @@
+"""Notices and progress, both on standard error."""
+
+import logging
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from tokstat.render.text import printable
+
+log = logging.getLogger("tokstat")
+
+
+def notice(message: str) -> None:
+    """Tell the user something that is not a result. Programs can silence the `tokstat` logger."""
+    log.warning(printable(message, keep_newlines=True))
+
+
+@contextmanager
+def progress(description: str, total: int | None = None, unit: str = "B") -> Iterator[Callable[[int], object]]:
+    """Yield a function that advances a bar. Work that ends quickly shows none, and a log file gets few updates."""
+    from tqdm import tqdm
+
+    live = sys.stderr.isatty()
+    with tqdm(
+        desc=printable(description),
+        total=total,
+        unit=unit,
+        unit_scale=unit == "B" or (total or 0) > 9999,
+        delay=0.5 if live else 3,
+        mininterval=0.1 if live else 10,
+        leave=not live,
+        disable=not log.isEnabledFor(logging.WARNING),
+    ) as bar:
+        yield bar.update

@@ -1,0 +1,126 @@
+"""What every tokenizer format is loaded into, and what it makes of a batch."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+from typing import Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Format = Literal["sentencepiece", "tokenizer.json", "ranks", "tekken", "class"]
+Algorithm = Literal["bpe", "unigram", "wordpiece", "other"]
+Span = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a tokenizer came from."""
+
+    name: str
+    """As the user typed it."""
+    sha256: str
+    path: Path | None = None
+    """The file that was loaded; None for an object that the caller loaded."""
+    repository: str | None = None
+    """The Hub id or folder that holds the file's companions, such as `tokenizer_config.json`."""
+    revision: str | None = None
+    next_id: int | None = None
+    """The first id after the model's last special id, where the catalog knows one beyond the file."""
+    special_tokens: Mapping[str, int] = field(default_factory=dict)
+    """The model's special tokens that the file does not hold."""
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """Facts about tokens, indexed by id."""
+
+    pieces: list[bytes]
+    """The text that each id stands for: a space is a space, not `▁` or `Ġ`, and `##` is gone. A special token has
+    its spelling, and an id that is not in use has no bytes."""
+    special: NDArray[np.bool_]
+    """Control tokens, UNK and unused ids: they spell no text."""
+    unk_id: int | None = None
+
+    @cached_property
+    def lengths(self) -> NDArray[np.intp]:
+        return np.fromiter(map(len, self.pieces), np.intp, len(self.pieces))
+
+    @cached_property
+    def partial(self) -> NDArray[np.bool_]:
+        """Whether the token begins or ends inside a character."""
+        data = np.frombuffer(b"".join([*self.pieces, b"   "]), np.uint8)
+        ends = np.cumsum(self.lengths)
+        inside = (data[ends - self.lengths] & 0xC0 == 0x80) & (self.lengths > 0)
+        # A lead byte among the last three opens a character that the token has no room to finish.
+        for back, lead in ((1, 0xC0), (2, 0xE0), (3, 0xF0)):
+            inside |= (data[ends - back] >= lead) & (self.lengths >= back)
+        return np.asarray(inside)
+
+
+@dataclass(frozen=True)
+class Ids:
+    """The tokens of several segments: segment `i` has `flat[bounds[i]:bounds[i + 1]]`."""
+
+    flat: NDArray[np.intp]
+    bounds: NDArray[np.intp]
+
+    @classmethod
+    def of(cls, rows: Sequence[Sequence[int]] | Sequence[NDArray[np.integer]]) -> Self:
+        bounds = np.cumsum([0, *map(len, rows)], dtype=np.intp)
+        if rows and isinstance(rows[0], np.ndarray):
+            return cls(np.concatenate(rows, dtype=np.intp), bounds)
+        return cls(np.fromiter(chain.from_iterable(rows), np.intp, bounds[-1]), bounds)
+
+    @property
+    def counts(self) -> NDArray[np.intp]:
+        return np.diff(self.bounds)
+
+    def __getitem__(self, segment: int) -> NDArray[np.intp]:
+        return self.flat[self.bounds[segment] : self.bounds[segment + 1]]
+
+    def tolist(self) -> list[list[int]]:
+        return [self[segment].tolist() for segment in range(len(self.bounds) - 1)]
+
+
+class Tokenizer(ABC):
+    """A maker's library, set to treat all input as ordinary text: no BOS, EOS, padding, truncation or dropout."""
+
+    format: Format
+    algorithm: Algorithm
+    verbatim: bool = False
+    """Whether tokens spell the text unchanged whenever their lengths add up to it; if not, the bytes are compared."""
+    keeps_spaces: bool = True
+    """Whether tokens can spell a text at all. WordPiece's cannot."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+
+    @property
+    def name(self) -> str:
+        return self.source.name
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return self._read_vocabulary()
+
+    @abstractmethod
+    def _read_vocabulary(self) -> Vocabulary: ...
+
+    @abstractmethod
+    def ids(self, texts: Sequence[str]) -> Ids:
+        """The ids that the maker's library gives."""
+
+    def locate(self, texts: Sequence[str]) -> tuple[Ids, list[list[Span]]]:
+        """The ids with the library's character spans. Asked only where the tokens do not spell the text."""
+        raise NotImplementedError
+
+    def loses(self, character: str) -> bool:
+        """Whether the character vanishes, in whole or part, without even an UNK."""
+        return False
+
+    def __repr__(self) -> str:
+        return f"<tokstat tokenizer {self.name!r}: {self.format}, {self.algorithm}>"

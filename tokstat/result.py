@@ -1,0 +1,96 @@
+"""What every command returns: rows for programs, views for people, and the signature."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tokstat.version import __version__
+
+if TYPE_CHECKING:
+    import polars as pl
+
+FORMAT_VERSION = 1
+UNKNOWN = "–"
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of a view: a row's field under a format spec (",", ".2f", ".1%"), or a function of the row."""
+
+    heading: str
+    value: str | Callable[[Row], str]
+    spec: str = ""
+    numeric: bool = True
+
+    def cell(self, row: Row) -> str:
+        if callable(self.value):
+            return self.value(row)
+        return UNKNOWN if row[self.value] is None else format(row[self.value], self.spec)
+
+
+def label(heading: str, value: str | Callable[[Row], str]) -> Column:
+    """A column of text."""
+    return Column(heading, value, numeric=False)
+
+
+@dataclass(frozen=True)
+class View:
+    """One table for people. Rows that share their `group` field stand under one sub-heading."""
+
+    title: str
+    columns: Sequence[Column]
+    rows: Sequence[Row]
+    notes: Sequence[str] = ()
+    group: Column | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    """`rows` are JSON's `results` and CSV's lines; `details` are JSON's further keys.
+
+    `failures` name what was asked for and could not be done, such as a tokenizer that did not load.
+    """
+
+    rows: list[Row]
+    signature: Mapping[str, Any]
+    views: Sequence[View] = ()
+    summary: Sequence[str] = ()
+    details: Mapping[str, Any] = field(default_factory=dict)
+    failures: Sequence[str] = ()
+
+    @cached_property
+    def table(self) -> "pl.DataFrame":
+        """The rows as a polars DataFrame."""
+        import polars as pl
+
+        return pl.DataFrame(self.rows, infer_schema_length=None).cast({pl.Null: pl.Float64})
+
+    def render(self, format: str = "table") -> str:
+        """The result as `table`, `json`, `csv`, `markdown` or `latex` text."""
+        from tokstat.render.formats import render
+
+        return render(self, format)
+
+    def save(self, path: str | Path, format: str | None = None) -> None:
+        """Write the result to a file, in the format that its extension implies unless one is given."""
+        from tokstat.atomic import write_file
+        from tokstat.render.formats import format_of
+
+        write_file(Path(path), self.render(format or format_of(Path(path))).encode())
+
+    def __repr__(self) -> str:
+        return self.render()
+
+    def _repr_html_(self) -> str:
+        from tokstat.render.formats import to_html
+
+        return to_html(self)
+
+
+def sign(**facts: Any) -> dict[str, Any]:
+    """A signature: the versions, then every fact that the numbers depend on."""
+    return {"tokstat": __version__, "format_version": FORMAT_VERSION, **facts}
