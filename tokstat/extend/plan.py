@@ -1,0 +1,199 @@
+"""A plan: the new tokens in the order learned, and the vocabulary that they extend. It belongs to no file format."""
+
+import hashlib
+import json
+import math
+import re
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+from tokstat.errors import TokstatError
+from tokstat.loaders.tokenizer import Tokenizer
+
+PLAN_FILE = "plan.json"
+PLAN_VERSION = 1
+
+# Formats disagree on whether `<unused0>` or `[INST]` is special, and fine-tuned models rename such tokens.
+_MARKER = re.compile(rb"<.+>|\[.+\]", re.DOTALL)
+
+
+@dataclass(frozen=True, slots=True)
+class NewToken:
+    id: int
+    piece: bytes
+    """The text that it stands for, with a space as a space. A WordPiece continuation keeps its `##`."""
+    pieces: tuple[int, ...]
+    """The base's ids that spell it, from which its embedding is made."""
+    count: int
+    """How often it occurs in the counted text once the whole plan is applied."""
+    parents: tuple[int, int] | None = None
+    """BPE: the ids that it merges. None for a character that the base spells in bytes."""
+    score: float | None = None
+    """Unigram: its log probability. A BPE token's priority is its place in the plan."""
+    replaces: bytes | None = None
+    """The base's token that had this id."""
+
+    @property
+    def text(self) -> str:
+        return self.piece.decode(errors="backslashreplace")
+
+
+@dataclass(frozen=True)
+class Base:
+    """The tokenizer that a plan was learned on."""
+
+    name: str
+    algorithm: str
+    size: int
+    """One more than its highest id."""
+    fingerprint: str
+    sha256: str
+    """Of the file. Other files with the same fingerprint fit the plan too."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    base: Base
+    tokens: tuple[NewToken, ...]
+    language: str | None = None
+    scripts: tuple[str, ...] = ()
+    """Every new token holds a character of one of these, or is a step toward one."""
+    phrases: bool = False
+    keep: tuple[str, ...] | None = None
+    """With `--replace`, the scripts whose tokens stay; otherwise None."""
+
+    @property
+    def replacing(self) -> bool:
+        return self.keep is not None
+
+    @property
+    def size(self) -> int:
+        """One more than the extended vocabulary's highest id."""
+        return max(self.base.size, max((token.id + 1 for token in self.tokens), default=0))
+
+    def cut(self, tokens: int) -> Self:
+        """The first `tokens` tokens. Their counts still describe the whole plan."""
+        return replace(self, tokens=self.tokens[:tokens])
+
+
+def fingerprint(tokenizer: Tokenizer, size: int | None = None) -> str:
+    """A hash of the ordinary tokens and their ids (below `size`), which is the same in every format of a tokenizer."""
+    vocabulary = tokenizer.vocabulary
+    entries = (
+        b"%d %d %b" % (id, len(piece), piece)
+        for id, (piece, special) in enumerate(zip(vocabulary.pieces[:size], vocabulary.special.tolist(), strict=False))
+        if not special and not _MARKER.fullmatch(piece)
+    )
+    return hashlib.sha256(b"".join(entries)).hexdigest()
+
+
+def describe_base(tokenizer: Tokenizer) -> Base:
+    size = len(tokenizer.vocabulary.pieces)
+    return Base(tokenizer.name, tokenizer.algorithm, size, fingerprint(tokenizer), tokenizer.source.sha256)
+
+
+def write_plan(plan: Plan, folder: Path) -> Path:
+    """Write one token a line, so that the file can be read, searched and compared."""
+    head = {"format": "tokstat plan", "version": PLAN_VERSION, **asdict(plan.cut(0))}
+    del head["tokens"]
+    dump = json.JSONEncoder(ensure_ascii=False).encode
+    lines = ",\n".join(dump(_token_to_json(token)) for token in plan.tokens)
+    path = folder / PLAN_FILE
+    path.write_bytes(f'{json.dumps(head, indent=1)[:-2]},\n "tokens": [\n{lines}\n]}}\n'.encode())
+    return path
+
+
+def read_plan(folder_or_file: str | Path) -> Plan:
+    """The plan in a folder that `tokstat extend` wrote, or in the file itself."""
+    path = Path(folder_or_file)
+    path = path / PLAN_FILE if path.is_dir() else path
+    try:
+        stored = json.loads(path.read_bytes())
+    except OSError as error:
+        raise TokstatError(f"{path}: {error.strerror}. Name a folder that `tokstat extend` wrote.") from error
+    except (ValueError, RecursionError) as error:
+        raise TokstatError(f"{path}: not a whole JSON file ({error}). Run `tokstat extend` again.") from error
+    if not isinstance(stored, dict) or stored.get("format") != "tokstat plan":
+        raise TokstatError(f"{path}: not a plan. Name a folder that `tokstat extend` wrote.")
+    if stored.get("version") != PLAN_VERSION:
+        raise TokstatError(
+            f"{path}: a plan of version {stored.get('version')}, and this tokstat reads version {PLAN_VERSION}. "
+            "Update tokstat, or run `tokstat extend` again."
+        )
+    try:
+        plan = Plan(
+            Base(**stored["base"]),
+            tuple(map(_token_from_json, stored["tokens"])),
+            stored["language"],
+            tuple(stored["scripts"]),
+            stored["phrases"],
+            None if stored["keep"] is None else tuple(stored["keep"]),
+        )
+        _validate(plan)
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else error
+        raise TokstatError(f"{path}: the plan is damaged: {cause}. Run `tokstat extend` again.") from error
+    return plan
+
+
+def _spell(piece: bytes) -> str | list[int]:
+    """Text where the bytes are whole characters, and the bytes as numbers where they are not."""
+    try:
+        return piece.decode()
+    except UnicodeDecodeError:
+        return list(piece)
+
+
+def _unspell(stored: str | list[int]) -> bytes:
+    return stored.encode() if isinstance(stored, str) else bytes(list(stored))
+
+
+def _token_to_json(token: NewToken) -> dict[str, Any]:
+    fields = {
+        "id": token.id,
+        "piece": _spell(token.piece),
+        "pieces": token.pieces,
+        "count": token.count,
+        "parents": token.parents,
+        "score": token.score,
+        "replaces": None if token.replaces is None else _spell(token.replaces),
+    }
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _token_from_json(stored: dict[str, Any]) -> NewToken:
+    return NewToken(
+        stored["id"],
+        _unspell(stored["piece"]),
+        tuple(stored["pieces"]),
+        stored["count"],
+        tuple(stored["parents"]) if "parents" in stored else None,
+        stored.get("score"),
+        _unspell(stored["replaces"]) if "replaces" in stored else None,
+    )
+
+
+def _validate(plan: Plan) -> None:
+    size = plan.base.size
+    if type(size) is not int or not plan.tokens:
+        raise ValueError("it needs the base's size and at least one token")
+    reused = {token.id for token in plan.tokens if token.replaces is not None}
+    earlier: set[int] = set()
+    for token in plan.tokens:
+        parents = token.parents or ()
+        if not all(type(number) is int and number >= 0 for number in (token.id, token.count, *token.pieces, *parents)):
+            raise ValueError(f"token {token.text!r} has an id or count that is not a whole number")
+        if token.id in earlier:
+            raise ValueError(f"id {token.id} is used twice")
+        if not (token.id < size) == (token.replaces is not None) == plan.replacing:
+            raise ValueError(f"token {token.id} must take a free id, or with --replace name the token it replaces")
+        if not token.piece or not token.pieces or max(token.pieces) >= size or not reused.isdisjoint(token.pieces):
+            raise ValueError(f"token {token.id} is not spelled by pieces of the base")
+        if len(parents) not in (0, 2) or any(id not in earlier and (id >= size or id in reused) for id in parents):
+            raise ValueError(f"token {token.id} needs two parents that come before it")
+        if plan.base.algorithm == "unigram" and not (isinstance(token.score, float) and math.isfinite(token.score)):
+            raise ValueError(f"token {token.id} has no score")
+        earlier.add(token.id)
+    if len({token.piece for token in plan.tokens}) < len(plan.tokens):
+        raise ValueError("two tokens have the same text")
