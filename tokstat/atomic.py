@@ -14,7 +14,9 @@ def _beside(path: Path) -> Path:
 
 
 def _cannot_write(path: Path, error: OSError) -> TokstatError:
-    return TokstatError(f"{path}: cannot be written: {error.strerror or error}. Free some space or choose another place.")
+    return TokstatError(
+        f"{path}: cannot be written: {error.strerror or error}. Free some space or choose another place."
+    )
 
 
 def protect_inputs(output: Path, inputs: Iterable[str | Path]) -> None:

@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -93,6 +94,8 @@ class Tokenizer(ABC):
     algorithm: Algorithm
     verbatim: bool = False
     """Whether tokens spell the text unchanged whenever their lengths add up to it; if not, the bytes are compared."""
+    adds_space: bool = False
+    """Whether a space is put before every segment."""
     keeps_spaces: bool = True
     """Whether tokens can spell a text at all. WordPiece's cannot."""
 
@@ -102,6 +105,11 @@ class Tokenizer(ABC):
     @property
     def name(self) -> str:
         return self.source.name
+
+    def renamed(self, name: str) -> Self:
+        twin = copy(self)
+        twin.source = replace(self.source, name=name)
+        return twin
 
     @cached_property
     def vocabulary(self) -> Vocabulary:

@@ -1,0 +1,60 @@
+"""Unicode's facts about characters, as tables that numpy can index by code point."""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+import regex
+from fontTools import unicodedata as scripts
+from numpy.typing import NDArray
+
+COMMON, MIXED = "Common", "Mixed"
+SCRIPTS = (COMMON, MIXED, *sorted(scripts.script_name(code) for code in set(scripts.Scripts.VALUES) - {"Zyyy", "Zinh"}))
+"""Every name that a character's or a word's script can have. Tables hold indexes into it."""
+
+# A character's kind. LETTER includes digits; MARK is a combining mark, which belongs to the letter before it.
+SPACE, OTHER, MARK, LETTER = range(4)
+KIND = 0b11
+UNSPACED = 0b100
+"""A flag beside the kind: the character is of a script that is written without spaces, so ICU cuts its run."""
+
+_LETTER = regex.compile(r"[\p{L}\p{N}]")
+_MARK = regex.compile(r"\p{M}")
+_UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}\u1361]")
+
+
+class CharacterTable:
+    """A fact (0 to 254) about each code point, worked out the first time that a text holds it."""
+
+    _UNSEEN = 255
+
+    def __init__(self, fact: Callable[[str], int]) -> None:
+        self._fact = fact
+        self._table = np.full(0x110000, self._UNSEEN, np.uint8)
+
+    def __getitem__(self, code_points: NDArray[np.integer]) -> NDArray[np.uint8]:
+        facts = self._table.take(code_points)
+        if facts.max(initial=0) < self._UNSEEN:
+            return facts
+        unseen = np.flatnonzero(np.bincount(code_points[facts == self._UNSEEN]))
+        self._table[unseen] = [self._fact(chr(code_point)) for code_point in unseen.tolist()]
+        return self._table.take(code_points)
+
+
+@cache
+def script_of(character: str) -> str:
+    """Unicode's Script property, with inherited marks under `Common`."""
+    code = scripts.script(character)
+    return COMMON if code == "Zinh" else str(scripts.script_name(code))
+
+
+def _class_of(character: str) -> int:
+    if character.isspace():
+        return SPACE
+    kind = LETTER if _LETTER.match(character) else MARK if _MARK.match(character) else OTHER
+    return kind | (UNSPACED if _UNSPACED.match(character) else 0)
+
+
+CLASSES = CharacterTable(_class_of)
+LETTER_SCRIPTS = CharacterTable(lambda c: SCRIPTS.index(script_of(c)) if _LETTER.match(c) else 0)
+"""The script of a letter or digit; `Common` for any other character."""

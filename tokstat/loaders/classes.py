@@ -1,0 +1,74 @@
+"""Tokenizers that only transformers can build: a class with no file (ByT5), or `vocab.txt` and `merges.txt`."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tokstat import store
+from tokstat.errors import TokstatError, require_extra
+from tokstat.loaders.tokenizer import Ids, Source, Tokenizer, Vocabulary
+from tokstat.loaders.tokenizer_json import JsonTokenizer
+
+
+class ClassTokenizer(Tokenizer):
+    """A byte or character tokenizer written in Python. It gives no offsets, so its tokens must spell the text."""
+
+    format = "class"
+    algorithm = "other"
+
+    def __init__(self, source: Source, wrapped: Any) -> None:
+        super().__init__(source)
+        self.wrapped = wrapped
+        probe = "a Ж 語, Ok"
+        if b"".join(self.vocabulary.pieces[id_] for id_ in self.ids([probe]).flat) != probe.encode():
+            raise TokstatError(
+                f"{source.name}: {type(wrapped).__name__} changes the text and gives no offsets, so its words and "
+                "losses cannot be measured. Give its tokenizer.json or SentencePiece file."
+            )
+
+    def _read_vocabulary(self) -> Vocabulary:
+        names = self.wrapped.convert_ids_to_tokens(list(range(len(self.wrapped))))
+        special = np.zeros(len(names), np.bool_)
+        special[self.wrapped.all_special_ids] = True
+        # A byte tokenizer names each byte by the character with that number.
+        are_bytes = len(self.wrapped.tokenize("Ж")) == 2
+        pieces = [
+            name.encode("latin-1" if are_bytes and len(name) == 1 else "utf-8", "surrogatepass") for name in names
+        ]
+        return Vocabulary(pieces, special)
+
+    def ids(self, texts: Sequence[str]) -> Ids:
+        tokenize, to_ids = self.wrapped.tokenize, self.wrapped.convert_tokens_to_ids
+        return Ids.of([to_ids(tokenize(text, split_special_tokens=True)) for text in texts])
+
+
+def from_transformers(source: Source, wrapped: Any) -> Tokenizer:
+    """The signature's hash is that of the tokenizer as transformers built it."""
+    backend = getattr(wrapped, "backend_tokenizer", None)
+    state = backend.to_str() if backend else json.dumps([type(wrapped).__name__, sorted(wrapped.get_vocab().items())])
+    source = replace(source, sha256=hashlib.sha256(state.encode()).hexdigest())
+    return JsonTokenizer(source, json.loads(state)) if backend else ClassTokenizer(source, wrapped)
+
+
+def load_with_transformers(source: Source) -> Tokenizer:
+    require_extra("transformers", f"{source.name} has no tokenizer file that stands alone, so it", "transformers")
+    from transformers import AutoTokenizer
+
+    try:
+        wrapped = AutoTokenizer.from_pretrained(
+            str(source.repository), revision=source.revision, trust_remote_code=False, local_files_only=store.offline()
+        )
+    except (OSError, ValueError, TypeError, ImportError) as error:
+        if "trust_remote_code" in str(error):
+            cause = "its tokenizer is code in the repository, which tokstat never runs"
+        else:
+            cause = f"transformers cannot build its tokenizer ({str(error).strip().splitlines()[0]})"
+        raise TokstatError(f"{source.name}: {cause}. Give a tokenizer.json, SentencePiece or rank file.") from error
+    # Without its vocabulary file, transformers builds a tokenizer of special tokens alone.
+    if len(wrapped) <= len(wrapped.all_special_ids) + 1:
+        raise TokstatError(f"{source.name} holds no vocabulary. Give a tokenizer.json, SentencePiece or rank file.")
+    return from_transformers(source, wrapped)

@@ -1,0 +1,81 @@
+"""A tokenizer file of any format, recognised by its content."""
+
+import hashlib
+import json
+from dataclasses import replace
+from pathlib import Path
+
+from tokstat.errors import TokstatError
+from tokstat.loaders import catalog, ranks, sentencepiece
+from tokstat.loaders.tokenizer import Source, Tokenizer
+
+MAX_FILE_BYTES = 256 << 20
+
+
+class DamagedFileError(TokstatError):
+    """A file that downloading again may mend."""
+
+
+def load_file(path: Path, source: Source, pattern: str | None = None) -> Tokenizer:
+    """Load `path`, and complete `source` with its hash and what the catalog knows about that hash."""
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise TokstatError(f"{path} is over {MAX_FILE_BYTES >> 20} MB, too large for a tokenizer file.")
+        content = path.read_bytes()
+    except OSError as error:
+        raise TokstatError(f"{path}: {error.strerror}.") from error
+    source = replace(source, path=path, sha256=hashlib.sha256(content).hexdigest())
+    if known := catalog.by_hash(source.sha256):
+        source = replace(source, next_id=known.next_id, special_tokens=known.special_tokens)
+        pattern = known.pattern
+    try:
+        return _parse(content, source, pattern)
+    except TokstatError:
+        raise
+    except Exception as error:  # tokenizers raises plain Exception
+        reason = f"{error} is missing" if isinstance(error, KeyError) else str(error).strip().rstrip(".")
+        raise DamagedFileError(f"{path} is damaged or not a tokenizer: {reason}. Get the file again.") from error
+
+
+def _parse(content: bytes, source: Source, pattern: str | None) -> Tokenizer:
+    if sentencepiece.recognises(content):
+        return sentencepiece.SentencePieceTokenizer(source, content)
+    if ranks.recognises(content):
+        return ranks.RankTokenizer(source, ranks.read_ranks(content), _pattern(source, pattern), source.special_tokens)
+    if content.startswith(b"version https://git-lfs"):
+        raise TokstatError(f"{source.path} is a Git LFS pointer, not the file itself. Run `git lfs pull`.")
+    document = json.loads(content) if b"{" in content[:16] else {}
+    if "model" in document:
+        from tokstat.loaders.tokenizer_json import JsonTokenizer
+
+        return JsonTokenizer(source, document)
+    if isinstance(document.get("config"), dict):
+        return ranks.from_tekken(source, document)
+    raise DamagedFileError(
+        f"{source.path} is not a SentencePiece model, tokenizer.json, rank file or tekken file. "
+        "For vocab.txt or vocab.json, give the folder that holds it."
+    )
+
+
+def _pattern(source: Source, pattern: str | None) -> str:
+    """An alias stands for its pattern."""
+    import regex
+
+    known = {entry.alias: entry.pattern for entry in catalog.entries() if entry.pattern}
+    if not pattern:
+        raise TokstatError(
+            f"{source.path} is a rank file, which does not say how text is split. "
+            f"Add --pattern with its regular expression, or with the name of one: {', '.join(known)}."
+        )
+    entry = catalog.by_alias(pattern)
+    pattern = entry.pattern if entry and entry.pattern else pattern
+    probe = "Ab 12,\tж語\n"
+    try:
+        covers = "".join(found[0] for found in regex.finditer(pattern, probe)) == probe
+    except regex.error as error:
+        raise TokstatError(f"--pattern is not a regular expression: {error}.") from error
+    if not covers:
+        raise TokstatError(
+            f"--pattern {pattern} would skip some text. Give the model's own, or one of {', '.join(known)}."
+        )
+    return pattern

@@ -1,0 +1,155 @@
+"""Hugging Face's tokenizer.json: BPE, Unigram and WordPiece."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import tokenizers
+
+from tokstat.loaders.losses import is_stripped
+from tokstat.loaders.tokenizer import Algorithm, Ids, Source, Span, Tokenizer, Vocabulary
+
+_VISIBLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
+BYTE_LEVEL = {byte: chr(byte) for byte in _VISIBLE} | {
+    byte: chr(0x100 + index) for index, byte in enumerate(sorted(set(range(256)) - set(_VISIBLE)))
+}
+"""The character that a byte-level vocabulary writes for each byte."""
+
+_FROM_BYTE_LEVEL = {ord(character): byte for byte, character in BYTE_LEVEL.items()}
+_IS_BYTE_LEVEL = re.compile(f"[{re.escape(''.join(BYTE_LEVEL.values()))}]*")
+_BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
+_BRACKETED = re.compile(r"<.+>|\[.+\]")
+_ALGORITHMS: dict[str, Algorithm] = {"BPE": "bpe", "Unigram": "unigram", "WordPiece": "wordpiece"}
+# Noncharacters, which Unicode keeps out of text, hide a piece from the model without moving an id.
+_HIDDEN = "\U0010fffe\ufdd0"
+
+
+def steps(component: dict[str, Any] | None) -> Iterator[dict[str, Any]]:
+    """The steps of a normalizer or pre-tokenizer, with sequences flattened."""
+    if component and component["type"] == "Sequence":
+        for step in component.get("normalizers") or component.get("pretokenizers") or ():
+            yield from steps(step)
+    elif component:
+        yield component
+
+
+def _hide_control_tokens(document: dict[str, Any]) -> dict[str, Any]:
+    """Rename the control tokens that the model itself could produce: XLM-R's `<s>` is also a Unigram piece.
+
+    A special token that doubles as an ordinary piece (CLIP pads with `!`) keeps its name.
+    """
+    model = dict(document["model"])
+    special = {token["content"] for token in document.get("added_tokens") or () if token.get("special")}
+    control = set(filter(_BRACKETED.fullmatch, special))
+
+    def hide(name: str) -> str:
+        return _HIDDEN + name if name in control else name
+
+    if isinstance(model["vocab"], list):
+        control |= {name for name, score in model["vocab"] if score == 0 and name in special}
+        model["vocab"] = [[hide(name), score] for name, score in model["vocab"]]
+    else:
+        model["vocab"] = dict(model["vocab"])
+        for name in control & model["vocab"].keys():
+            model["vocab"][hide(name)] = model["vocab"].pop(name)
+        if model.get("unk_token"):
+            model["unk_token"] = hide(model["unk_token"])
+        if "merges" in model:
+            pairs = (merge.split(" ") if isinstance(merge, str) else merge for merge in model["merges"])
+            model["merges"] = [pair for pair in pairs if control.isdisjoint([*pair, "".join(pair)])]
+    added = [{**token, "content": hide(token["content"])} for token in document.get("added_tokens") or ()]
+    return {**document, "model": model, "added_tokens": added}
+
+
+class JsonTokenizer(Tokenizer):
+    """`document` is the file as parsed. `backend` is the maker's object, set up for ordinary text."""
+
+    format = "tokenizer.json"
+
+    def __init__(self, source: Source, document: dict[str, Any]) -> None:
+        super().__init__(source)
+        self.document = document
+        ordinary = _hide_control_tokens(document) | {"padding": None, "truncation": None, "post_processor": None}
+        if ordinary["model"].get("dropout"):
+            ordinary["model"]["dropout"] = None
+        self.backend = tokenizers.Tokenizer.from_str(json.dumps(ordinary, ensure_ascii=False))
+        self.backend.encode_special_tokens = True
+        self.algorithm = _ALGORITHMS.get(type(self.backend.model).__name__, "other")
+
+        normalizer, pre_tokenizer = [*steps(document.get("normalizer"))], [*steps(document.get("pre_tokenizer"))]
+        pipeline = normalizer + pre_tokenizer
+        self.byte_level = any(step["type"] == "ByteLevel" for step in pipeline)
+        markers = [step["replacement"] for step in pre_tokenizer if step["type"] == "Metaspace"]
+        markers += [step["content"] for step in normalizer if step.get("pattern") == {"String": " "}]
+        self.space = next(filter(None, markers), " ")
+        """How the vocabulary writes a space, where it is not byte-level."""
+        self.keeps_spaces = self.algorithm != "wordpiece" and not document["model"].get("end_of_word_suffix")
+        self.adds_space = self.keeps_spaces and self._spell(self.backend.encode("a").tokens).startswith(b" ")
+        self.verbatim = self.byte_level and not normalizer and not self.adds_space
+
+    def _piece(self, name: str) -> bytes:
+        if self.byte_level and _IS_BYTE_LEVEL.fullmatch(name):
+            return name.translate(_FROM_BYTE_LEVEL).encode("latin-1")
+        if self.document["model"].get("byte_fallback") and (byte := _BYTE_PIECE.fullmatch(name)):
+            return bytes.fromhex(byte[1])
+        return name.replace(self.space, " ").encode()
+
+    def _spell(self, names: Sequence[str]) -> bytes:
+        return b"".join(map(self._piece, names))
+
+    def _read_vocabulary(self) -> Vocabulary:
+        model = self.document["model"]
+        prefix, suffix = model.get("continuing_subword_prefix") or "", model.get("end_of_word_suffix") or ""
+        names = {id_: name for name, id_ in self.backend.get_vocab(with_added_tokens=False).items()}
+        if isinstance(model["vocab"], list):  # a Unigram vocabulary may list a piece twice
+            names = {id_: name for id_, (name, _) in enumerate(model["vocab"])} | names
+        added = self.backend.get_added_tokens_decoder()
+        pieces = [b""] * (max([*names, *added]) + 1)
+        special = np.ones(len(pieces), np.bool_)
+        special[list(names)] = False
+        for id_, name in names.items():
+            pieces[id_] = self._piece(name.removeprefix(prefix).removesuffix(suffix) or name)
+        for id_, token in added.items():
+            if token.content.startswith(_HIDDEN) or id_ not in names:
+                special[id_] = token.special
+            if special[id_] or id_ not in names or not _IS_BYTE_LEVEL.fullmatch(token.content):
+                pieces[id_] = token.content.removeprefix(_HIDDEN).replace(self.space, " ").encode()
+        unk_id = self._unk_id()
+        if unk_id is not None:
+            special[unk_id] = True
+        return Vocabulary(pieces, special, unk_id)
+
+    def _unk_id(self) -> int | None:
+        if self.byte_level and all(self.backend.token_to_id(name) is not None for name in BYTE_LEVEL.values()):
+            return None  # whatever the file calls its UNK token, nothing can produce it
+        name = getattr(self.backend.model, "unk_token", None)
+        unk_id: int | None = self.backend.token_to_id(name) if name else self.document["model"].get("unk_id")
+        return unk_id
+
+    def ids(self, texts: Sequence[str]) -> Ids:
+        return Ids.of([found.ids for found in self.backend.encode_batch_fast(list(texts), add_special_tokens=False)])
+
+    def locate(self, texts: Sequence[str]) -> tuple[Ids, list[list[Span]]]:
+        found = self.backend.encode_batch(list(texts), add_special_tokens=False)
+        return Ids.of([segment.ids for segment in found]), [segment.offsets for segment in found]
+
+    @cached_property
+    def _drops_unknown(self) -> bool:
+        return self.algorithm == "bpe" and self.vocabulary.unk_id is None
+
+    def loses(self, character: str) -> bool:
+        normalizer, pre_tokenizer = self.backend.normalizer, self.backend.pre_tokenizer
+        normalized = normalizer.normalize_str(character) if normalizer else character
+        if is_stripped(character, self._piece(normalized).decode(errors="ignore") if normalizer else character):
+            return True
+        # What the pre-tokenizer removes, and what a BPE model without UNK does not know, leave no trace in the ids.
+        parts = [part for part, _ in pre_tokenizer.pre_tokenize_str(normalized)] if pre_tokenizer else [normalized]
+        if not parts:
+            return bool(normalized.strip())
+        if not self._drops_unknown:
+            return False
+        kept = (self.vocabulary.pieces[token.id] for part in parts for token in self.backend.model.tokenize(part))
+        return len(b"".join(kept).strip()) < len(self._spell(parts).strip())
