@@ -17,10 +17,20 @@ SPACE, OTHER, MARK, LETTER = range(4)
 KIND = 0b11
 UNSPACED = 0b100
 """A flag beside the kind: the character is of a script that is written without spaces, so ICU cuts its run."""
+SYLLABIC = 0b1000
+"""A flag: ICU cuts this script into syllables, not words."""
+UNCUT = 0b10000
+"""A flag: written without spaces in a language or script for which ICU has no dictionary, as Shan is."""
 
 _LETTER = regex.compile(r"[\p{L}\p{N}]")
 _MARK = regex.compile(r"\p{M}")
-_UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}\u1361]")
+_FLAGS = {
+    UNSPACED: regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}\u1361]"),
+    SYLLABIC: regex.compile(r"\p{Tibetan}"),
+    UNCUT: regex.compile(
+        r"[\u1075-\u108a\p{Tai_Le}\p{New_Tai_Lue}\p{Tai_Tham}\p{Tai_Viet}\p{Javanese}\p{Balinese}\p{Yi}]"
+    ),
+}
 
 
 class CharacterTable:
@@ -52,9 +62,9 @@ def _class_of(character: str) -> int:
     if character.isspace():
         return SPACE
     kind = LETTER if _LETTER.match(character) else MARK if _MARK.match(character) else OTHER
-    return kind | (UNSPACED if _UNSPACED.match(character) else 0)
+    return kind | sum(flag for flag, pattern in _FLAGS.items() if pattern.match(character))
 
 
 CLASSES = CharacterTable(_class_of)
-LETTER_SCRIPTS = CharacterTable(lambda c: SCRIPTS.index(script_of(c)) if _LETTER.match(c) else 0)
-"""The script of a letter or digit; `Common` for any other character."""
+LETTER_SCRIPTS = CharacterTable(lambda c: SCRIPTS.index(script_of(c)) if regex.match(r"\p{L}", c) else 0)
+"""The script of a letter; `Common` for any other character."""

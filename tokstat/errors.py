@@ -12,7 +12,7 @@ class TokstatError(Exception):
 def suggest(typed: str, known: Iterable[str]) -> str:
     """A sentence, with a leading space, that offers the nearest known names; empty when none is near."""
     by_lowercase = {name.lower(): name for name in known}
-    near = [by_lowercase[name] for name in get_close_matches(typed.lower(), by_lowercase, cutoff=0.65)]
+    near = [by_lowercase[name] for name in get_close_matches(typed.lower(), by_lowercase, cutoff=0.75)]
     return f" Did you mean {' or '.join(near)}?" if near else ""
 
 

@@ -1,5 +1,6 @@
 """SentencePiece models."""
 
+import re
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -14,8 +15,8 @@ _ALGORITHMS: dict[int, Algorithm] = {1: "unigram", 2: "bpe"}
 
 
 def recognises(content: bytes) -> bool:
-    """A model is a protobuf message that opens with its first piece, which opens with its text."""
-    return content[:1] == b"\n" and content[2:3] == b"\n"
+    """A model is a protobuf message. It opens with a piece or the trainer's settings, and they with a string."""
+    return re.match(rb"[\n\x12][\x80-\xff]{0,2}[\x01-\x7f][\n\x12\x18]", content) is not None
 
 
 class SentencePieceTokenizer(Tokenizer):

@@ -12,6 +12,8 @@ from typing import Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from tokstat.characters import CharacterTable
+
 Format = Literal["sentencepiece", "tokenizer.json", "ranks", "tekken", "class"]
 Algorithm = Literal["bpe", "unigram", "wordpiece", "other"]
 Span = tuple[int, int]
@@ -49,6 +51,21 @@ class Vocabulary:
     @cached_property
     def lengths(self) -> NDArray[np.intp]:
         return np.fromiter(map(len, self.pieces), np.intp, len(self.pieces))
+
+    @cached_property
+    def text_lengths(self) -> NDArray[np.intp]:
+        """`lengths`, but longer than any text for a special token, so that no sum with one in it can match a text."""
+        return np.where(self.special, 1 << 32, self.lengths)
+
+    @cached_property
+    def piece_array(self) -> NDArray[np.object_]:
+        """`pieces`, for indexing by an array of ids."""
+        return np.array(self.pieces, np.object_)
+
+    @cached_property
+    def blank(self) -> NDArray[np.bool_]:
+        """Whether the token is only ASCII white space."""
+        return np.fromiter(map(bytes.isspace, self.pieces), np.bool_, len(self.pieces))
 
     @cached_property
     def partial(self) -> NDArray[np.bool_]:
@@ -124,11 +141,16 @@ class Tokenizer(ABC):
 
     def locate(self, texts: Sequence[str]) -> tuple[Ids, list[list[Span]]]:
         """The ids with the library's character spans. Asked only where the tokens do not spell the text."""
-        raise NotImplementedError
+        raise ValueError("its tokens do not spell the text, and it gives no offsets")
 
     def loses(self, character: str) -> bool:
         """Whether the character vanishes, in whole or part, without even an UNK."""
         return False
+
+    @cached_property
+    def losses(self) -> CharacterTable:
+        """`loses`, by code point."""
+        return CharacterTable(self.loses)
 
     def __repr__(self) -> str:
         return f"<tokstat tokenizer {self.name!r}: {self.format}, {self.algorithm}>"

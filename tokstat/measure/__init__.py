@@ -1,0 +1,1 @@
+"""From a batch and its encoding to counts, and from counts to metrics. Nothing here reads or writes."""

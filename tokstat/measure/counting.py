@@ -1,0 +1,132 @@
+"""One batch's counts: of its text, and of each tokenizer's tokens."""
+
+from dataclasses import dataclass
+from itertools import count
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from tokstat.characters import SCRIPTS, SPACE, SYLLABIC, UNCUT
+from tokstat.measure.encoding import Encoding
+from tokstat.measure.tally import Blocks, Histogram, Integers, Tally, sum_by
+from tokstat.measure.words import Indexes, Words, spread
+
+SCRIPT_FIELDS = (
+    "characters",
+    "visible",
+    "words",
+    "tokens",
+    "unk_tokens",
+    "partial_tokens",
+    "lost_characters",
+    "split_words",
+)
+"""The rows of `count_by_script`."""
+
+
+@dataclass(frozen=True)
+class TextCounts(Tally):
+    segments: int
+    bytes: int
+    characters: int
+    visible: int
+    """Characters that are not white space."""
+    words: int
+    syllabic: int
+    uncut: int
+    """Characters with the flags of these names."""
+    digest: int
+    """The sum of the segments' hashes, each seeded with its position."""
+
+
+@dataclass(frozen=True)
+class TokenCounts(Tally):
+    tokens: int
+    unk_tokens: int
+    partial_tokens: int
+    lost_characters: int
+    split_words: int
+    blocks: Blocks
+    """Tokens in each block of segments."""
+
+
+@dataclass(frozen=True)
+class Distributions(Tally):
+    """What the default metrics do not need."""
+
+    ids: Histogram
+    lengths: Histogram
+    """Of tokens per segment."""
+
+
+def count_text(words: Words, position: int) -> TextCounts:
+    """`position` is the number of segments of this language before the batch."""
+    batch, classes = words.batch, words.classes
+    return TextCounts(
+        segments=len(batch.texts),
+        bytes=len(batch.data) - len(batch.texts),
+        characters=len(classes) - len(batch.texts),
+        visible=int(np.count_nonzero(classes != SPACE)),
+        words=len(words),
+        syllabic=int(np.count_nonzero(classes & SYLLABIC)),
+        uncut=int(np.count_nonzero(classes & UNCUT)),
+        digest=sum(map(xxhash.xxh3_128_intdigest, batch.encoded, count(position))),
+    )
+
+
+def split_words(words: Words, encoding: Encoding) -> NDArray[np.bool_]:
+    """For each word, whether more than one token overlaps it: whether one token ends in it and the next starts in it."""
+    starts, ends = encoding.starts, encoding.ends
+    if not encoding.lossless:
+        starts, ends = starts[ends > starts], ends[ends > starts]
+    shared = words.at_byte.take(starts[1:])
+    shared *= shared == words.at_byte.take(ends[:-1] - 1)
+    split = np.zeros(len(words) + 1, np.bool_)
+    split[shared] = True
+    return split[1:]
+
+
+def token_words(words: Words, encoding: Encoding) -> Indexes:
+    """The word that each token counts for: the first that it overlaps, or the one after a lone space; else -1."""
+    following = np.searchsorted(words.ends, encoding.starts, side="right")
+    reach = encoding.ends + encoding.tokenizer.vocabulary.blank.take(encoding.ids.flat)
+    return np.where(np.append(words.starts, np.iinfo(np.intp).max).take(following) < reach, following, -1)
+
+
+def count_tokens(words: Words, encoding: Encoding, position: int) -> TokenCounts:
+    vocabulary, ids, documents = encoding.tokenizer.vocabulary, encoding.ids, words.batch.documents
+    units = position + np.arange(len(ids.counts)) if documents is None else np.asarray(documents)
+    return TokenCounts(
+        tokens=len(ids.flat),
+        unk_tokens=0 if encoding.lossless else int(np.count_nonzero(ids.flat == vocabulary.unk_id)),
+        partial_tokens=int(np.count_nonzero(vocabulary.partial.take(ids.flat))),
+        lost_characters=len(encoding.lost),
+        split_words=int(np.count_nonzero(split_words(words, encoding))),
+        blocks=Blocks.of(units, ids.counts, documents is not None),
+    )
+
+
+def count_distributions(encoding: Encoding) -> Distributions:
+    return Distributions(Histogram.of(encoding.ids.flat), Histogram.of(encoding.ids.counts))
+
+
+def count_by_script(words: Words, encoding: Encoding) -> Integers:
+    """A row for each of SCRIPT_FIELDS and a column for each of SCRIPTS. What belongs to no word is `Common`."""
+    vocabulary, ids, size = encoding.tokenizer.vocabulary, encoding.ids.flat, len(SCRIPTS)
+    of_character = spread(words.scripts, words.first, words.after, len(words.classes))
+    of_token = np.append(words.scripts, np.uint8(0)).take(token_words(words, encoding))
+    characters = np.bincount(of_character, minlength=size)
+    characters[0] -= len(words.batch.texts)  # the line feed after each segment
+    return np.stack(
+        [
+            characters,
+            sum_by(of_character, words.classes != SPACE, size),
+            np.bincount(words.scripts, minlength=size),
+            np.bincount(of_token, minlength=size),
+            sum_by(of_token, ids == vocabulary.unk_id, size),
+            sum_by(of_token, vocabulary.partial.take(ids), size),
+            np.bincount(of_character.take(encoding.lost), minlength=size),
+            sum_by(words.scripts, split_words(words, encoding), size),
+        ]
+    )

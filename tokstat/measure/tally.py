@@ -1,0 +1,88 @@
+"""Counts that add, so that batches, files, threads and cluster workers need no code of their own."""
+
+from dataclasses import dataclass, fields
+from typing import Any, Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Integers = NDArray[np.int64]
+MAX_BLOCKS = 1024
+
+
+class Adds(Protocol):
+    def __add__(self, other: Self, /) -> Self: ...
+
+
+def add(left: Any, right: Any) -> Any:
+    """Dictionaries add key by key. None, which stands for what was not counted, adds nothing."""
+    if left is None or right is None:
+        return right if left is None else left
+    if type(left) is dict:
+        return left | {key: add(left.get(key), value) for key, value in right.items()}
+    return left + right
+
+
+@dataclass(frozen=True)
+class Tally:
+    """A dataclass whose sum is the sum of each field."""
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(*(add(getattr(self, field.name), getattr(other, field.name)) for field in fields(self)))
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """How often each of the rising `keys` occurs."""
+
+    keys: Integers
+    counts: Integers
+
+    @classmethod
+    def of(cls, values: NDArray[np.integer]) -> Self:
+        counts = np.bincount(values)
+        keys = np.flatnonzero(counts)
+        return cls(keys, counts[keys])
+
+    def __add__(self, other: Self) -> Self:
+        keys, slots = np.unique(np.concatenate([self.keys, other.keys]), return_inverse=True)
+        return type(self)(keys, sum_by(slots, np.concatenate([self.counts, other.counts]), len(keys)))
+
+
+def sum_by(groups: NDArray[np.integer], values: NDArray[np.integer] | NDArray[np.bool_], size: int = 0) -> Integers:
+    """Each group's sum. Exact, as every count here is far below 2**53."""
+    return np.bincount(groups, values, size).astype(np.int64)
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """Sums over the units that are resampled: documents where they are known, else runs of segments.
+
+    Unit `u` counts in block `u >> level`, with the lowest level that keeps to MAX_BLOCKS. The blocks therefore depend
+    on the corpus alone, and not on how it was cut into batches or shared among workers.
+    """
+
+    sums: Integers
+    level: int
+    documents: bool
+
+    @classmethod
+    def of(cls, units: NDArray[np.integer], values: NDArray[np.integer], documents: bool) -> Self:
+        level = (int(units.max()) // MAX_BLOCKS).bit_length()
+        return cls(sum_by(units >> level, values), level, documents)
+
+    def at_level(self, level: int, size: int = 0) -> Integers:
+        return sum_by(np.arange(len(self.sums)) >> (level - self.level), self.sums, size)
+
+    def __add__(self, other: Self) -> Self:
+        level = max(self.level, other.level)
+        size = max(((len(blocks.sums) - 1) >> (level - blocks.level)) + 1 for blocks in (self, other))
+        sums = self.at_level(level, size) + other.at_level(level, size)
+        return type(self)(sums, level, self.documents and other.documents)
+
+    def units(self) -> Integers:
+        """The sums to resample. Neighbouring segments are alike, so n of them go in runs of about n ** (1/3)."""
+        if self.documents:
+            return self.sums
+        segments = len(self.sums) << self.level
+        return self.at_level(max(self.level, segments.bit_length() // 3))

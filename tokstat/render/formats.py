@@ -1,0 +1,146 @@
+"""A result as JSON, CSV, Markdown, LaTeX or HTML."""
+
+import csv
+import html
+import io
+import json
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from tokstat.errors import TokstatError
+from tokstat.render.text import latex, markdown, printable, spreadsheet
+from tokstat.result import Column, Result, View
+
+_EXTENSIONS = {
+    ".json": "json",
+    ".csv": "csv",
+    ".md": "markdown",
+    ".markdown": "markdown",
+    ".tex": "latex",
+    ".txt": "table",
+}
+_SHORT_HASH = 12
+
+
+def format_of(path: Path) -> str:
+    if format := _EXTENSIONS.get(path.suffix.lower()):
+        return format
+    raise TokstatError(f"{path}: its extension implies no format. Use {', '.join(_EXTENSIONS)}, or add --format.")
+
+
+def signature_line(signature: Mapping[str, Any]) -> str:
+    """The signature on one line, in sacrebleu's manner, with hashes cut short."""
+
+    def spell(value: Any) -> str:
+        if isinstance(value, Mapping):
+            return ", ".join(f"{key}={spell(item)}" for key, item in value.items())
+        if isinstance(value, list | tuple):
+            return ", ".join(map(spell, value))
+        text = "none" if value is None else str(value)
+        return text[:_SHORT_HASH] if len(text) >= 32 and not text.strip("0123456789abcdef") else text
+
+    return " | ".join(f"{key}: {spell(value)}" for key, value in signature.items() if key != "format_version")
+
+
+def to_json(result: Result) -> str:
+    document = {"signature": result.signature, "results": result.rows, **result.details}
+    if result.failures:
+        document["failures"] = result.failures
+    text = json.dumps(document, ensure_ascii=False, indent=2, allow_nan=False)
+    # JSON escapes the C0 controls, but a terminal obeys the C1 controls too.
+    return text.translate({code: f"\\u{code:04x}" for code in range(0x7F, 0xA0)}) + "\n"
+
+
+def to_csv(result: Result) -> str:
+    """A header and one line a row, so that any reader takes it. That leaves no room for the signature."""
+
+    def cell(value: Any) -> Any:
+        if isinstance(value, str):
+            return spreadsheet(printable(value, keep_newlines=True))
+        return json.dumps(value, ensure_ascii=False) if isinstance(value, bool | list | tuple | dict) else value
+
+    keys = list(dict.fromkeys(key for row in result.rows for key in row))
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(map(cell, keys))
+    writer.writerows([cell(row.get(key)) for key in keys] for row in result.rows)
+    return text.getvalue()
+
+
+def _grid(view: View, escape: Callable[[str], str]) -> tuple[list[Column], list[str], list[list[str]]]:
+    """The columns, headings and cells of a view, its group as the first column."""
+    columns = [view.group, *view.columns] if view.group else list(view.columns)
+    headings = [escape(column.heading) for column in columns]
+    return columns, headings, [[escape(column.cell(row)) for column in columns] for row in view.rows]
+
+
+def to_markdown(result: Result) -> str:
+    paragraphs = []
+    for view in result.views:
+        columns, headings, cells = _grid(view, markdown)
+        rule = ["--:" if column.numeric else ":--" for column in columns]
+        table = "\n".join(f"| {' | '.join(line)} |" for line in (headings, rule, *cells))
+        paragraphs += [f"**{markdown(view.title)}**", table, *map(markdown, view.notes)]
+    return "\n\n".join([*paragraphs, *map(markdown, [*result.summary, signature_line(result.signature)])]) + "\n"
+
+
+def to_latex(result: Result) -> str:
+    """Tables for the booktabs package. The summary and the signature are comments."""
+    lines = [f"% {printable(text)}" for text in (signature_line(result.signature), *result.summary)]
+    for view in result.views:
+        columns, headings, cells = _grid(view, latex)
+        lines += [
+            r"\begin{table}",
+            r"\centering",
+            rf"\caption{{{latex(' '.join([view.title.rstrip('.') + '.', *view.notes]))}}}",
+            rf"\begin{{tabular}}{{{''.join('r' if column.numeric else 'l' for column in columns)}}}",
+            r"\toprule",
+            " & ".join(headings) + r" \\",
+            r"\midrule",
+            *(" & ".join(line) + r" \\" for line in cells),
+            r"\bottomrule",
+            r"\end{tabular}",
+            r"\end{table}",
+        ]
+    return "\n".join(lines) + "\n"
+
+
+def to_html(result: Result) -> str:
+    """A fragment for notebooks. The classes stop their maths renderers from reading `$` in a token."""
+
+    def escape(text: str) -> str:
+        return html.escape(printable(text))
+
+    parts = []
+    for view in result.views:
+        columns, headings, cells = _grid(view, escape)
+        styles = [f'dir="auto" style="text-align:{"right" if column.numeric else "left"}"' for column in columns]
+        lines = [
+            "<tr>"
+            + "".join(f"<{tag} {style}>{cell}</{tag}>" for style, cell in zip(styles, line, strict=True))
+            + "</tr>"
+            for tag, line in (("th", headings), *(("td", line) for line in cells))
+        ]
+        parts.append(f"<table><caption>{escape(view.title)}</caption>{''.join(lines)}</table>")
+        parts += [f"<p>{escape(note)}</p>" for note in view.notes]
+    parts += [f"<p>{escape(text)}</p>" for text in result.summary]
+    parts.append(f"<p><small>{escape(signature_line(result.signature))}</small></p>")
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def to_table(result: Result) -> str:
+    from tokstat.render.terminal import print_result
+
+    text = io.StringIO()
+    print_result(result, text)
+    return text.getvalue()
+
+
+_RENDERERS = {"table": to_table, "json": to_json, "csv": to_csv, "markdown": to_markdown, "latex": to_latex}
+
+
+def render(result: Result, format: str) -> str:
+    if format not in _RENDERERS:
+        raise TokstatError(f"unknown format {format!r}. Use {', '.join(_RENDERERS)}.")
+    return _RENDERERS[format](result)
