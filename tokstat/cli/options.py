@@ -1,9 +1,13 @@
 """Options that mean the same in every command."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 
 from typer import Option
+
+if TYPE_CHECKING:
+    from tokstat.corpus.options import ReadingOptions
 
 Tokenizers = Annotated[
     list[str] | None,
@@ -11,7 +15,9 @@ Tokenizers = Annotated[
 ]
 Pattern = Annotated[
     str | None,
-    Option(metavar="REGEX", help="Split pattern of a rank file that tokstat does not know, or an alias that shares it."),
+    Option(
+        metavar="REGEX", help="Split pattern of a rank file that tokstat does not know, or an alias that shares it."
+    ),
 ]
 Lang = Annotated[
     list[str] | None,
@@ -26,7 +32,9 @@ Corpus = Annotated[
         help="flores, flores:dev, ntrex, sample (model-written), a path or LANG=PATH. Repeatable.",
     ),
 ]
-Baseline = Annotated[str | None, Option(metavar="LANG", help="The language that premiums are against: eng unless told.")]
+Baseline = Annotated[
+    str | None, Option(metavar="LANG", help="The language that premiums are against: eng unless told.")
+]
 Words = Annotated[Literal["unicode", "whitespace", "gold"], Option(help="What counts as a word; gold needs CoNLL-U.")]
 Engine = Annotated[Literal["auto", "reference"], Option(help="'reference' encodes with the makers' libraries alone.")]
 Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="Count on the workers of this Dask scheduler.")]
@@ -47,3 +55,10 @@ Format = Annotated[
 OutputFile = Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Write the result to this file.")]
 OutputFolder = Annotated[Path, Option("--output", "-o", metavar="FOLDER", help="The folder to write.")]
 Force = Annotated[bool, Option("--force", help="Replace the output folder if it exists.")]
+
+
+def reading(arguments: Mapping[str, Any]) -> "ReadingOptions":
+    """The options among a command's `locals()` that say how its corpus is read."""
+    from tokstat.corpus.options import ReadingOptions
+
+    return cast(ReadingOptions, {name: arguments[name] for name in ReadingOptions.__annotations__ if name in arguments})

@@ -63,6 +63,9 @@ class RankTokenizer(Tokenizer):
         # A plain loop: tiktoken's batch call is slower.
         return Ids.of([self.encoding.encode_to_numpy(text, disallowed_special=()) for text in texts])
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.source, self.ranks, self.pattern, self.special_tokens, self.format)
+
 
 def from_tekken(source: Source, document: dict[str, Any]) -> RankTokenizer:
     """The first ids are special, and the ranks past the vocabulary's size are listed but not in use."""

@@ -1,6 +1,5 @@
 """SentencePiece models."""
 
-import re
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -15,8 +14,8 @@ _ALGORITHMS: dict[int, Algorithm] = {1: "unigram", 2: "bpe"}
 
 
 def recognises(content: bytes) -> bool:
-    """A model is a protobuf message. It opens with a piece or the trainer's settings, and they with a string."""
-    return re.match(rb"[\n\x12][\x80-\xff]{0,2}[\x01-\x7f][\n\x12\x18]", content) is not None
+    """A model is a protobuf message that opens with a piece, the trainer's settings or the normaliser's."""
+    return content[:1] in (b"\n", b"\x12", b"\x1a") and not content[:64].lstrip().startswith(b"{")
 
 
 class SentencePieceTokenizer(Tokenizer):
@@ -69,3 +68,6 @@ class SentencePieceTokenizer(Tokenizer):
 
     def loses(self, character: str) -> bool:
         return is_stripped(character, self.processor.normalize(character))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.source, self.content)

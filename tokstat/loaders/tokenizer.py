@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
@@ -124,8 +123,8 @@ class Tokenizer(ABC):
         return self.source.name
 
     def renamed(self, name: str) -> Self:
-        twin = copy(self)
-        twin.source = replace(self.source, name=name)
+        twin = object.__new__(type(self))
+        twin.__dict__ = self.__dict__ | {"source": replace(self.source, name=name)}
         return twin
 
     @cached_property

@@ -153,3 +153,6 @@ class JsonTokenizer(Tokenizer):
             return False
         kept = (self.vocabulary.pieces[token.id] for part in parts for token in self.backend.model.tokenize(part))
         return len(b"".join(kept).strip()) < len(self._spell(parts).strip())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.source, self.document)

@@ -1,0 +1,87 @@
+"""`tokstat compare`: what a language costs under each tokenizer."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any, Unpack
+
+from tokstat.analyses.inputs import DEFAULT_BASELINE, open_inputs
+from tokstat.analyses.layout import LANGUAGE, TOKENIZER, lossy_notes, share, word_notes
+from tokstat.analyses.verdicts import judge, summarise
+from tokstat.corpus import CorpusSpec, ReadingOptions
+from tokstat.errors import TokstatError
+from tokstat.languages import language_name
+from tokstat.loaders import TokenizerSpecs
+from tokstat.measure.counting import TokenCounts, count_tokens
+from tokstat.measure.metrics import cost, premium
+from tokstat.measure.words import WordUnit
+from tokstat.result import UNKNOWN, Column, Result, Row, View
+from tokstat.survey import Engine, Survey, survey
+
+
+def compare(
+    languages: str | Sequence[str] | None = None,
+    tokenizers: TokenizerSpecs | None = None,
+    corpus: CorpusSpec = None,
+    *,
+    baseline: str | None = None,
+    words: WordUnit = "unicode",
+    pattern: str | None = None,
+    engine: Engine = "auto",
+    cluster: str | None = None,
+    **reading: Unpack[ReadingOptions],
+) -> Result:
+    """One row for each language and tokenizer. The arguments are the command's options.
+
+    A tokenizer that cannot be loaded is named in the result's `failures`, and the others are still measured.
+    """
+    opened, loaded, failures = open_inputs(
+        languages, tokenizers, corpus, pattern, reading, baseline or DEFAULT_BASELINE
+    )
+    if baseline and not (opened.parallel and opened.baseline):
+        lack = f"has no {baseline}" if opened.parallel else "is not parallel text (for LANG=PATH files, add --parallel)"
+        raise TokstatError(f"there can be no premiums against {baseline}: {opened.name} {lack}.")
+    return comparison(survey(opened, loaded, count_tokens, words, engine, cluster), failures)
+
+
+def comparison(found: Survey[TokenCounts], failures: Sequence[str] = ()) -> Result:
+    corpus = found.corpus
+    baseline = corpus.baseline if corpus.parallel else None
+    rows: list[Row] = []
+    verdicts = []
+    for language in found.languages:
+        counts = found.counts[language]
+        costs = {name: cost(counts.text, tokens, found.words) for name, tokens in counts.by_tokenizer.items()}
+        for name, tokens in counts.by_tokenizer.items():
+            against = found.counts[baseline].by_tokenizer[name] if baseline else None
+            rows.append(
+                {"tokenizer": name, "language": language} | costs[name] | premium(tokens, against, corpus.reading.seed)
+            )
+        whole = {name: tokens for name, tokens in counts.by_tokenizer.items() if not costs[name]["lossy"]}
+        verdicts.append(judge(language, whole, corpus.reading.seed))
+    details: dict[str, Any] = {"verdicts": list(map(asdict, verdicts)), "credit": corpus.credit or None}
+    summary = summarise(verdicts) if len(found.tokenizers) > 1 else []
+    view = _view(rows, corpus.name, baseline)
+    return Result(rows, found.signature(baseline=baseline), [view], summary, details, failures)
+
+
+def _interval(row: Row) -> str:
+    return UNKNOWN if row["premium_low"] is None else f"{row['premium_low']:.2f}–{row['premium_high']:.2f}"
+
+
+def _view(rows: list[Row], corpus: str, baseline: str | None) -> View:
+    premiums = [Column("premium", "premium", ".2f"), Column("95% interval", _interval)] if baseline else []
+    columns = [
+        TOKENIZER,
+        Column("tokens", "tokens", ","),
+        Column("per word", "tokens_per_word", ".2f"),
+        Column("per char", "tokens_per_character", ".3f"),
+        *premiums,
+        share("UNK rate", "unk_rate"),
+        share("lost chars", "lost_character_rate"),
+        share("split words", "split_word_rate"),
+    ]
+    if baseline:
+        note = f"Premium: tokens over those of the same text in {language_name(baseline)}."
+    else:
+        note = "No premiums: they need parallel text that includes the baseline language."
+    return View(f"Token cost on {corpus}", columns, rows, [note, *lossy_notes(rows), *word_notes(rows)], LANGUAGE)

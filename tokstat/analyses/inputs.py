@@ -1,0 +1,21 @@
+"""The corpus and the tokenizers that an analysis was asked about."""
+
+from collections.abc import Sequence
+
+from tokstat.corpus import Corpus, CorpusSpec, Reading, ReadingOptions, open_corpus
+from tokstat.loaders import Tokenizer, TokenizerSpecs, load_tokenizers
+
+DEFAULT_BASELINE = "eng"
+
+
+def open_inputs(
+    languages: str | Sequence[str] | None,
+    tokenizers: TokenizerSpecs | None,
+    corpus: CorpusSpec,
+    pattern: str | None,
+    reading: ReadingOptions,
+    baseline: str | None = None,
+) -> tuple[Corpus, list[Tokenizer], list[str]]:
+    """The corpus, the tokenizers that load, and a message for each that does not."""
+    typed = [languages] if isinstance(languages, str) else languages
+    return open_corpus(corpus, typed, Reading(**reading), baseline), *load_tokenizers(tokenizers, pattern)

@@ -1,0 +1,100 @@
+"""`tokstat scripts`: which writing systems in a text are oversegmented."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Unpack
+
+import numpy as np
+
+from tokstat.analyses.inputs import DEFAULT_BASELINE, open_inputs
+from tokstat.analyses.layout import LANGUAGE, share, word_notes
+from tokstat.characters import COMMON, MIXED, SCRIPTS
+from tokstat.corpus import CorpusSpec, ReadingOptions, open_corpus
+from tokstat.languages import language_name, matches
+from tokstat.loaders import TokenizerSpecs
+from tokstat.measure.counting import SCRIPT_FIELDS, count_by_script
+from tokstat.measure.encoding import Encoding
+from tokstat.measure.metrics import rates, ratio, word_unit
+from tokstat.measure.tally import Integers
+from tokstat.measure.words import Words, WordUnit
+from tokstat.result import Column, Result, Row, View, label
+from tokstat.survey import Engine, Survey, survey
+
+_CHARACTERS, _TOKENS = SCRIPT_FIELDS.index("characters"), SCRIPT_FIELDS.index("tokens")
+
+
+def scripts(
+    languages: str | Sequence[str] | None = None,
+    tokenizers: TokenizerSpecs | None = None,
+    corpus: CorpusSpec = None,
+    *,
+    baseline: str | None = None,
+    words: WordUnit = "unicode",
+    pattern: str | None = None,
+    engine: Engine = "auto",
+    cluster: str | None = None,
+    **reading: Unpack[ReadingOptions],
+) -> Result:
+    """One row for each language, tokenizer and script. The counts of a language's rows sum to its `compare` row."""
+    baseline = baseline or DEFAULT_BASELINE
+    opened, loaded, failures = open_inputs(languages, tokenizers, corpus, pattern, reading, baseline)
+    return script_result(survey(opened, loaded, _count, words, engine, cluster), baseline, failures)
+
+
+def _count(words: Words, encoding: Encoding, position: int) -> Integers:
+    return count_by_script(words, encoding)
+
+
+def _yardsticks(found: Survey[Integers], baseline: str) -> tuple[dict[str, float | None], str, str]:
+    """Each tokenizer's tokens per character on the baseline's words in its main script; the language; the corpus."""
+    if not matches(baseline, list(found.counts)):
+        unit: WordUnit = "unicode" if found.words == "gold" else found.words
+        found = survey(open_corpus("sample", [baseline]), found.tokenizers, _count, unit)
+    language = matches(baseline, list(found.counts))[0]
+    yardsticks = {}
+    for name, counts in found.counts[language].by_tokenizer.items():
+        main = 1 + int(np.argmax(counts[_CHARACTERS, 1:]))
+        yardsticks[name] = ratio(int(counts[_TOKENS, main]), int(counts[_CHARACTERS, main]))
+    return yardsticks, language, found.corpus.name
+
+
+def script_result(found: Survey[Integers], baseline: str, failures: Sequence[str] = ()) -> Result:
+    yardsticks, baseline, source = _yardsticks(found, baseline)
+    rows: list[Row] = []
+    for language in found.languages:
+        text = found.counts[language].text
+        unit = word_unit(text, found.words)
+        for name, counts in found.counts[language].by_tokenizer.items():
+            present = np.flatnonzero(counts.any(axis=0)).tolist()
+            for script in sorted(present, key=lambda script: (SCRIPTS[script] == COMMON, -counts[_CHARACTERS, script])):
+                fields = dict(zip(SCRIPT_FIELDS, counts[:, script].tolist(), strict=True))
+                row = {"tokenizer": name, "language": language, "script": SCRIPTS[script]}
+                row |= {"word_unit": unit or found.words} | rates(**fields | ({} if unit else {"words": None}))
+                # Common's tokens are mostly outside words, so they have no figure per word and no yardstick.
+                if SCRIPTS[script] == COMMON:
+                    rows.append(row | {"tokens_per_word": None, "oversegmentation": None})
+                else:
+                    rows.append(row | {"oversegmentation": ratio(row["tokens_per_character"], yardsticks[name])})
+    notes = [
+        f"Overseg.: tokens per character, over that of {language_name(baseline)} words in {source}. "
+        "It is a diagnostic, not a cost: scripts pack different amounts into a character.",
+        f"{COMMON}: numbers, punctuation and spaces.",
+    ]
+    if any(row["script"] == MIXED for row in rows):
+        notes.append(f"{MIXED}: words with letters of several scripts; `tokstat words` lists them.")
+    view = View(f"Scripts in {found.corpus.name}", _COLUMNS, rows, [*notes, *word_notes(rows)], _GROUP)
+    signature = found.signature(baseline=baseline, baseline_corpus=source)
+    return Result(rows, signature, [view], details={"credit": found.corpus.credit or None}, failures=failures)
+
+
+_GROUP = replace(LANGUAGE, heading="language, tokenizer", value=lambda row: f"{LANGUAGE.cell(row)}, {row['tokenizer']}")
+_COLUMNS = (
+    label("script", "script"),
+    Column("words", "words", ","),
+    Column("tokens", "tokens", ","),
+    Column("per char", "tokens_per_character", ".3f"),
+    Column("overseg.", "oversegmentation", ".2f"),
+    share("split words", "split_word_rate"),
+    share("partial chars", "partial_character_rate"),
+    share("lost chars", "lost_character_rate"),
+)
