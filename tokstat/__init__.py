@@ -9,15 +9,19 @@ from tokstat.version import __version__ as __version__
 if TYPE_CHECKING:
     from tokstat.analyses.comparison import compare as compare
     from tokstat.analyses.writing_systems import scripts as scripts
+    from tokstat.export.checkpoint import export_checkpoint as export_checkpoint
     from tokstat.loaders import load_tokenizer as load_tokenizer
     from tokstat.result import Result as Result
+    from tokstat.train.training import train_tokenizer as train_tokenizer
 
 # Imported on first use, so that `tokstat --help` pays for no library.
 _HOMES = {
     "Result": "tokstat.result",
     "compare": "tokstat.analyses.comparison",
+    "export_checkpoint": "tokstat.export.checkpoint",
     "load_tokenizer": "tokstat.loaders",
     "scripts": "tokstat.analyses.writing_systems",
+    "train_tokenizer": "tokstat.train.training",
 }
 
 

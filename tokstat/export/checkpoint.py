@@ -1,0 +1,131 @@
+"""`tokstat export`: check the fit, then write the tokenizer, the weights, the configs and the record."""
+
+import copy
+from pathlib import Path
+from typing import Any, get_args
+
+from tokstat.atomic import check_folder, new_folder
+from tokstat.errors import TokstatError
+from tokstat.export.adapters import write_adapters
+from tokstat.export.embeddings import Init, plan_growth
+from tokstat.export.layout import find_layout, text_config
+from tokstat.export.source import INDEX, Model, copy_companions, open_model, open_weights, write_json
+from tokstat.export.tokenizer import write_tokenizer
+from tokstat.export.weights import grown_index, write_new_rows, write_weights
+from tokstat.extend.plan import Plan, read_plan, write_plan
+from tokstat.result import Result, Row, View, label, sign
+
+EXTENSION_FOLDER = "extension"
+RECORD_FILE = "export.json"
+RECORD_VERSION = 1
+MAX_PAD_TO = 65_536
+
+
+def export_checkpoint(
+    extension: str | Path,
+    model: str | Path,
+    output: str | Path,
+    *,
+    init: Init | None = None,
+    pad_to: int = 64,
+    seed: int = 0,
+    force: bool = False,
+) -> Result:
+    """Give `model` (a folder or a Hub id) the tokens of `extension` (a folder that `extend` wrote), in `output`.
+
+    `init` is `mean` for a tied model and `weighted` for an untied one, unless told.
+    """
+    if init is not None and init not in get_args(Init):
+        raise TokstatError(f"--init {init} is not one of {', '.join(get_args(Init))}.")
+    if not 1 <= pad_to <= MAX_PAD_TO:
+        raise TokstatError(f"--pad-to must be from 1 (no padding) to {MAX_PAD_TO:,}, not {pad_to}.")
+    extension, output = Path(extension).expanduser(), Path(output).expanduser()
+    check_folder(output, force, [extension, Path(model).expanduser()])
+    plan = read_plan(extension)
+    base = open_model(model)
+
+    with new_folder(output, force, [extension, base.folder]) as folder:
+        copy_companions(base, folder)
+        write_tokenizer(plan, base, folder)
+        shards, index = open_weights(base)
+        layout = find_layout(base.name, base.config, [tensor for shard in shards for tensor in shard.tensors])
+        base_rows = layout.embedding.shape[0]
+        if (last := max(max(token.pieces) for token in plan.tokens)) >= base_rows:
+            raise TokstatError(
+                f"{base.name}: its tokenizer uses id {last:,}, and {layout.embedding.name} has only {base_rows:,} rows."
+                " The tokenizer in that folder is not the model's own."
+            )
+        rows = -(-max(base_rows, plan.size) // pad_to) * pad_to
+        init = init or ("mean" if layout.tied else "weighted")
+        added_parameters = (rows - base_rows) * layout.parameters_per_row
+
+        written = write_weights(folder, shards, plan_growth(layout, plan, init, seed), rows, output)
+        if index is not None:
+            write_json(folder / INDEX, grown_index(index, written, added_parameters))
+        write_json(folder / "config.json", _grown_config(base.config, rows))
+
+        facts = {"init": init, "tied": layout.tied, "base_rows": base_rows, "rows": rows}
+        record = {
+            "format": "tokstat export",
+            "version": RECORD_VERSION,
+            "model": base.repository or str(base.folder.resolve()),
+            "revision": base.revision,
+            **facts,
+            "seed": seed,
+            "replacing": plan.replacing,
+            "tensors": [tensor.name for tensor in layout.tensors],
+            "modules": layout.modules,
+        }
+        extras, ids = folder / EXTENSION_FOLDER, [token.id for token in plan.tokens]
+        write_json(extras / RECORD_FILE, record)
+        write_plan(plan, extras)
+        write_new_rows(extras / "new_rows.safetensors", layout, written, ids)
+        write_adapters(extras, layout, ids, base.config)
+
+    row = {
+        "model": base.name,
+        "output": str(output),
+        "new_tokens": len(ids),
+        "replaced_tokens": len(ids) if plan.replacing else 0,
+        **facts,
+        "padding_rows": rows - plan.size,
+        "added_parameters": added_parameters,
+        "trainable_parameters": len(ids) * layout.embedding.width * len(layout.modules),
+        "needs_training": True,
+    }
+    return _describe(row, plan, base, seed)
+
+
+def _grown_config(config: dict[str, Any], rows: int) -> dict[str, Any]:
+    grown = copy.deepcopy(config)
+    # Gemma 3's published configs leave the size to a default, and LLaVA's state it twice.
+    text_config(grown)["vocab_size"] = rows
+    if "vocab_size" in grown:
+        grown["vocab_size"] = rows
+    return grown
+
+
+def _describe(row: Row, plan: Plan, base: Model, seed: int) -> Result:
+    how = {
+        "mean": "mean of the base pieces",
+        "weighted": "base pieces, weighted by position",
+        "random": f"random, seed {seed}",
+    }
+    facts = {
+        "New tokens": f"{row['new_tokens']:,}" + (", in place of as many old ones" if plan.replacing else ""),
+        "Embedding rows": f"{row['base_rows']:,} to {row['rows']:,}, of which {row['padding_rows']:,} are padding",
+        "Output head": "no matrix of its own" if row["tied"] else "untied, with new rows of its own",
+        "New rows": how[row["init"]],
+        "Added parameters": f"{row['added_parameters']:,}",
+        "Parameters in the new rows": f"{row['trainable_parameters']:,}",
+    }
+    lines = [{"fact": fact, "value": value} for fact, value in facts.items()]
+    return Result(
+        [row],
+        sign(model=base.name, revision=base.revision, base=plan.base.fingerprint, init=row["init"], seed=seed),
+        [View(f"{base.name}, exported to {row['output']}", [label("What", "fact"), label("Value", "value")], lines)],
+        [
+            "This checkpoint needs training before use: until then it is worse than its base on the new tokens' text.",
+            f"Train it with `tokstat tune`, or with your own trainer and a PEFT config from {EXTENSION_FOLDER}/ in it.",
+        ],
+    )

@@ -1,0 +1,106 @@
+"""Which of a model's tensors have a row for each token."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tokstat.errors import TokstatError
+from tokstat.export.tensors import FLOATS, Tensor
+
+# How the tensors' names end. What comes before differs between a bare model, its task classes and multimodal wrappers.
+EMBEDDINGS = ("embed_tokens", "wte", "word_embeddings", "tok_embeddings", "embed_in")
+HEADS = {
+    # The name in the file: the module's name once transformers has loaded it.
+    "lm_head": "lm_head",
+    "lm_head.decoder": "lm_head.decoder",
+    "predictions.decoder": "predictions.decoder",
+    "vocab_projector": "vocab_projector",
+    "embed_out": "lm_head",
+    "decoder": "decoder",
+}
+BIASES = (*HEADS, "predictions")
+
+
+@dataclass(frozen=True)
+class Layout:
+    embedding: Tensor
+    head: Tensor | None
+    """Most tied models store none, and some store a copy of the embedding."""
+    biases: list[Tensor]
+    tied: bool
+    """Whether there is one matrix to train: the head is the embedding, or the model has no head."""
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        return [self.embedding, *([self.head] if self.head else []), *self.biases]
+
+    @property
+    def modules(self) -> list[str]:
+        """The modules to train, as PEFT finds them. It follows a tie by itself."""
+        modules = [str(_ending(self.embedding, EMBEDDINGS, "weight"))]
+        if self.head and not self.tied:
+            modules.append(HEADS[str(_ending(self.head, tuple(HEADS), "weight"))])
+        return modules
+
+    @property
+    def parameters_per_row(self) -> int:
+        if self.tied:  # a second bias is then the first under another name
+            return self.embedding.width + bool(self.biases)
+        return sum(tensor.width for tensor in self.tensors)
+
+
+def text_config(config: dict[str, Any]) -> dict[str, Any]:
+    """The part of a config that describes the language model."""
+    return nested if isinstance(nested := config.get("text_config"), dict) else config
+
+
+def settings(config: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Every key and value of a config, at any depth."""
+    for key, value in config.items():
+        yield from settings(value) if isinstance(value, dict) else [(key, value)]
+
+
+def _ending(tensor: Tensor, modules: Sequence[str], kind: str) -> str | None:
+    return next((module for module in modules if f".{tensor.name}".endswith(f".{module}.{kind}")), None)
+
+
+def find_layout(model: str, config: dict[str, Any], tensors: Sequence[Tensor]) -> Layout:
+    """The layout, or a refusal: one tensor left at its old size would make a checkpoint that does not load."""
+
+    def unknown(reason: str) -> TokstatError:
+        return TokstatError(
+            f"{model}: export does not know the layout of {config.get('model_type', 'this model')}: {reason}. It takes"
+            " decoders and encoders laid out like Llama, Gemma, Mistral, Qwen, GPT-2, BERT or XLM-R."
+        )
+
+    if config.get("is_encoder_decoder"):
+        raise unknown("it is an encoder-decoder")
+    found = [tensor for tensor in tensors if len(tensor.shape) == 2 and _ending(tensor, EMBEDDINGS, "weight")]
+    if len(found) != 1:
+        names = " and ".join(tensor.name for tensor in found)
+        raise unknown(f"it has several token embeddings, {names}" if found else "no tensor is named as its embedding")
+    embedding = found[0]
+    heads = [tensor for tensor in tensors if _ending(tensor, tuple(HEADS), "weight")]
+    biases = [tensor for tensor in tensors if _ending(tensor, BIASES, "bias")]
+    for tensor in (embedding, *heads, *biases):
+        if tensor.dtype not in FLOATS:
+            raise TokstatError(f"{model} is quantized: {tensor.name} is {tensor.dtype}. Export the unquantized model.")
+
+    rows = embedding.shape[0]
+    if (stated := text_config(config).get("vocab_size", rows)) != rows:
+        raise unknown(f"its vocab_size is {stated}, and {embedding.name} has {rows} rows")
+    for tensor in (*heads, *biases):
+        if tensor.shape[:1] != (rows,) or tensor in heads[1:]:
+            raise unknown(f"{tensor.name} is not the one head of {embedding.name}")
+    # Where a layer happens to be as wide as the vocabulary, a shape says nothing and the names must do.
+    coincidence = any(value == rows and "vocab" not in key and "token" not in key for key, value in settings(config))
+    for tensor in tensors:
+        if rows in tensor.shape and tensor not in (embedding, *heads, *biases) and not coincidence:
+            raise unknown(f"{tensor.name} also has an entry for each token")
+
+    if not heads:
+        return Layout(embedding, None, biases, tied=True)
+    # As transformers does, tie a stored head only if the config allows it and the numbers are the same.
+    allowed = config.get("tie_word_embeddings", text_config(config).get("tie_word_embeddings", True))
+    same = heads[0].size == embedding.size and all(map(bytes.__eq__, heads[0].blocks(), embedding.blocks()))
+    return Layout(embedding, heads[0], biases, tied=bool(allowed) and same)

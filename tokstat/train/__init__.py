@@ -1,0 +1,1 @@
+"""A new tokenizer from text in one or many languages."""
