@@ -7,6 +7,8 @@ from tokstat.errors import TokstatError
 from tokstat.export.source import TOKENIZERS, Model, reserved_ids
 from tokstat.extend import apply
 from tokstat.extend.plan import Plan
+from tokstat.extend.stages import Extendable
+from tokstat.extend.verify import Verified, verify_agreement, verify_file
 from tokstat.feedback import notice, progress
 from tokstat.loaders.files import load_file
 from tokstat.loaders.tokenizer import Source
@@ -14,7 +16,7 @@ from tokstat.loaders.tokenizer_json import JsonTokenizer
 
 
 def write_tokenizer(plan: Plan, model: Model, folder: Path) -> None:
-    """The first file is the one that transformers goes by, so the plan must fit it."""
+    """The plan must fit the first file. Each file that is written is reloaded and checked against its base."""
     names = [name for name in TOKENIZERS if (model.folder / name).is_file()]
     if not names:
         raise TokstatError(
@@ -22,9 +24,21 @@ def write_tokenizer(plan: Plan, model: Model, folder: Path) -> None:
             " transformers, AutoTokenizer's save_pretrained writes a tokenizer.json."
         )
     with progress("Extending the tokenizer", len(names), "file") as advance:
-        for name in names:
-            _extend_file(plan, model, name, folder, required=name == names[0])
+        first = _extend_first(plan, model, names[0], folder)
+        advance(1)
+        for name in names[1:]:
+            try:
+                base = _load(plan, model, name)
+                path = apply.write_tokenizer(apply.extended(plan, base), folder, name)
+                verify_agreement(first, verify_file(plan, base, path, first.texts))
+            except TokstatError:
+                # XLM-R's SentencePiece file, for one, numbers every token one lower than the model does.
+                (folder / name).unlink(missing_ok=True)
+                notice(f"{name} is left out: it cannot take the plan and give the same ids as {names[0]}.")
             advance(1)
+
+
+def _check_reserved(plan: Plan, model: Model) -> None:
     reserved = reserved_ids(model)
     if taken := next((token.id for token in plan.tokens if token.id in reserved), None):
         moved = f"move the plan with `tokstat extend --plan FOLDER --first-id {max(reserved) + 1}`"
@@ -34,22 +48,23 @@ def write_tokenizer(plan: Plan, model: Model, folder: Path) -> None:
         )
 
 
-def _extend_file(plan: Plan, model: Model, name: str, folder: Path, required: bool) -> None:
+def _load(plan: Plan, model: Model, name: str) -> Extendable:
     source = Source(model.name, "", repository=model.repository or str(model.folder), revision=model.revision)
-    try:
-        extended = apply.extended(plan, apply.check_fit(plan, load_file(model.folder / name, source)))
-        apply.write_tokenizer(extended, folder, name)
-    except TokstatError:
-        if required:
-            raise
-        # XLM-R's SentencePiece file, for one, numbers every token one lower than the model does.
-        notice(f"{name} is left out: it cannot take the plan with the same ids as the model's other tokenizer file.")
-        return
-    if required:
-        as_json = apply.as_json(extended)
-        if as_json is not extended:
-            apply.write_tokenizer(as_json, folder)
-        _write_vocabularies(as_json, model, folder)
+    return apply.check_fit(plan, load_file(model.folder / name, source))
+
+
+def _extend_first(plan: Plan, model: Model, name: str, folder: Path) -> Verified:
+    """Write that file, a tokenizer.json if it is not one, and the plain vocabulary files that the model has."""
+    base = _load(plan, model, name)
+    _check_reserved(plan, model)
+    found = verify_file(plan, base, apply.write_tokenizer(apply.extended(plan, base), folder, name))
+    if isinstance(found.tokenizer, JsonTokenizer):
+        _write_vocabularies(found.tokenizer, model, folder)
+    else:
+        base = apply.as_json(base)
+        path = apply.write_tokenizer(apply.extended(plan, base), folder)
+        verify_agreement(found, verify_file(plan, base, path, found.texts))
+    return found
 
 
 def _write_vocabularies(extended: JsonTokenizer, model: Model, folder: Path) -> None:
