@@ -1,5 +1,6 @@
 """Seeded resampling of per-block sums: intervals for a ratio, and a paired test."""
 
+from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
@@ -9,6 +10,8 @@ RESAMPLES = 2000
 MIN_BLOCKS = 8
 """With fewer, a bootstrap interval is far too narrow, so none is given."""
 SIGNIFICANCE = 0.05
+
+Statistic = Callable[[NDArray[np.float64]], float]
 
 
 @lru_cache(maxsize=2)
@@ -55,3 +58,23 @@ def paired_p_value(first: ArrayLike, second: ArrayLike, seed: int = 0) -> float 
         return None
     as_wide = np.abs(_weighted_sums(_signs(len(gaps), seed), gaps)) >= abs(gaps.sum()) * (1 - 1e-12)
     return (int(as_wide.sum()) + 1) / (RESAMPLES + 1)
+
+
+def statistic_interval(blocks: NDArray[np.float64], statistic: Statistic, seed: int = 0) -> tuple[float, float] | None:
+    """As `ratio_interval`, for any function of summed counts, such as BLEU. `blocks` has a row for each block."""
+    if len(blocks) < MIN_BLOCKS:
+        return None
+    low, high = np.quantile([statistic(sums) for sums in _draws(len(blocks), seed) @ blocks], [0.025, 0.975])
+    return float(low), float(high)
+
+
+def statistic_p_value(
+    first: NDArray[np.float64], second: NDArray[np.float64], statistic: Statistic, seed: int = 0
+) -> float | None:
+    """As `paired_p_value`, for the gap in any function of summed counts."""
+    if len(first) < MIN_BLOCKS:
+        return None
+    ours, theirs = first.sum(axis=0), second.sum(axis=0)
+    swaps = (_signs(len(first), seed) < 0) @ (second - first)
+    gaps = np.abs([statistic(ours + swap) - statistic(theirs - swap) for swap in swaps])
+    return (int((gaps >= abs(statistic(ours) - statistic(theirs)) - 1e-12).sum()) + 1) / (RESAMPLES + 1)
