@@ -116,8 +116,8 @@ def _check_request(
         raise TokstatError(f"--algorithm {algorithm} is not one of {', '.join(get_args(Algorithm))}.")
     if vocab_size > MAX_VOCAB_SIZE:
         raise TokstatError(f"--vocab-size {vocab_size:,} is over the limit of {MAX_VOCAB_SIZE:,}.")
-    if not 0 < budget <= MAX_BUDGET:
-        raise TokstatError(f"--budget is in megabytes, above 0 and at most {MAX_BUDGET:,}; {budget:g} is not.")
+    if not 0.001 <= budget <= MAX_BUDGET:
+        raise TokstatError(f"--budget is in megabytes, from 0.001 to {MAX_BUDGET:,}; {budget:g} is not.")
     if sampling.method == "parity" and algorithm != "bpe":
         raise TokstatError(f"--sampling parity is a BPE trainer. For {algorithm}, use unimax or alpha:0.3.")
     if sampling.method == "parity" and not steer:
