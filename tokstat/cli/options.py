@@ -23,12 +23,22 @@ Lang = Annotated[
     list[str] | None,
     Option("--lang", "-l", metavar="LIST", help="Codes or English names, with commas between, or 'all'."),
 ]
+
+
+def _as_names(values: list[str] | None) -> list[str] | None:
+    """A list from Python may hold the texts themselves; a mistyped path on the command line must never pass as one."""
+    from tokstat.corpus.options import CorpusName
+
+    return list(map(CorpusName, values)) if values else None
+
+
 Corpus = Annotated[
     list[str] | None,
     Option(
         "--corpus",
         "-c",
         metavar="NAME|PATH",
+        callback=_as_names,
         help="flores, flores:dev, ntrex, sample (model-written), a path or LANG=PATH. Repeatable.",
     ),
 ]

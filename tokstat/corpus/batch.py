@@ -24,10 +24,12 @@ class Batch:
     """Each segment's document, numbered from 0 in order, where the corpus knows it."""
     gold_words: Sequence[Sequence[tuple[int, int]]] | None = None
     """Each segment's words as character spans, where a treebank gives them."""
+    unit: str = "line"
+    """What `lines` counts: a line, a row, a record or an item."""
 
     def place(self, index: int) -> str:
         """Where a segment came from, for a message."""
-        return self.source if self.lines is None else f"{self.source}, line {self.lines[index]}"
+        return self.source if self.lines is None else f"{self.source}, {self.unit} {self.lines[index]}"
 
     @cached_property
     def encoded(self) -> list[bytes]:

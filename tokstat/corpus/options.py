@@ -29,3 +29,7 @@ class ReadingOptions(TypedDict, total=False):
     limit: int | None
     sample: int | None
     seed: int
+
+
+class CorpusName(str):
+    """A --corpus value from the command line: always a name or a path, where a list from Python may hold texts."""

@@ -1,0 +1,92 @@
+"""Where a table begins, under any titles, and what its columns are called."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from tokstat.corpus.file import File
+from tokstat.corpus.names import HEADER_NAMES, column_language, plain_name
+from tokstat.errors import TokstatError
+
+Row = tuple[int, list[str]]
+"""A row's line and its cells."""
+HEAD_ROWS = 200
+
+
+@dataclass(frozen=True)
+class Header:
+    names: tuple[str, ...]
+    line: int
+    """0 where the table has no header, and its columns are named by their numbers."""
+    known: int = 0
+    """How many of the names are ones that tables usually have."""
+    titles: int = 0
+    """How many rows of text stand above it."""
+
+
+def _filled(cells: Sequence[str]) -> list[str]:
+    return list(filter(str.strip, cells))
+
+
+def _could_be_names(cells: Sequence[str]) -> bool:
+    return all(
+        len(cell.split()) <= 3 and re.fullmatch(r"(?=.*[^\W\d]).{0,39}[\w)%]|#|№", cell.strip()) for cell in cells
+    )
+
+
+def _known(cells: Sequence[str], expected: Sequence[str]) -> int:
+    """One language is no sign of a header: No, So and Hi are words too."""
+    if any(len(cell) > 100 for cell in cells):
+        return 0
+    names = list(map(plain_name, cells))
+    usual = sum(name in HEADER_NAMES or (name in expected and not name.isdigit()) for name in names)
+    if not usual and not _could_be_names(cells):
+        return 0
+    languages = {found for name in names if name not in HEADER_NAMES and (found := column_language(name, ()))}
+    likely = sum(likely for _, likely in languages)
+    return usual + (likely if usual or len(languages) > 1 else 0)
+
+
+def find_header(rows: Sequence[Row], expected: Sequence[str] = (), required: bool = False) -> Header:
+    """`expected` holds names that the user gave, in lower case. With `required`, some row is the header."""
+    filled = [(line, cells, values) for line, cells in rows if (values := _filled(cells))]
+    if not filled:
+        return Header((), 0)
+    usual_width = max(Counter(len(values) for *_, values in filled).items(), key=lambda item: item[::-1])[0]
+    candidates, full_above, previous = [], 0, 0
+    for index, (line, _, values) in enumerate(filled[:20]):
+        # Notes above a table are narrower than it or end in a blank row; one row of group names may be as wide.
+        full_above = 0 if line > previous + 1 else full_above
+        if full_above <= 1 and (known := _known(values, expected)):
+            candidates.append((len(values) >= usual_width, known, -index))
+        full_above, previous = full_above + (len(values) >= usual_width), line
+    if candidates and (max(candidates)[0] or max(candidates)[1] > 1 or (max(candidates)[2] == 0 and usual_width == 1)):
+        _, known, index = max(candidates)
+        index = -index
+    else:
+        known, index = 0, next(index for index, row in enumerate(filled) if len(row[2]) >= min(2, usual_width))
+        below = [values for *_, values in filled[index + 1 :]]
+        stands_out = _could_be_names(filled[index][2]) and 2 * sum(map(_could_be_names, below)) < len(below)
+        if not stands_out and not required:
+            return Header(tuple(str(number + 1) for number in range(max(len(cells) for _, cells in rows))), 0)
+    line, cells, _ = filled[index]
+    names: list[str] = []
+    for number, name in enumerate(map(str.strip, cells), 1):
+        names.append(f"{name} ({number})" if name in names else name or str(number))
+    return Header(tuple(names), line, known, index)
+
+
+def records_under(header: Header, rows: Iterable[Row], file: File) -> Iterator[tuple[int, dict[str, str]]]:
+    names, width = header.names, len(header.names)
+    for line, cells in rows:
+        cells = list(map(str.rstrip, cells))
+        # Tables that were joined end to end repeat their header.
+        if line <= header.line or not any(cells) or (header.line and width > 1 and tuple(cells) == names):
+            continue
+        if any(cells[width:]) and file.format != "xlsx":
+            raise TokstatError(
+                f"{file.place(line)}: {len(cells)} cells in a table of {width} columns. Put quotes around a cell that"
+                " holds the separator."
+            )
+        yield line, dict(zip(names, cells + [""] * (width - len(cells)), strict=False))

@@ -1,0 +1,145 @@
+"""A table or a list of records as a corpus: one text column, chat, translations, or a language for each row."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import zip_longest
+from typing import Any, Self
+
+from tokstat.corpus.columns import Choices, Columns, Field, texts_in, value_at
+from tokstat.corpus.file import File
+from tokstat.corpus.formats import NotACorpusError
+from tokstat.corpus.json_records import Record
+from tokstat.corpus.names import CHAT_NAMES, named_language, plain_name
+from tokstat.corpus.options import Reading
+from tokstat.corpus.records import Records, open_records
+from tokstat.corpus.source import Rows, Source, gather
+from tokstat.errors import TokstatError
+from tokstat.feedback import notice
+from tokstat.languages import UNKNOWN_LANGUAGE, as_language, select
+
+
+@lru_cache(maxsize=4096)
+def _row_language(value: str) -> str:
+    return as_language(value) or as_language(value.strip(". ")) or UNKNOWN_LANGUAGE
+
+
+@dataclass(frozen=True)
+class Table(Source):
+    records: Records
+    languages: tuple[str, ...]
+    choices: tuple[Choices, ...]
+    """Where each language's text is."""
+    language_field: Field | None = None
+    parallel: bool = False
+    share: float = 1
+    """How much of the file's text is in the selected languages."""
+
+    @property
+    def size(self) -> int | None:
+        size = self.records.file.text_size
+        return size and int(size * self.share)
+
+    def select(self, languages: Sequence[str]) -> Self:
+        choices = tuple(self.choices[self.languages.index(language)] for language in languages)
+        return replace(self, languages=tuple(languages), choices=choices, share=len(choices) / len(self.choices))
+
+    def split(self, part_bytes: int) -> list[Source]:
+        return [replace(self, records=share) for share in self.records.split(part_bytes)]
+
+    def rows(self) -> Iterator[Rows]:
+        return gather(self.records.file, self._single_rows())
+
+    def _single_rows(self) -> Iterator[tuple[int, tuple[str, ...], Sequence[str]]]:
+        fields = [field for choices in self.choices for group in choices for field in group]
+        languages = self.languages
+        for line, record in self.records.read([field[0] for field in (*fields, self.language_field) if field]):
+            if self.language_field:
+                languages = (_row_language(str(value_at(record, self.language_field))),)
+            columns = [self._texts(line, record, choices) for choices in self.choices]
+            if len(columns) > 1 and len({len(texts) for texts in columns if texts != [""]}) > 1:
+                counts = ", ".join(f"{len(texts)} in {code}" for code, texts in zip(languages, columns, strict=True))
+                raise TokstatError(f"{self.records.file.place(line)}: the translations differ in length: {counts}.")
+            for texts in zip_longest(*columns, fillvalue=""):
+                yield line, languages, texts
+
+    def _texts(self, line: int, record: Record, choices: Choices) -> list[str]:
+        """A record with no text gives one blank, to be counted. An instruction's empty `input` is no loss."""
+        for group in choices:
+            texts = [text for field in group for text in texts_in(self._value(line, record, field))]
+            if filled := list(filter(str.strip, texts)):
+                return texts if len(self.choices) > 1 else filled
+        return [""]
+
+    def _value(self, line: int, record: Record, field: Field) -> Any:
+        """A spreadsheet can hold chat only as JSON in a cell."""
+        value = value_at(record, field)
+        if isinstance(value, str) and value.startswith(("[{", '["', "['")) and plain_name(field[-1]) in CHAT_NAMES:
+            try:
+                return json.loads(value, strict=False)
+            except (ValueError, RecursionError) as error:
+                place = self.records.file.place(line)
+                raise TokstatError(f"{place}: {field[-1]} is not valid JSON. Export the chats as JSONL.") from error
+        return value
+
+
+def open_tables(file: File, label: str | None, typed: Sequence[str], reading: Reading) -> list[Table]:
+    """`label` is the language that was given for this file, and `typed` what --lang lists."""
+    given = [reading.column or "", *(reading.column or "").split(","), reading.lang_column or ""]
+    expected = [plain_name(name.rpartition("=")[2]) for name in given if name]
+    sheets = open_records(file, expected)
+    tables = []
+    for records in sheets:
+        by_sheet = len(sheets) > 1 and named_language(records.file.sheet or "", typed)
+        tables.append(_table(records, by_sheet[0] if by_sheet and by_sheet[1] else label, typed, reading))
+    return tables
+
+
+def _table(records: Records, label: str | None, typed: Sequence[str], reading: Reading) -> Table:
+    file, headerless = records.file, bool(records.header and not records.header.line)
+    if not (head := records.head()):
+        raise NotACorpusError(f"{file.name} holds no records. Check the path, or the export that wrote it.")
+    named = [item for item in typed if item != "all"]
+    columns = Columns.of(file, head, [label] if label else named, headerless)
+    chosen = columns.chosen(reading.column, label) if reading.column else _default(columns, head, label, reading)
+    if headerless:
+        notice(f"{file.name} seems to have no header, so its first row is read as text.")
+    languages, choices = tuple(chosen), tuple(chosen.values())
+    if reading.lang_column:
+        field = columns.find(reading.lang_column)
+        values = columns.texts[field]
+        if len(languages) > 1:
+            raise TokstatError(f"{file.name}: --lang-column goes with one text column. Choose it with --column NAME.")
+        if values and not any(map(as_language, set(values))):
+            raise TokstatError(
+                f"{file.name}: the column {reading.lang_column} holds {values[0][:40]!r}, which names no language."
+                " --lang-column takes a column of codes (ukr, uk) or English names."
+            )
+        return Table(records, (), choices, field)
+    if languages == (UNKNOWN_LANGUAGE,) and (found := columns.language_column()):
+        # --lang must not put its label on rows that say they are in another language.
+        if typed:
+            notice(f"{file.name}: each row's language is taken from the column {found[-1]}.")
+            return Table(records, (), choices, found)
+        notice(f"{file.name}: all rows are measured together. --lang-column {found[-1]} groups them by language.")
+    if label and len(languages) > 1:
+        only = select([label], languages, file.name)[0]
+        return Table(records, (only,), (chosen[only],))
+    return Table(records, languages, choices, parallel=len(languages) > 1)
+
+
+def _default(columns: Columns, head: list[Record], label: str | None, reading: Reading) -> dict[str, Choices]:
+    translations = {} if reading.lang_column else columns.by_language()
+    if len(translations) > 1 or (translations and columns.file.format == "tmx"):
+        for choices in translations.values():
+            fields = [field for (field,) in choices]
+            if any(sum(bool(value_at(record, field)) for field in fields) > 1 for record in head):
+                columns.ambiguous(fields)  # two translations into one language: en-GB beside en-US
+        return translations
+    obvious = columns.obvious()
+    for language, choices in translations.items():
+        asked_for = any(as_language(item) == language for item in columns.typed)
+        if asked_for or (not obvious and columns.only_text() == choices):
+            return translations
+    return {label or UNKNOWN_LANGUAGE: obvious or columns.only_text()}

@@ -1,0 +1,43 @@
+"""Plain text: a file with a segment a line, or strings in memory."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from tokstat.corpus.file import File
+from tokstat.corpus.source import Column, FileSource, Rows, Source, gather
+from tokstat.errors import TokstatError
+
+
+@dataclass(frozen=True)
+class Text(FileSource):
+    def rows(self) -> Iterator[Rows]:
+        for first, lines in self.file.lines():
+            yield [Column(self.languages[0], self.file, list(map(str.rstrip, lines)), range(first, first + len(lines)))]
+
+    def split(self, part_bytes: int) -> list[Source]:
+        return [replace(self, file=share) for share in self.file.ranges(part_bytes)]
+
+
+@dataclass(frozen=True)
+class Strings(FileSource):
+    texts: tuple[str, ...]
+    first: int = 1
+
+    def rows(self) -> Iterator[Rows]:
+        return gather(self.file, ((item, self.languages, (text,)) for item, text in enumerate(self.texts, self.first)))
+
+    def split(self, part_bytes: int) -> list[Source]:
+        step = max(1, len(self.texts) * part_bytes // max(1, self.file.size or 0))
+        starts = range(0, len(self.texts), step)
+        return [replace(self, texts=self.texts[start : start + step], first=self.first + start) for start in starts]
+
+
+def strings(texts: Iterable[object], language: str, name: str) -> Strings:
+    """Strings are measured as they are given. None, as a data frame has it for an empty cell, is blank."""
+    kept = []
+    for item, text in enumerate(texts, 1):
+        if not isinstance(text, str | None):
+            raise TokstatError(f"{name}, item {item}: a segment must be a string, and this is {type(text).__name__}.")
+        kept.append(text or "")
+    size = sum(len(text.encode(errors="replace")) for text in kept)
+    return Strings(File(name, size=size, format="memory"), (language,), tuple(kept))
