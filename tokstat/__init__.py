@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from tokstat.analyses.comparison import compare as compare
     from tokstat.analyses.writing_systems import scripts as scripts
     from tokstat.export.checkpoint import export_checkpoint as export_checkpoint
+    from tokstat.extend.extension import extend_tokenizer as extend_tokenizer
     from tokstat.loaders import load_tokenizer as load_tokenizer
     from tokstat.result import Result as Result
     from tokstat.train.training import train_tokenizer as train_tokenizer
@@ -19,6 +20,7 @@ _HOMES = {
     "Result": "tokstat.result",
     "compare": "tokstat.analyses.comparison",
     "export_checkpoint": "tokstat.export.checkpoint",
+    "extend_tokenizer": "tokstat.extend.extension",
     "load_tokenizer": "tokstat.loaders",
     "scripts": "tokstat.analyses.writing_systems",
     "train_tokenizer": "tokstat.train.training",

@@ -4,6 +4,8 @@ import hashlib
 import json
 import math
 import re
+from collections import Counter
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -38,6 +40,14 @@ class NewToken:
     def text(self) -> str:
         return self.piece.decode(errors="backslashreplace")
 
+    @property
+    def partial(self) -> bool:
+        """Whether it ends inside a character, as a step toward a token that completes it."""
+        return isinstance(_spell(self.piece), list)
+
+    def recounted(self, count: int) -> "NewToken":
+        return NewToken(self.id, self.piece, self.pieces, count, self.parents, self.score, self.replaces)
+
 
 @dataclass(frozen=True)
 class Base:
@@ -62,6 +72,8 @@ class Plan:
     phrases: bool = False
     keep: tuple[str, ...] | None = None
     """With `--replace`, the scripts whose tokens stay; otherwise None."""
+    counted_share: float = 1.0
+    """How much of the training text the counts come from."""
 
     @property
     def replacing(self) -> bool:
@@ -73,8 +85,33 @@ class Plan:
         return max(self.base.size, max((token.id + 1 for token in self.tokens), default=0))
 
     def cut(self, tokens: int) -> Self:
-        """The first `tokens` tokens. Their counts still describe the whole plan."""
-        return replace(self, tokens=self.tokens[:tokens])
+        """The first `tokens` tokens, less any last steps toward a character that would stay unfinished."""
+        kept = list(self.tokens[:tokens])
+        while kept and kept[-1].partial:
+            kept.pop()
+        counts = counts_without(self.tokens, {token.id for token in self.tokens[len(kept) :]})
+        return replace(self, tokens=tuple(token.recounted(counts[token.id]) for token in kept))
+
+    def renumbered(self, ids: Iterable[int]) -> Self:
+        """The same tokens under these ids."""
+        new = {token.id: id for token, id in zip(self.tokens, ids, strict=False)}
+
+        def moved(token: NewToken) -> NewToken:
+            pair = token.parents
+            parents = pair and (new.get(pair[0], pair[0]), new.get(pair[1], pair[1]))
+            return NewToken(new[token.id], token.piece, token.pieces, token.count, parents, token.score, token.replaces)
+
+        return replace(self, tokens=tuple(map(moved, self.tokens)))
+
+
+def counts_without(tokens: Sequence[NewToken], dropped: Container[int]) -> Counter[int]:
+    """The counts if some merges were undone: each passes its own to its parents."""
+    counts = Counter({token.id: token.count for token in tokens})
+    for token in reversed(tokens):
+        if token.id in dropped:
+            for parent in token.parents or ():
+                counts[parent] += counts[token.id]
+    return counts
 
 
 def fingerprint(tokenizer: Tokenizer, size: int | None = None) -> str:
@@ -95,7 +132,7 @@ def describe_base(tokenizer: Tokenizer) -> Base:
 
 def write_plan(plan: Plan, folder: Path) -> Path:
     """Write one token a line, so that the file can be read, searched and compared."""
-    head = {"format": "tokstat plan", "version": PLAN_VERSION, **asdict(plan.cut(0))}
+    head = {"format": "tokstat plan", "version": PLAN_VERSION, **asdict(replace(plan, tokens=()))}
     del head["tokens"]
     dump = json.JSONEncoder(ensure_ascii=False).encode
     lines = ",\n".join(dump(_token_to_json(token)) for token in plan.tokens)
@@ -129,6 +166,7 @@ def read_plan(folder_or_file: str | Path) -> Plan:
             tuple(stored["scripts"]),
             stored["phrases"],
             None if stored["keep"] is None else tuple(stored["keep"]),
+            float(stored.get("counted_share", 1)),
         )
         _validate(plan)
     except (KeyError, TypeError, ValueError, AttributeError) as error:

@@ -1,0 +1,105 @@
+"""A plan applied to a tokenizer of any format."""
+
+import json
+from pathlib import Path
+
+from tokstat.errors import TokstatError
+from tokstat.extend.companions import configured_tokens, first_free_id
+from tokstat.extend.formats import ranks, sentencepiece, tokenizer_json
+from tokstat.extend.plan import Plan, fingerprint
+from tokstat.extend.stages import Extendable, extendable, plain_pieces, splits_at_spaces
+from tokstat.loaders.ranks import RankTokenizer, write_ranks
+from tokstat.loaders.sentencepiece import SentencePieceTokenizer
+from tokstat.loaders.tokenizer import Tokenizer
+from tokstat.loaders.tokenizer_json import JsonTokenizer
+
+MAX_GAP = 100_000
+"""The most ids that may lie unused between the base's and the new ones."""
+FILENAMES = {
+    "sentencepiece": "tokenizer.model",
+    "tokenizer.json": "tokenizer.json",
+    "ranks": "tokenizer.tiktoken",
+    "tekken": "tekken.json",
+}
+
+
+def check_options(base: Extendable, phrases: bool, replacing: bool) -> None:
+    if phrases and splits_at_spaces(base):
+        raise TokstatError(
+            f"--phrases cannot work with {base.name}: its pre-tokenizer cuts text at spaces, so no token can span "
+            "words, and changing that would change the ids of other text. Extend it without --phrases."
+        )
+    if replacing and isinstance(base, RankTokenizer):
+        raise TokstatError(
+            f"--replace cannot work with {base.name}: in a rank file an id is also the merge priority, so a reused "
+            "id would pre-empt the base's merges. Leave --replace out, or extend the model's tokenizer.json."
+        )
+
+
+def check_fit(plan: Plan, tokenizer: Tokenizer) -> Extendable:
+    """Refuse a tokenizer with another vocabulary than the plan's base, or one that has taken the plan's ids."""
+    base = extendable(tokenizer)
+    again = f"Run `tokstat extend --base {base.source.repository or base.name}`"
+    if base.algorithm != plan.base.algorithm or fingerprint(base, plan.base.size) != plan.base.fingerprint:
+        raise TokstatError(
+            f"the plan does not fit {base.name}: it was learned on {plan.base.name}, whose tokens or ids differ. "
+            f"{again}."
+        )
+    check_options(base, plan.phrases, plan.replacing)
+    if plan.replacing:
+        plain = plain_pieces(base)
+        if wrong := next((token for token in plan.tokens if plain.get(token.id) != token.replaces), None):
+            raise TokstatError(f"{base.name} has other uses for id {wrong.id}, which the plan replaces. {again}.")
+        return base
+    ids, free = [token.id for token in plan.tokens], first_free_id(base)
+    if min(ids) < free:
+        raise TokstatError(
+            f"the plan's ids begin at {min(ids):,} and collide with those of {base.name}, whose first free id is "
+            f"{free:,}. {again}, or move the plan with `--plan FOLDER --first-id {free}`."
+        )
+    if plan.size - free - len(ids) > MAX_GAP:
+        raise TokstatError(f"the plan's ids would leave over {MAX_GAP:,} ids of {base.name} unused. {again}.")
+    return base
+
+
+def extended(plan: Plan, base: Extendable) -> Extendable:
+    """The extended tokenizer, in memory. The caller knows that the plan fits."""
+    if isinstance(base, RankTokenizer):
+        return ranks.extend(plan, base)
+    # Every id gets a token, so that the vocabulary's length is the number of embedding rows.
+    pieces, new = base.vocabulary.pieces, {token.id for token in plan.tokens}
+    gaps = [id for id in range(plan.size) if (id >= len(pieces) or not pieces[id]) and id not in new]
+    named = configured_tokens(base)
+    reserved = {id: named.get(id, f"<|unused_{id}|>") for id in gaps}
+    if isinstance(base, SentencePieceTokenizer):
+        return sentencepiece.extend(plan, base, reserved)
+    return tokenizer_json.extend(plan, base, reserved)
+
+
+def as_json(base: Extendable) -> JsonTokenizer:
+    """The same tokenizer as a tokenizer.json."""
+    if isinstance(base, JsonTokenizer):
+        return base
+    document = ranks.as_document(base) if isinstance(base, RankTokenizer) else sentencepiece.as_document(base)
+    return JsonTokenizer(base.source, document)
+
+
+def write_tokenizer(tokenizer: Extendable, folder: Path, filename: str | None = None) -> Path:
+    path = folder / (filename or FILENAMES[tokenizer.format])
+    if isinstance(tokenizer, SentencePieceTokenizer):
+        path.write_bytes(tokenizer.content)
+    elif isinstance(tokenizer, JsonTokenizer):
+        path.write_bytes(json.dumps(tokenizer.document, ensure_ascii=False).encode())
+    elif tokenizer.format == "tekken":
+        path.write_bytes(json.dumps(ranks.tekken_document(tokenizer), ensure_ascii=False).encode())
+    else:
+        path.write_bytes(write_ranks(tokenizer.ranks))
+        # A rank file says neither how text is split nor where the special ids are.
+        settings = {"version": 1, "pat_str": tokenizer.pattern, "special_tokens": tokenizer.special_tokens}
+        (folder / "tiktoken.json").write_bytes(json.dumps(settings, indent=2).encode())
+    return path
+
+
+def apply_plan(plan: Plan, base: Tokenizer, folder: Path, filename: str | None = None) -> Path:
+    """Write the extended tokenizer into `folder` in the format of `base`, which may be any file that the plan fits."""
+    return write_tokenizer(extended(plan, check_fit(plan, base)), folder, filename)

@@ -1,0 +1,71 @@
+"""What a plan does to held-out text. Every figure comes from the maker's library, run on the extended tokenizer."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tokstat.corpus import Batch
+from tokstat.extend.apply import extended
+from tokstat.extend.plan import Plan
+from tokstat.extend.stages import Extendable, pretokenize, splits_at_spaces
+from tokstat.measure.counting import count_text, count_tokens
+from tokstat.measure.encoding import encode
+from tokstat.measure.metrics import cost, ratio
+from tokstat.measure.words import WordUnit, find_words
+from tokstat.result import Row
+
+RARE_BELOW = 100
+"""A token that the corpus holds fewer times than this gives its embedding little to learn from."""
+CURVE_POINTS = 7
+_MEASURED = ("tokens", "tokens_per_word", "tokens_per_character", "unk_tokens", "lost_character_rate")
+
+
+def rare_tokens(plan: Plan) -> int:
+    return sum(token.count < RARE_BELOW * plan.counted_share for token in plan.tokens)
+
+
+def curve_sizes(tokens: int) -> list[int]:
+    """Round sizes below the plan's, each twice the last."""
+    sizes = [1, 2, 4, 8, 16, 32, 64, *(125 << doublings for doublings in range(14))]
+    return [size for size in sizes if size < tokens][1 - CURVE_POINTS :]
+
+
+def measure(
+    plan: Plan, base: Extendable, whole: Extendable, texts: list[str], unit: WordUnit
+) -> tuple[list[Row], dict[str, Any] | None]:
+    """A row for the base, for cuts of the plan and for all of it; and the facts of the text, with its floor."""
+
+    def row(cut: Plan, figures: dict[str, Any]) -> Row:
+        # Only BPE's counts can be told for a cut without counting again.
+        rare = rare_tokens(cut) if base.algorithm == "bpe" or len(cut.tokens) in (0, len(plan.tokens)) else None
+        return {"added_tokens": len(cut.tokens), **{name: figures.get(name) for name in _MEASURED}, "rare_tokens": rare}
+
+    if not texts:
+        return [row(plan, {})], None
+    batch = Batch(plan.language or "und", texts, "the held-out text")
+    words = find_words(batch, unit)
+    text = count_text(words, 0)
+
+    def costs(tokenizer: Extendable) -> dict[str, Any]:
+        return cost(text, count_tokens(words, encode(tokenizer, batch), 0), unit)
+
+    before = costs(base)
+    rows = [row(plan.cut(0), before)]
+    for cut in map(plan.cut, curve_sizes(len(plan.tokens))):
+        if len(cut.tokens) > rows[-1]["added_tokens"]:
+            rows.append(row(cut, costs(extended(cut, base))))
+    rows.append(row(plan, costs(whole)))
+    facts = {name: before[name] for name in ("segments", "bytes", "characters", "words", "word_unit")}
+    return rows, facts | {"floor": ratio(floor(base, texts, plan.phrases), before["words"])}
+
+
+def floor(base: Extendable, texts: Sequence[str], phrases: bool) -> int | None:
+    """The fewest tokens that any extension could give: one a pre-token, or one a word where the base cuts nowhere."""
+    if splits_at_spaces(base):
+        return int(pretokenize(base, texts)[1].sum())
+    return None if phrases else sum(len(text.split()) for text in texts)
+
+
+def english_drift(base: Extendable, whole: Extendable, texts: Sequence[str], corpus: str) -> dict[str, Any]:
+    before, after = base.ids(texts).tolist(), whole.ids(texts).tolist()
+    changed = sum(old != new for old, new in zip(before, after, strict=True))
+    return {"corpus": corpus, "segments": len(texts), "changed": changed, "changed_rate": ratio(changed, len(texts))}

@@ -1,0 +1,288 @@
+"""`tokstat extend`: new tokens for a language."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import count
+from pathlib import Path
+from typing import Any, Unpack
+
+from tokstat.atomic import check_folder, new_folder, protect_inputs
+from tokstat.corpus import Corpus, CorpusSpec, Reading, ReadingOptions, open_corpus
+from tokstat.errors import TokstatError
+from tokstat.extend import effect, summary
+from tokstat.extend.apply import MAX_GAP, check_options
+from tokstat.extend.companions import first_free_id
+from tokstat.extend.folder import write_folder
+from tokstat.extend.learn import learn
+from tokstat.extend.leaves import find_leaves, parse_scripts, reuse_ids
+from tokstat.extend.plan import Plan, describe_base, read_plan
+from tokstat.extend.sample import Sample, draw_sample, hold_out, sample_corpus
+from tokstat.extend.stages import Extendable, extendable
+from tokstat.extend.target import choose_scripts, count_characters, listing
+from tokstat.extend.units import count_chunks
+from tokstat.extend.verify import sample_lines
+from tokstat.languages import UNKNOWN_LANGUAGE, parse_language
+from tokstat.loaders import TokenizerSpec, load_tokenizer
+from tokstat.measure.words import WordUnit
+from tokstat.result import Result, sign
+
+DEFAULT_BUDGET_MB = 100
+DISTINCT_SHARE = 0.35
+"""Of the budget, how much may be distinct words or, with phrases or without spaces, distinct sentences."""
+MAX_IDS = 900_000
+"""The learner writes each id as one character."""
+MEASURED_BYTES = 2_000_000
+ENGLISH = "eng_Latn"
+
+
+@dataclass(frozen=True)
+class Texts:
+    corpus: str
+    texts: list[str]
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A plan that is yet to be written, and what the summary says of how it came about."""
+
+    plan: Plan
+    shortfall: str | None = None
+    held_out: Texts | None = None
+    learning: dict[str, Any] | None = None
+
+
+def extend_tokenizer(
+    base: TokenizerSpec | None = None,
+    corpus: CorpusSpec = None,
+    *,
+    output: str | Path,
+    tokens: int | None = None,
+    language: str | Sequence[str] | None = None,
+    phrases: bool = False,
+    replace: bool = False,
+    keep: str | Sequence[str] | None = None,
+    plan: str | Path | None = None,
+    first_id: int | None = None,
+    held_out: CorpusSpec = None,
+    budget: float = DEFAULT_BUDGET_MB,
+    words: WordUnit = "unicode",
+    pattern: str | None = None,
+    cluster: str | None = None,
+    plot: str | Path | None = None,
+    force: bool = False,
+    **reading: Unpack[ReadingOptions],
+) -> Result:
+    """Learn `tokens` new tokens from `corpus`, or cut them from `plan`, and write the checked folder `output`.
+
+    The arguments are the command's options. The rows are the curve: the base first, and the whole extension last.
+    """
+    _check_arguments(locals())
+    folder, read, typed = Path(output), Reading(**reading), _listed(language)
+    kept = parse_scripts(_listed(keep) or ["Latin"]) if replace else None
+    check_folder(folder, force, filter(None, [plan]))
+    if plot:
+        from tokstat.render.plots import check_plot
+
+        check_plot(Path(plot))
+    stored = read_plan(plan) if plan else None
+    opened = None if stored else open_corpus(corpus, typed or None, read)
+    languages = _languages(typed, opened, stored)
+    measured = _open_held_out(held_out, typed or languages, read) if held_out else None
+    loaded = extendable(load_tokenizer(stored.base.name if stored and base is None else base, pattern))
+    inputs = [*filter(None, [plan, loaded.source.path]), *(p for c in (opened, measured) if c for p in c.paths)]
+    check_folder(folder, force, inputs)
+    if plot:
+        protect_inputs(Path(plot), inputs)
+    own, english = _read_held_out(measured)
+
+    if stored:
+        draft = _cut(stored, tokens, first_id and _first_id(loaded, first_id, len(stored.tokens)))
+    else:
+        assert opened and tokens
+        check_options(loaded, phrases, replace)
+        first = _first_id(loaded, first_id, tokens)
+        sample = sample_corpus(opened, round(budget * 1e6), cluster)
+        empty = Plan(describe_base(loaded), (), ",".join(languages) or None, phrases=phrases)
+        draft = _learn(empty, loaded, sample, opened.name, own, tokens, first, kept)
+    own = own or draft.held_out
+
+    with new_folder(folder, force, inputs) as staging:
+        whole, written = write_folder(draft.plan, loaded, staging, own.texts if own else [])
+        rows, facts = effect.measure(draft.plan, loaded, whole, own.texts if own else [], words)
+        details = {
+            "folder": str(output),
+            "language": draft.plan.language,
+            "scripts": list(draft.plan.scripts),
+            "requested_tokens": tokens,
+            "added_tokens": len(draft.plan.tokens),
+            "shortfall": draft.shortfall,
+            "vocabulary_size": draft.plan.size,
+            "rare_tokens": effect.rare_tokens(draft.plan),
+            "held_out": own and facts and {"corpus": own.corpus, **facts},
+            "english": effect.english_drift(loaded, whole, english.texts, english.corpus),
+            "learning": draft.learning,
+            **written,
+        }
+    signature = sign(
+        tokenizers={loaded.name: loaded.source.sha256},
+        corpus=opened and opened.name,
+        corpus_hash=draft.learning and draft.learning.pop("corpus_hash"),
+        words=words,
+        normalize=read.normalize,
+        seed=read.seed,
+        **{name: value for name in ("limit", "sample", "column") if (value := getattr(read, name)) is not None},
+        **{"phrases": True} if draft.plan.phrases else {},
+        **{"keep": list(draft.plan.keep)} if draft.plan.keep else {},
+    )
+    views, sentences = summary.curve_view(draft.plan, rows, details), summary.sentences(draft.plan, rows, details)
+    return Result(rows, signature, views, sentences, details, _plot(rows, Path(plot), views) if plot else ())
+
+
+def _listed(typed: str | Sequence[str] | None) -> list[str]:
+    groups = [typed] if isinstance(typed, str) else typed or ()
+    return [item.strip() for group in groups for item in group.split(",") if item.strip()]
+
+
+def _check_arguments(given: dict[str, Any]) -> None:
+    if given["plan"]:
+        if wrong := [name for name in ("corpus", "phrases", "replace", "keep", "cluster") if given[name]]:
+            raise TokstatError(
+                f"--{wrong[0]} is for learning, and --plan learns nothing. To measure on a text, use --held-out."
+            )
+        if given["plot"] and not given["held_out"]:
+            raise TokstatError("--plot needs text to measure the curve on. Add --held-out.")
+    elif missing := [f"--{name}" for name in ("base", "corpus", "tokens") if given[name] is None]:
+        raise TokstatError(
+            f"extend needs {' and '.join(missing)}, as in: tokstat extend --base gemma --corpus ukr.txt --lang ukr "
+            "--tokens 8000 -o gemma-ukr"
+        )
+    for name in ("tokens", "budget"):
+        if given[name] is not None and not 0 < given[name] < 1e9:
+            raise TokstatError(f"--{name} is {given[name]}. Give a number above 0 and below a billion.")
+    if given["keep"] and not given["replace"]:
+        raise TokstatError("--keep names the scripts that --replace spares. Add --replace, or leave --keep out.")
+    if given["first_id"] is not None and given["replace"]:
+        raise TokstatError("--replace reuses old ids, so --first-id has no meaning. Leave one of them out.")
+    if given["words"] not in ("unicode", "whitespace"):
+        raise TokstatError(f"--words is {given['words']!r}. For extend, use unicode or whitespace.")
+
+
+def _languages(typed: list[str], corpus: Corpus | None, plan: Plan | None) -> list[str]:
+    """The corpus knows best which script a typed name means. Only for a file that names none is the name parsed."""
+    known = _listed(plan.language if plan else corpus.languages if corpus else None)
+    known = [language for language in known if language != UNKNOWN_LANGUAGE]
+    return known or [parse_language(name) for name in typed if name not in ("all", UNKNOWN_LANGUAGE)]
+
+
+def _first_id(base: Extendable, asked: int | None, tokens: int) -> int:
+    free = first_free_id(base)
+    if asked is not None and not free <= asked <= free + MAX_GAP:
+        raise TokstatError(f"--first-id is {asked}. For {base.name} it must be from {free} to {free + MAX_GAP}.")
+    if (asked or free) + tokens > MAX_IDS:
+        raise TokstatError(f"--tokens {tokens} would take the vocabulary past the limit of {MAX_IDS:,} ids.")
+    return asked or free
+
+
+def _open_held_out(spec: CorpusSpec, languages: list[str], reading: Reading) -> Corpus:
+    corpus = open_corpus(spec, languages or None, replace(reading, limit=None, sample=None), ENGLISH)
+    if not languages and len(corpus.languages) > 1:
+        raise TokstatError(f"--held-out {corpus.name} has several languages. Name yours with --lang.")
+    return corpus
+
+
+def _read_held_out(corpus: Corpus | None) -> tuple[Texts | None, Texts]:
+    """The user's held-out text, and English: that corpus's if it has any, or else the sample's."""
+    english = Texts("the model-written sample", sample_lines(ENGLISH))
+    if corpus is None:
+        return None, english
+    drawn: dict[str, Sample] = {}
+    for batch in corpus.batches():
+        drawn[batch.language] = drawn.get(batch.language, Sample(MEASURED_BYTES, 0)) + draw_sample(
+            [batch], MEASURED_BYTES, 0
+        )
+    texts = {
+        language: [passage.decode() for passage in sample.passages.elements()] for language, sample in drawn.items()
+    }
+    own = [
+        text for language in texts if language != ENGLISH or language in corpus.languages for text in texts[language]
+    ]
+    return Texts(corpus.name, own), Texts(corpus.name, texts[ENGLISH]) if ENGLISH in texts else english
+
+
+def _cut(plan: Plan, tokens: int | None, first_id: int | None) -> Draft:
+    wanted, had = tokens or len(plan.tokens), len(plan.tokens)
+    if wanted < had and plan.base.algorithm != "bpe":
+        raise TokstatError(
+            "only a BPE plan can be cut, as other tokens are chosen together. Learn again with --corpus."
+        )
+    if first_id and plan.replacing:
+        raise TokstatError("this plan reuses old ids, so --first-id has no meaning.")
+    cut = plan.cut(wanted)
+    if not cut.tokens:
+        raise TokstatError(f"--tokens {wanted} is too few to finish one character. Ask for more.")
+    why = f"The plan has only {had:,} tokens" if wanted > had else "The last tokens would leave a character unfinished"
+    shortfall = f"{why}, so this has {len(cut.tokens):,} and not {wanted:,}." if len(cut.tokens) < wanted else None
+    return Draft(cut.renumbered(count(first_id)) if first_id else cut, shortfall)
+
+
+def _learn(
+    empty: Plan,
+    base: Extendable,
+    sample: Sample,
+    corpus: str,
+    held_out: Texts | None,
+    tokens: int,
+    first_id: int,
+    keep: frozenset[str] | None,
+) -> Draft:
+    training, apart = hold_out(sample, held_out and held_out.texts)
+    if not training:
+        raise TokstatError(f"{corpus} leaves no text to learn from. Check --budget, and that --held-out is other text.")
+    characters = count_characters(training)
+    scripts = choose_scripts(_listed(empty.language), characters, corpus)
+    leaves = None if keep is None else find_leaves(base, keep | scripts, tokens)
+    if keep is not None and not leaves:
+        raise TokstatError(
+            f"{base.name} has no tokens outside {listing(keep | scripts)} to replace. Keep fewer scripts, or leave "
+            "--replace out."
+        )
+    chunks = count_chunks(training, base, empty.phrases, round(sample.budget * DISTINCT_SHARE))
+    held_bytes = sum(len(passage) * sample.passages[passage] for passage in sample.passages.keys() - training.keys())
+    empty = replace(empty, scripts=tuple(sorted(scripts)), counted_share=chunks.size / (sample.size - held_bytes))
+    learned = learn(empty, base, chunks, characters, len(leaves) if leaves else tokens, first_id)
+    plan, made = learned.plan, len(learned.plan.tokens)
+    if not made:
+        raise TokstatError(
+            f"{corpus} yields no token: no pair of {listing(scripts)} tokens of {base.name} that could merge occurs "
+            "twice in it. Give more text."
+        )
+    shortfall = None
+    if leaves and keep is not None:
+        plan = replace(reuse_ids(plan, leaves), keep=tuple(sorted(keep | scripts)))
+    if leaves and made == len(leaves) < tokens:
+        shortfall = f"{base.name} has only {made:,} tokens to replace, not {tokens:,}. Keep fewer scripts for more."
+    elif made < tokens:
+        more = "a larger --budget" if plan.counted_share < 1 else "more text"
+        shortfall = f"The corpus supports only {made:,} tokens, not {tokens:,}: more would need {more}."
+    learning = {
+        "corpus_hash": f"{sample.content_hash:016x}",
+        "corpus_bytes": sample.size,
+        "counted_bytes": chunks.size,
+        "budget_bytes": sample.budget,
+        "symbols": learned.symbols,
+    }
+    return Draft(plan, shortfall, Texts(corpus, apart) if apart else None, learning)
+
+
+def _plot(rows: list[dict[str, Any]], path: Path, views: Sequence[Any]) -> list[str]:
+    """The folder is already written, so a plot that fails is reported beside the result."""
+    from tokstat.render.plots import save_curve
+
+    points = [(row["added_tokens"], row["tokens_per_word"]) for row in rows if row["tokens_per_word"] is not None]
+    if not points:
+        return [f"{path} was not drawn: there are no held-out words to measure the curve on."]
+    try:
+        save_curve(points, path, views[0].title)
+    except TokstatError as error:
+        return [str(error)]
+    return []

@@ -1,0 +1,202 @@
+"""Counted text -> a plan.
+
+BPE is continued over the base's own tokenization, so every new merge ranks after all of the base's. Unigram and
+WordPiece take the same merges as candidates and, as their tokens need no parents, keep those that the text uses.
+"""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import count
+from operator import attrgetter, itemgetter
+from typing import cast
+
+import numpy as np
+
+from tokstat.extend import stages
+from tokstat.extend.apply import extended
+from tokstat.extend.merges import learn_merges
+from tokstat.extend.plan import NewToken, Plan, counts_without
+from tokstat.extend.target import Role, Target
+from tokstat.extend.units import FIRST_SYMBOL, Alphabet, Chunks, count_tokens, count_units
+
+SURPLUS = {"bpe": 0.01, "unigram": 0.15, "wordpiece": 0.15}
+"""How many more candidates than tokens are learned, since some turn out unreachable or unused."""
+_UNK_COST = 1 << 32
+
+
+def missing_characters(base: stages.Extendable, target: Target, characters: Mapping[str, int]) -> list[NewToken]:
+    """The target script's characters that the base gives as fallback bytes or UNK, which no merge can join."""
+    if stages.is_byte_level(base):
+        return []
+    counts = Counter[str]()
+    for character, uses in characters.items():
+        for normal in filter(target.occurs_in, stages.normalize(base, character)):
+            counts[normal] += uses
+    forms = (b"", b"##") if base.algorithm == "wordpiece" else (b"",)
+    known = set(stages.plain_pieces(base).values()) if base.algorithm == "wordpiece" else set(base.vocabulary.pieces)
+    wanted = [form + character.encode() for character in sorted(counts) if counts[character] > 1 for form in forms]
+    missing = [piece for piece in wanted if piece not in known]
+    if base.algorithm == "wordpiece":
+        spelled = [[base.vocabulary.unk_id or 0]] * len(missing)
+    else:
+        spelled = stages.spell(base, missing) if missing else []
+    return [NewToken(0, piece, tuple(ids), 0) for piece, ids in zip(missing, spelled, strict=True) if ids]
+
+
+class Candidates:
+    """New tokens under provisional ids, each with the ids that it is made of."""
+
+    def __init__(self, base: stages.Extendable, first_id: int) -> None:
+        self.base, self.first_id = base, first_id
+        self.tokens: dict[int, NewToken] = {}
+        self._pieces = stages.plain_pieces(base)
+        self._ids: dict[bytes, int | None] = {piece: id for id, piece in self._pieces.items()}
+        self._ids |= {p: None for id, p in enumerate(base.vocabulary.pieces) if id not in self._pieces and len(p) > 1}
+        self._scores = stages.scores(base) if base.algorithm == "unigram" else []
+        self._typical = float(np.median(self._scores or [0]))
+
+    def add(self, token: NewToken) -> int:
+        id = self.first_id + len(self.tokens)
+        self.tokens[id] = replace(token, id=id, score=self._score(token.pieces))
+        self._pieces[id], self._ids[token.piece] = token.piece, id
+        return id
+
+    def merge(self, left: int | None, right: int | None) -> int | None:
+        """The id of the two joined, which may be an old one; None if it would spell a special token."""
+        if left is None or right is None:
+            return None
+        piece = self._pieces[left] + self._pieces[right].removeprefix(b"##")
+        if piece in self._ids:
+            return self._ids[piece]
+        pieces = [id for part in (left, right) for id in (self.tokens[part].pieces if part in self.tokens else [part])]
+        return self.add(NewToken(0, piece, tuple(pieces), 0, (left, right)))
+
+    def _score(self, pieces: Sequence[int]) -> float | None:
+        """Unigram: a typical score, so that the likeliest path is about the shortest, but one that beats the pieces."""
+        if not self._scores:
+            return None
+        known = self.base.vocabulary.unk_id not in pieces and not self.base.vocabulary.partial[pieces[0]]
+        to_beat = sum(self._scores[id] for id in pieces) if known else -np.inf
+        return float(np.float32(max(self._typical, to_beat + 0.01)))
+
+
+@dataclass(frozen=True)
+class Learned:
+    plan: Plan
+    symbols: int
+    """How many the trainer read, after the counts were rescaled."""
+
+
+def learn(
+    empty: Plan, base: stages.Extendable, chunks: Chunks, characters: Mapping[str, int], tokens: int, first_id: int
+) -> Learned:
+    """Fill the plan with up to `tokens` tokens, numbered from `first_id`."""
+    target, candidates = Target(frozenset(empty.scripts), empty.phrases), Candidates(base, first_id)
+
+    def planned(chosen: Sequence[NewToken]) -> Plan:
+        return replace(empty, tokens=tuple(chosen))
+
+    for character in missing_characters(base, target, characters):
+        candidates.add(character)
+    seeded = extended(planned([*candidates.tokens.values()]), base) if candidates.tokens else base
+    units, alphabet = count_units(chunks, seeded, target)
+    ids, savings = _whole_characters(candidates, alphabet)
+    first_merge = first_id + len(candidates.tokens)
+    merges, symbols = learn_merges(units, round(tokens * (1 + SURPLUS[base.algorithm])) + 20)
+    for left, right in merges:
+        ids[left + right] = candidates.merge(*(ids.get(part, ord(part[0]) - FIRST_SYMBOL) for part in (left, right)))
+    del units, alphabet, seeded, merges, ids
+
+    plan = _counted(*_reachable(planned([*candidates.tokens.values()]), base), chunks)
+    ordered = _in_order(plan.tokens, savings, first_merge)
+    if base.algorithm == "bpe":
+        chosen = _first(ordered, tokens)
+        counts = counts_without(plan.tokens, {token.id for token in plan.tokens} - {token.id for token in chosen})
+        plan = planned([token.recounted(counts[token.id]) for token in chosen])
+        plan = _reachable(plan.renumbered(count(first_id)), base)[0]
+    else:
+        plan = planned([replace(token, parents=None) for token in _most_used(ordered, savings, tokens)])
+        plan = _counted(*_reachable(plan.renumbered(count(first_id)), base), chunks)
+    return Learned(plan.renumbered(count(first_id)), symbols)
+
+
+def _whole_characters(candidates: Candidates, alphabet: Alphabet) -> tuple[dict[str, int | None], dict[int, int]]:
+    """Build each character from its lead byte. Give each symbol's id, and the tokens that each character saves."""
+    savings = {}
+    for id, token in candidates.tokens.items():
+        uses = int(alphabet.counts[FIRST_SYMBOL + id])
+        if uses:  # what was UNK was lost, and mending that comes before any saving
+            savings[id] = uses * (_UNK_COST if len(token.pieces) == 1 else len(token.pieces) - 1)
+    ids: dict[str, int | None] = {}
+    for symbol, run in sorted(alphabet.runs.items(), key=itemgetter(1)):
+        uses = int(alphabet.counts[ord(symbol)])
+        if uses > 1 and alphabet.roles[ord(symbol)] != Role.BARRIER:
+            ids[symbol] = built = reduce(candidates.merge, run[1:], cast("int | None", run[0]))
+            if built in candidates.tokens:
+                savings[built] = uses
+    return ids, savings
+
+
+def _reachable(plan: Plan, base: stages.Extendable) -> tuple[Plan, stages.Extendable]:
+    """Drop the tokens that the maker's library does not make of their own text, and those merged from them."""
+    while plan.tokens:
+        tokenizer = extended(plan, base)
+        spelled = stages.spell(tokenizer, [token.piece for token in plan.tokens])
+        dropped: set[int] = set()
+        for token, ids in zip(plan.tokens, spelled, strict=True):
+            if ids != [token.id] or (base.algorithm == "bpe" and not dropped.isdisjoint(token.parents or ())):
+                dropped.add(token.id)
+        if not dropped:
+            return plan, tokenizer
+        plan = replace(plan, tokens=tuple(token for token in plan.tokens if token.id not in dropped))
+    return plan, base
+
+
+def _counted(plan: Plan, tokenizer: stages.Extendable, chunks: Chunks) -> Plan:
+    counts = count_tokens(chunks, tokenizer, plan.size).tolist() if plan.tokens else []
+    return replace(plan, tokens=tuple(token.recounted(counts[token.id]) for token in plan.tokens))
+
+
+def _in_order(tokens: Sequence[NewToken], savings: Mapping[int, int], first_merge: int) -> list[NewToken]:
+    """The merges as learned, with each character among those that save as much, and its steps just before it."""
+    waiting = {token.id: token for token in tokens}
+    made = counts_without(tokens, waiting.keys())
+    merges = [id for id in waiting if id >= first_merge]
+    falling = sorted(-made[id] for id in merges)
+    places = [(place, 0, id) for place, id in enumerate(merges)]
+    places += [(bisect_left(falling, -saving), -saving, id) for id, saving in savings.items()]
+    ordered = []
+
+    def take(id: int) -> None:
+        if token := waiting.pop(id, None):
+            for parent in token.parents or ():
+                take(parent)
+            ordered.append(token)
+
+    for _, _, id in sorted(places):
+        take(id)
+    return ordered
+
+
+def _first(ordered: Sequence[NewToken], limit: int) -> list[NewToken]:
+    """The first that fit. A step toward a character comes only with the character."""
+    waiting = {token.id: token for token in ordered}
+    chosen: list[NewToken] = []
+    for token in (token for token in ordered if not token.partial):
+        group = [token]
+        while (parents := group[0].parents) and parents[0] in waiting and waiting[parents[0]].partial:
+            group.insert(0, waiting[parents[0]])
+        if len(chosen) + len(group) <= limit and waiting.keys().isdisjoint(group[0].parents or ()):
+            chosen += [waiting.pop(member.id) for member in group]
+    return chosen
+
+
+def _most_used(ordered: Sequence[NewToken], characters: Container[int], limit: int) -> list[NewToken]:
+    """In the same order, without the least used. Characters stay, since other words need them."""
+    used = [token for token in ordered if token.id in characters or token.count > 1]
+    spare = sorted((token for token in reversed(used) if token.id not in characters), key=attrgetter("count"))
+    dropped = {token.id for token in spare[: max(0, len(used) - limit)]}
+    return [token for token in used if token.id not in dropped][:limit]

@@ -1,0 +1,56 @@
+"""`--replace`: the ids of tokens that the kept scripts never use and no other token is made from."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from heapq import heappop, heappush
+
+from tokstat.characters import COMMON, MIXED, SCRIPTS, script_of
+from tokstat.errors import TokstatError, suggest
+from tokstat.extend.plan import Plan
+from tokstat.extend.stages import Extendable, is_byte_level, plain_pieces, spell
+
+
+def parse_scripts(typed: Iterable[str]) -> frozenset[str]:
+    known = {name.lower().replace("_", " "): name for name in SCRIPTS if name != MIXED}
+    names = [name.strip() for group in typed for name in group.split(",") if name.strip()]
+    for name in names:
+        if name.lower().replace("_", " ") not in known:
+            raise TokstatError(
+                f"--keep: unknown script {name!r}.{suggest(name, known.values())} Use Unicode's names: Latin, Han, ..."
+            )
+    return frozenset(known[name.lower().replace("_", " ")] for name in names)
+
+
+def find_leaves(base: Extendable, keep: Collection[str], limit: int) -> dict[int, bytes]:
+    """Up to `limit` tokens by id, the last learned first. Any first few of them can go without the rest."""
+    kept = {*keep, COMMON}
+    # Where no bytes can stand in for a character, its token must stay, or the character would be lost.
+    has_bytes = is_byte_level(base) or len(spell(base, ["\U000f0000".encode()])[0]) == 4
+    spare = {}
+    for id, piece in plain_pieces(base).items():
+        text = piece.decode(errors="ignore")
+        if not kept.issuperset(map(script_of, text)) and (has_bytes or len(text.removeprefix("##")) > 1):
+            spare[piece] = id
+
+    def parents(piece: bytes) -> set[bytes]:
+        """Whatever is made from a spare token holds its script, and so is spare too."""
+        parts = (part for cut in range(1, len(piece)) for part in (piece[:cut], piece[cut:]))
+        return spare.keys() & parts if base.algorithm == "bpe" else set()
+
+    children = Counter(parent for piece in spare for parent in parents(piece))
+    heap = sorted((-id, piece) for piece, id in spare.items() if not children[piece])
+    leaves: dict[int, bytes] = {}
+    while heap and len(leaves) < limit:
+        _, piece = heappop(heap)
+        leaves[spare[piece]] = piece
+        for parent in parents(piece):
+            children[parent] -= 1
+            if not children[parent]:
+                heappush(heap, (-spare[parent], parent))
+    return leaves
+
+
+def reuse_ids(plan: Plan, leaves: dict[int, bytes]) -> Plan:
+    tokens = plan.renumbered(leaves).tokens
+    return replace(plan, tokens=tuple(replace(token, replaces=leaves[token.id]) for token in tokens))

@@ -1,0 +1,45 @@
+"""BPE merges over units, by the tokenizers library's trainer."""
+
+import json
+from collections.abc import Mapping
+from itertools import chain, repeat
+
+import numpy as np
+import tokenizers
+from numpy.typing import NDArray
+
+from tokstat.feedback import progress
+
+DAMPING = 0.85
+"""A unit weighs its count to this power: words that one book repeats then crowd out fewer words of the language."""
+MAX_SYMBOLS = 32
+"""The most symbols in a token."""
+FEED_BUDGET = 50_000_000
+"""The most symbols that repeats may add to what the trainer reads. Its pair counts have 32 bits."""
+
+
+def rescale(counts: NDArray[np.int64], lengths: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Weights within the budget. None exceeds its count, so a pair seen once never weighs two."""
+    damped = counts**DAMPING
+    return np.asarray(np.ceil(damped * min(1.0, FEED_BUDGET / (damped @ lengths))), np.int64)
+
+
+def learn_merges(units: Mapping[str, int], count: int) -> tuple[list[tuple[str, str]], int]:
+    """Up to `count` merges in order, and the number of symbols that the trainer read."""
+    if not units:
+        return [], 0
+    lengths = np.fromiter(map(len, units), np.int64)
+    weights = rescale(np.fromiter(units.values(), np.int64), lengths)
+    trainer = tokenizers.trainers.BpeTrainer(
+        vocab_size=len(set("".join(units))) + min(count, int(lengths.sum())),
+        min_frequency=2,
+        max_token_length=MAX_SYMBOLS,
+        show_progress=False,
+    )
+    learner = tokenizers.Tokenizer(tokenizers.models.BPE())
+    with progress("learning merges", len(units), "") as advance:
+        # The trainer takes strings, not counts.
+        repeated = map(repeat, units, weights.tolist())
+        learner.train_from_iterator(chain.from_iterable((advance(1), unit)[1] for unit in repeated), trainer)
+    merges = json.loads(learner.to_str())["model"]["merges"]
+    return [(left, right) for left, right in merges], int(weights @ lengths)

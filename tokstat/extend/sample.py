@@ -1,0 +1,110 @@
+"""The pass over the corpus: a bounded sample of it that does not depend on how the corpus was cut or ordered."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+
+from xxhash import xxh3_64_intdigest
+
+from tokstat.corpus import Batch, Corpus
+from tokstat.feedback import progress
+
+PASSAGE_CHARACTERS = 4096
+"""Longer segments are cut, so that a book on one line can be sampled and partly held out."""
+HELD_OUT_SHARE, HELD_OUT_BYTES = 0.05, 300_000
+_OVERHEAD = 100
+"""About what Python spends on a passage beside its text. The budget counts it, as short lines would else break it."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The passages whose seeded hashes are lowest, as many as fit the budget. Samples of one seed and budget add."""
+
+    budget: int
+    seed: int
+    passages: Counter[bytes] = field(default_factory=Counter)
+    """How often each occurs."""
+    ceiling: int = 1 << 64
+    """The lowest hash that has been left out."""
+    segments: int = 0
+    size: int = 0
+    """The bytes of all the text seen, sampled or not."""
+    content_hash: int = 0
+    """The sum of all passages' hashes."""
+
+    def hash(self, passage: bytes) -> int:
+        return xxh3_64_intdigest(passage, self.seed)
+
+    def __add__(self, other: "Sample") -> "Sample":
+        ceiling, room, kept = min(self.ceiling, other.ceiling), self.budget, Counter[bytes]()
+        for passage in sorted(self.passages.keys() | other.passages.keys(), key=self.hash):
+            room -= len(passage) + _OVERHEAD
+            if room < 0 or self.hash(passage) >= ceiling:
+                ceiling = min(ceiling, self.hash(passage))
+                break
+            kept[passage] = self.passages[passage] + other.passages[passage]
+        totals = self.segments + other.segments, self.size + other.size
+        return Sample(self.budget, self.seed, kept, ceiling, *totals, (self.content_hash + other.content_hash) % 2**64)
+
+
+def _passages(text: str) -> Iterator[bytes]:
+    start = 0
+    while len(text) - start > PASSAGE_CHARACTERS:
+        space = text.rfind(" ", start + 1, start + PASSAGE_CHARACTERS)
+        end = space if space > 0 else start + PASSAGE_CHARACTERS
+        yield text[start:end].encode()
+        start = end + (space > 0)
+    yield text[start:].encode()
+
+
+def draw_sample(batches: Iterable[Batch], budget: int, seed: int) -> Sample:
+    """Read everything once, holding at most a quarter more than the budget."""
+    sample, waiting = Sample(budget, seed), Counter[bytes]()
+    held = segments = size = content_hash = 0
+    for batch in batches:
+        passages = batch.encoded
+        if max(map(len, batch.texts), default=0) > PASSAGE_CHARACTERS:
+            passages = [passage for text in batch.texts for passage in _passages(text)]
+        hashes = list(map(sample.hash, passages))
+        low = [passage for passage, hash in zip(passages, hashes, strict=True) if hash < sample.ceiling]
+        waiting.update(low)
+        held += sum(map(len, low)) + _OVERHEAD * len(low)
+        segments, size = segments + len(batch.texts), size + sum(map(len, passages))
+        content_hash += sum(hashes)
+        if held > budget // 4:
+            sample, waiting, held = sample + Sample(budget, seed, waiting), Counter(), 0
+    return sample + Sample(budget, seed, waiting, segments=segments, size=size, content_hash=content_hash)
+
+
+def sample_corpus(corpus: Corpus, budget: int, cluster: str | None = None) -> Sample:
+    draw = partial(draw_sample, budget=budget, seed=corpus.reading.seed)
+    if cluster is not None:
+        from tokstat.cluster import map_corpus
+
+        return map_corpus(corpus, draw, cluster)
+    with progress("reading", corpus.size) as advance:
+
+        def batches() -> Iterator[Batch]:
+            for batch in corpus.batches():
+                yield batch
+                advance(sum(map(len, batch.encoded)) + len(batch.texts))
+
+        return draw(batches())
+
+
+def hold_out(sample: Sample, given: Iterable[str] | None = None) -> tuple[dict[bytes, int], list[str]]:
+    """The passages to learn from and, unless some are `given`, others to measure on. No passage is on both sides."""
+    training, held_out = dict(sample.passages), []
+    if given is not None:
+        for text in given:
+            training.pop(text.encode(), None)
+        return training, []
+    room = min(HELD_OUT_BYTES, HELD_OUT_SHARE * sum(map(len, sample.passages)))
+    for passage in sample.passages:
+        if room <= 0 or len(training) == 1:
+            break
+        room -= len(passage)
+        held_out.append(passage.decode())
+        del training[passage]
+    return training, held_out

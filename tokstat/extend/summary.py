@@ -1,0 +1,87 @@
+"""The figures of an extension, for people."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tokstat.extend.effect import RARE_BELOW
+from tokstat.extend.plan import Plan
+from tokstat.extend.target import listing
+from tokstat.result import UNKNOWN, Column, Row, View
+
+_DRIFT_SHOWN = 6
+
+
+def curve_view(plan: Plan, rows: list[Row], details: Mapping[str, Any]) -> list[View]:
+    if not (held_out := details["held_out"]):
+        return []
+
+    def change(row: Row) -> str:
+        return f"{row['tokens'] / rows[0]['tokens'] - 1:+.1%}" if row["added_tokens"] and rows[0]["tokens"] else UNKNOWN
+
+    columns = [
+        Column("reused ids" if plan.replacing else "added", "added_tokens", ","),
+        Column("tokens", "tokens", ","),
+        Column("change", change),
+        Column(f"per {'syllable' if held_out['word_unit'] == 'syllable' else 'word'}", "tokens_per_word", ".3f"),
+        Column("per char", "tokens_per_character", ".3f"),
+        *([Column("lost chars", "lost_character_rate", ".1%")] if any(row["unk_tokens"] for row in rows) else []),
+        Column("rare", "rare_tokens", ","),
+    ]
+    notes = [f"Rare: new tokens that the corpus holds fewer than {RARE_BELOW} times, too few to learn them well."]
+    if plan.base.algorithm == "bpe" and len(rows) > 2:
+        notes.append(
+            f"For a smaller size without learning again: tokstat extend --plan {details['folder']} "
+            f"--tokens {rows[-2]['added_tokens']} -o FOLDER"
+        )
+    title = f"{plan.base.name} on {held_out['segments']:,} held-out segments of {held_out['corpus']}"
+    return [View(title, columns, rows, notes)]
+
+
+def sentences(plan: Plan, rows: list[Row], details: Mapping[str, Any]) -> list[str]:
+    added, english, checks = len(plan.tokens), details["english"], details["checks"]
+    if plan.replacing:
+        ids = f"in the ids of other scripts' tokens (kept: {listing(plan.keep or ())})"
+    else:
+        ids = f"at ids {plan.tokens[0].id:,} to {plan.tokens[-1].id:,}"
+    lines = [f"Wrote {added:,} {listing(plan.scripts)} tokens, {ids}, to {details['folder']}."]
+    if details["shortfall"]:
+        lines.append(details["shortfall"])
+    lines += _fertility(plan, rows, details["held_out"])
+    lines.append(f"{details['rare_tokens']:,} of the new tokens ({details['rare_tokens'] / added:.0%}) are rare.")
+    lines.append(
+        f"English: {english['changed']:,} of {english['segments']:,} segments of {english['corpus']} changed ids "
+        f"({english['changed_rate']:.1%})." + " The target shares its script." * ("Latin" in plan.scripts)
+    )
+    for cause in dict.fromkeys(entry["cause"] for entry in details["drift"]):
+        hit = [f"{e['script']} {e['changed']} of {e['probes']}" for e in details["drift"] if e["cause"] == cause]
+        more = f" and {len(hit) - _DRIFT_SHOWN} more scripts" if len(hit) > _DRIFT_SHOWN else ""
+        lines.append(f"Probe texts in other scripts that changed ids ({cause}): {', '.join(hit[:_DRIFT_SHOWN])}{more}.")
+    if budget := details["learning"]:
+        lines.append(
+            f"Learned from {budget['counted_bytes'] / 1e6:,.2f} MB of {budget['corpus_bytes'] / 1e6:,.2f} MB (budget "
+            f"{budget['budget_bytes'] / 1e6:,g} MB), as {budget['symbols']:,} symbols after rescaling."
+        )
+    lines.append(f"Checked on {checks['texts']:,} texts: {'; '.join(checks['passed'])}.")
+    lines += [f"Not checked: {skipped}." for skipped in checks["skipped"]]
+    if "tiktoken.json" in details["files"]:
+        lines.append(
+            "The rank file leaves a gap for the special ids, which tiktoken.json lists. Meta's own loader numbers them "
+            "after the last rank, so it cannot use this file: load it with tiktoken, or use tokenizer.json."
+        )
+    return [*lines, f"Next: tokstat export {details['folder']} --model MODEL -o FOLDER"]
+
+
+def _fertility(plan: Plan, rows: list[Row], held_out: Mapping[str, Any] | None) -> list[str]:
+    if not held_out:
+        return ["No text was held out, so fertility was not measured. --held-out names some."]
+    unit = "word" if held_out["words"] else "character"
+    before, after = rows[0][f"tokens_per_{unit}"], rows[-1][f"tokens_per_{unit}"]
+    unit = "syllable" if held_out["words"] and held_out["word_unit"] == "syllable" else unit
+    line = f"Tokens per {unit}: {before:.3f} before, {after:.3f} after."
+    if held_out["floor"] is not None:
+        line += f" The pre-tokenizer's floor is {held_out['floor']:.3f}."
+    elif plan.phrases:
+        line += " No pre-tokenizer sets a floor."
+    if rows[0]["lost_character_rate"] and rows[-1]["tokens"] > rows[0]["tokens"]:
+        line += " The base looked cheaper because it lost text to UNK."
+    return [line]

@@ -1,0 +1,108 @@
+"""The scripts that new tokens are for, and which text may become part of one."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cache
+
+import numpy as np
+
+from tokstat.characters import COMMON, script_of
+from tokstat.errors import TokstatError
+from tokstat.feedback import notice
+from tokstat.languages import language_name, scripts_of
+
+MIN_SCRIPT_SHARE = 0.05
+_WRITTEN_TOGETHER = frozenset(["Han", "Hiragana", "Katakana", "Hangul"])
+# Apostrophes, hyphens, zero-width joiners, the middle dot of Catalan, Hebrew's geresh and Tibetan's syllable mark.
+_INSIDE_WORDS = frozenset("'’-‐\u200c\u200d·׳་")
+_COMMAS = frozenset(",，、،፣")
+_FULL_STOPS = frozenset(".。।۔።։")
+
+
+class Role(IntEnum):
+    """What a token may do in a merge."""
+
+    BARRIER = 0
+    """Nothing: it is of another script, a digit or punctuation."""
+    ALONE = 1
+    """The target script's own digits and punctuation may become tokens, but join no word."""
+    GLUE = 2
+    """It belongs to no script, and may join a neighbour that holds the target script."""
+    WORD = 3
+
+
+@cache
+def _role_of(character: str, scripts: frozenset[str], phrases: bool) -> Role:
+    script, category = script_of(character), unicodedata.category(character)
+    joins = category[0] in "LM" or character in _INSIDE_WORDS or (phrases and character in _COMMAS | _FULL_STOPS)
+    if script in scripts:
+        return Role.WORD if joins else Role.ALONE
+    return Role.GLUE if joins and script == COMMON else Role.BARRIER
+
+
+@dataclass(frozen=True)
+class Target:
+    scripts: frozenset[str]
+    phrases: bool = False
+
+    def occurs_in(self, text: str) -> bool:
+        return not self.scripts.isdisjoint(map(script_of, text))
+
+    def role(self, text: str) -> Role:
+        roles = {_role_of(character, self.scripts, self.phrases) for character in text.removeprefix(" ")}
+        if Role.BARRIER in roles:
+            return Role.BARRIER
+        return Role.ALONE if Role.ALONE in roles else max(roles, default=Role.GLUE)
+
+    def opens(self, text: str) -> bool:
+        """Whether no token may reach into this one from the left. A phrase never ends in a bare space."""
+        return text == " " if self.phrases else text.startswith(" ")
+
+    def closes(self, text: str) -> bool:
+        """Whether no token may reach from this one to the right. A phrase ends with its sentence."""
+        return text[-1:] in _FULL_STOPS
+
+
+def count_characters(passages: Mapping[bytes, int]) -> Counter[str]:
+    by_repeats: dict[int, list[bytes]] = {}
+    for passage, repeats in passages.items():
+        by_repeats.setdefault(repeats, []).append(passage)
+    counts = Counter[str]()
+    for repeats, group in by_repeats.items():
+        for start in range(0, len(group), 2000):
+            text = b"".join(group[start : start + 2000]).decode()
+            found = np.bincount(np.frombuffer(text.encode("utf-32-le"), np.uint32))
+            counts.update({chr(code): int(found[code]) * repeats for code in np.flatnonzero(found).tolist()})
+    return counts
+
+
+def listing(names: Iterable[str]) -> str:
+    return ", ".join(sorted(names))
+
+
+def choose_scripts(languages: Collection[str], characters: Mapping[str, int], corpus: str) -> frozenset[str]:
+    """The languages' scripts, if the corpus is written in them; with no language, the corpus's main script."""
+    letters = Counter[str]()
+    for character, count in characters.items():
+        if character.isalpha() and script_of(character) != COMMON:
+            letters[script_of(character)] += count
+    if not letters:
+        raise TokstatError(f"{corpus} holds no letters, so there is nothing to learn. Check --corpus and --column.")
+    main, total = letters.most_common(1)[0][0], letters.total()
+    if not languages:
+        beside = _WRITTEN_TOGETHER if main in _WRITTEN_TOGETHER else ()
+        return frozenset([main, *(script for script in beside if letters[script] > 0.01 * total)])
+    scripts = frozenset().union(*map(scripts_of, languages))
+    share = sum(letters[script] for script in scripts) / total
+    if share < MIN_SCRIPT_SHARE:
+        raise TokstatError(
+            f"{corpus} is in the wrong script for {listing(map(language_name, languages))}: {share:.1%} of its letters "
+            f"are {listing(scripts)}, and {letters[main] / total:.1%} are {main}. Check --corpus and --encoding; to "
+            "name a language's other script, write it as in --lang srp_Latn."
+        )
+    if share < 0.5:
+        notice(f"only {share:.0%} of the letters in {corpus} are {listing(scripts)}; the rest teach no token")
+    return scripts

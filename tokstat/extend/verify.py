@@ -1,0 +1,189 @@
+"""Reload a written tokenizer and prove it against its base, with the makers' own libraries."""
+
+import random
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from tokstat.characters import COMMON, script_of
+from tokstat.errors import TokstatError
+from tokstat.extend import stages
+from tokstat.extend.plan import Plan
+from tokstat.extend.target import Target
+from tokstat.loaders.files import load_file
+from tokstat.loaders.ranks import RankTokenizer
+from tokstat.loaders.sentencepiece import SentencePieceTokenizer
+from tokstat.loaders.tokenizer import Source, Tokenizer
+from tokstat.store import corpora_folder
+
+_VOCABULARY_PROBES, _NEW_TOKEN_PROBES, _PER_PROBE = 8000, 2000, 16
+_EDGES = (" two  spaces,\ttab ", "line\nbreak\n\n", "1234567.89 «»—…“” 😀👍🏽", "f(x) { return x[0]->y; } // it's")
+
+
+class VerificationError(TokstatError):
+    def __init__(self, path: Path, fault: str, text: str | None = None) -> None:
+        example = "" if text is None else f", as on {text[:80]!r}"
+        super().__init__(
+            f"{path.name} failed its check: {fault}{example}. Nothing was written. "
+            "tokstat cannot extend this tokenizer safely; please report the command."
+        )
+
+
+@dataclass(frozen=True)
+class Verified:
+    """One file that passed, with the ids of the texts tried under the base and under the file."""
+
+    path: Path
+    tokenizer: stages.Extendable
+    texts: Sequence[str]
+    before: list[list[int]]
+    after: list[list[int]]
+    checks: list[str]
+    drift: list[dict[str, Any]] = field(default_factory=list)
+    """For each script whose text could not be promised its ids, and did change: how many probes, and why."""
+
+
+def sample_lines(language: str = "*") -> list[str]:
+    files = sorted((corpora_folder() / "sample").glob(f"{language}.txt"))
+    return [line for file in files for line in file.read_text(encoding="utf-8").splitlines()]
+
+
+@cache
+def _characters_by_script() -> dict[str, list[str]]:
+    """Every third code point, and in the large scripts every 29th: some from each run that shares leading bytes."""
+    found: dict[str, list[str]] = {}
+    for code in [*range(0x21, 0x3400, 3), *range(0x3400, 0x20000, 29)]:
+        if chr(code).isprintable():
+            found.setdefault(script_of(chr(code)), []).append(chr(code))
+    return found
+
+
+def _main_script(text: str) -> str:
+    return next((script for script, _ in Counter(map(script_of, text)).most_common() if script != COMMON), COMMON)
+
+
+def probe_texts(plan: Plan, base: Tokenizer) -> list[str]:
+    """Text in every script: the sample, characters from all of Unicode, and runs of old and of new tokens."""
+    shuffler = random.Random(0)
+
+    def some(pieces: Sequence[bytes], count: int) -> Iterator[str]:
+        return (piece.decode(errors="ignore") for piece in shuffler.sample(pieces, min(count, len(pieces))))
+
+    groups = {script: list(characters) for script, characters in _characters_by_script().items()}
+    for text in some(base.vocabulary.pieces, _VOCABULARY_PROBES):
+        groups.setdefault(_main_script(text), []).append(text)
+    groups["new"] = list(some([token.piece for token in plan.tokens], _NEW_TOKEN_PROBES))
+    texts = [*sample_lines(), *_EDGES]
+    for group in groups.values():
+        for start in range(0, len(group), _PER_PROBE):
+            run = group[start : start + _PER_PROBE]
+            texts.append("".join(run) + " " + " ".join(run[:4]))
+    return [text for text in texts if text.strip()]
+
+
+def _pipeline(tokenizer: stages.Extendable) -> object:
+    """All but the vocabulary: normalizer, pre-tokenizer, decoder, special tokens and the model's settings."""
+    if isinstance(tokenizer, RankTokenizer):
+        return tokenizer.pattern, tokenizer.special_tokens
+    if isinstance(tokenizer, SentencePieceTokenizer):
+        proto = type(tokenizer.proto).FromString(tokenizer.content)
+        proto.ClearField("pieces")
+        proto.trainer_spec.ClearField("vocab_size")
+        return proto
+    model = {key: value for key, value in tokenizer.document["model"].items() if key not in ("vocab", "merges")}
+    return tokenizer.document | {"model": model}
+
+
+def _check_vocabulary(plan: Plan, base: stages.Extendable, written: stages.Extendable, path: Path) -> None:
+    old, new, planned = base.vocabulary, written.vocabulary, {token.id for token in plan.tokens}
+    if len(new.pieces) != max(len(old.pieces), plan.size):
+        raise VerificationError(path, f"it has {len(new.pieces):,} ids, and the plan {plan.size:,}")
+    for id, piece in enumerate(old.pieces):
+        if piece and id not in planned and (new.pieces[id] != piece or new.special[id] != old.special[id]):
+            raise VerificationError(path, f"id {id} of the base changed")
+    if _pipeline(base) != _pipeline(written):
+        raise VerificationError(path, "its special tokens, normalizer or pre-tokenizer changed")
+    for token, ids in zip(plan.tokens, stages.spell(written, [token.piece for token in plan.tokens]), strict=True):
+        if ids != [token.id]:
+            raise VerificationError(path, f"new token {token.id} is unreachable", token.text)
+
+
+def _check_texts(plan: Plan, base: stages.Extendable, found: Verified) -> list[dict[str, Any]]:
+    target, unk = Target(frozenset(plan.scripts)), base.vocabulary.unk_id
+    replaced = {token.id for token in plan.tokens if token.replaces is not None}
+    steps = {token.id for token in plan.tokens if token.partial}
+    changed = [row for row in zip(found.texts, found.before, found.after, strict=True) if row[1] != row[2]]
+    decoded = (
+        stages.decode(base, [row[1] for row in changed]),
+        stages.decode(found.tokenizer, [r[2] for r in changed]),
+    )
+    drift = Counter[tuple[str, str]]()
+    for (text, before, after), old, new in zip(changed, *decoded, strict=True):
+        # Where the base gave UNK, a new character mends the text, and may well take more tokens to do so.
+        whole, given_up = unk not in before, not replaced.isdisjoint(before)
+        if whole and old != new:
+            raise VerificationError(found.path, "it decodes to other text than the base", text)
+        if whole and base.algorithm == "bpe" and len(after) > len(before) and not given_up:
+            raise VerificationError(found.path, "a segment got longer", text)
+        if given_up and {*(plan.keep or ()), COMMON}.issuperset(map(script_of, text + old)):
+            raise VerificationError(found.path, "text in the kept scripts lost a token", text)
+        if target.occurs_in(text) or target.occurs_in(stages.normalize(base, text)):
+            continue
+        if not given_up and steps.isdisjoint(after):
+            raise VerificationError(found.path, "text without the target script changed its ids", text)
+        drift[_main_script(text), "replaced tokens" if given_up else "shared byte prefix"] += 1
+    probes = Counter(map(_main_script, found.texts)) if drift else Counter()
+    return [
+        {"script": script, "cause": cause, "changed": count, "probes": probes[script]}
+        for (script, cause), count in drift.most_common()
+    ]
+
+
+def verify_file(plan: Plan, base: Tokenizer, path: Path, texts: Iterable[str] | None = None) -> Verified:
+    """Reload `path` and check it against `base`, which has the same format. Without `texts`, try `probe_texts`."""
+    base = stages.extendable(base)
+    pattern, special = (base.pattern, base.special_tokens) if isinstance(base, RankTokenizer) else (None, {})
+    written = stages.extendable(load_file(path, Source(path.name, "", special_tokens=special), pattern))
+    _check_vocabulary(plan, base, written, path)
+    texts = probe_texts(plan, base) if texts is None else list(texts)
+    checks = [
+        "base ids, special tokens, normalizer and pre-tokenizer unchanged",
+        "every new token reachable",
+        "decoding agrees with the base",
+        *["no segment longer" + " in the kept scripts" * plan.replacing] * (base.algorithm == "bpe"),
+        "text without the target script keeps its ids",
+    ]
+    found = Verified(path, written, texts, base.ids(texts).tolist(), written.ids(texts).tolist(), checks)
+    found.drift.extend(_check_texts(plan, base, found))
+    return found
+
+
+def verify_agreement(first: Verified, second: Verified) -> int:
+    """Two files, checked on the same texts, must agree wherever their bases do. Returns on how many texts that is."""
+    rows = zip(first.texts, first.before, second.before, first.after, second.after, strict=True)
+    comparable = [(text, one == other) for text, base, other_base, one, other in rows if base == other_base]
+    for text, same in comparable:
+        if not same:
+            raise VerificationError(second.path, f"its ids differ from those of {first.path.name}", text)
+    return len(comparable)
+
+
+def verify_auto_tokenizer(folder: Path, found: Verified) -> None:
+    """transformers must load the folder, move no id, and give the ids of its tokenizer.json."""
+    from transformers import AutoTokenizer
+
+    loaded = AutoTokenizer.from_pretrained(str(folder), trust_remote_code=False, local_files_only=True)
+    pieces, added = found.tokenizer.vocabulary.pieces, loaded.get_added_vocab()
+    if len(loaded) < len(pieces):
+        raise VerificationError(found.path, f"AutoTokenizer gives it {len(loaded):,} ids and not {len(pieces):,}")
+    # AutoTokenizer obeys a special token's spelling in the text, which tokstat counts as text.
+    spelled = re.compile("|".join(map(re.escape, added)) or "(?!)")
+    rows = [row for row in zip(found.texts, found.after, strict=True) if not spelled.search(row[0])]
+    encoded = loaded([text for text, _ in rows], add_special_tokens=False, verbose=False)["input_ids"]
+    for (text, expected), ids in zip(rows, encoded, strict=True):
+        if ids != expected:
+            raise VerificationError(found.path, "AutoTokenizer gives other ids", text)
