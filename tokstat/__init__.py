@@ -8,6 +8,8 @@ from tokstat.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from tokstat.analyses.comparison import compare as compare
+    from tokstat.analyses.costly_words import words as words
+    from tokstat.analyses.tokenized import show as show
     from tokstat.analyses.writing_systems import scripts as scripts
     from tokstat.export.checkpoint import export_checkpoint as export_checkpoint
     from tokstat.extend.extension import extend_tokenizer as extend_tokenizer
@@ -23,7 +25,9 @@ _HOMES = {
     "extend_tokenizer": "tokstat.extend.extension",
     "load_tokenizer": "tokstat.loaders",
     "scripts": "tokstat.analyses.writing_systems",
+    "show": "tokstat.analyses.tokenized",
     "train_tokenizer": "tokstat.train.training",
+    "words": "tokstat.analyses.costly_words",
 }
 
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from tokstat.cli import catalog, compare, export, extend, train
+from tokstat.cli import catalog, compare, explain, export, extend, train
 from tokstat.errors import TokstatError
 from tokstat.render.text import printable
 from tokstat.version import __version__
@@ -16,6 +16,8 @@ from tokstat.version import __version__
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 app.command()(compare.compare)
 app.command()(compare.scripts)
+app.command()(explain.show)
+app.command()(explain.words)
 app.command()(extend.extend)
 app.command()(export.export)
 app.command()(train.train)

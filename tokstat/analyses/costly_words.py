@@ -1,0 +1,144 @@
+"""`tokstat words`: the words that waste the most tokens, the mixed-script words and the lost characters."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from typing import Literal, Unpack
+
+import numpy as np
+import polars as pl
+
+from tokstat.analyses.inputs import open_inputs
+from tokstat.analyses.layout import LANGUAGE, share, word_notes
+from tokstat.analyses.sections import check_only, sectioned
+from tokstat.analyses.tokenized import PIECES, piece_rows
+from tokstat.characters import COMMON, MIXED, SCRIPTS, script_of
+from tokstat.corpus import CorpusSpec, ReadingOptions
+from tokstat.errors import TokstatError
+from tokstat.loaders import TokenizerSpecs
+from tokstat.measure.metrics import ratio, word_unit
+from tokstat.measure.tally import Histogram
+from tokstat.measure.word_counts import WordCounts, count_words, read_cut, word_table
+from tokstat.measure.words import WordUnit
+from tokstat.render.pieces import legend, spell
+from tokstat.result import Column, Result, Row, View, label
+from tokstat.survey import Engine, Survey, survey
+
+WordList = Literal["costliest", "mixed", "lost"]
+DEFAULT_TOP = 10
+
+
+def words(
+    languages: str | Sequence[str] | None = None,
+    tokenizers: TokenizerSpecs | None = None,
+    corpus: CorpusSpec = None,
+    *,
+    top: int = DEFAULT_TOP,
+    only: WordList | None = None,
+    words: WordUnit = "unicode",
+    pattern: str | None = None,
+    engine: Engine = "auto",
+    cluster: str | None = None,
+    **reading: Unpack[ReadingOptions],
+) -> Result:
+    """The `top` costliest words of each language and tokenizer. `details` holds the `mixed` and `lost` lists.
+
+    `only` makes one of the three lists the whole result.
+    """
+    check_only(only, WordList)
+    if top < 1:
+        raise TokstatError(f"top is {top}. Use 1 or more.")
+    opened, loaded, failures = open_inputs(languages, tokenizers, corpus, pattern, reading)
+    return word_result(survey(opened, loaded, count_words, words, engine, cluster), top, only, failures)
+
+
+def word_result(
+    found: Survey[WordCounts], top: int = DEFAULT_TOP, only: WordList | None = None, failures: Sequence[str] = ()
+) -> Result:
+    costliest: list[Row] = []
+    mixed: list[Row] = []
+    lost: list[Row] = []
+    units = {language: word_unit(found.counts[language].text, found.words) for language in found.languages}
+    for language in found.languages:
+        for name, counts in found.counts[language].by_tokenizer.items():
+            key = {"tokenizer": name, "language": language}
+            lost += [key | row for row in _lost(counts.lost, top)]
+            if units[language]:
+                table = word_table(counts.cuts)
+                wasteful, odd = table.filter(pl.col("extra_tokens") > 0), table.filter(script=SCRIPTS.index(MIXED))
+                costliest += [key | row for row in _top(wasteful, "extra_tokens", top, counts.tokens)]
+                mixed += [key | row | _strays(row["word"]) for row in _top(odd, "count", top, counts.tokens)]
+    caveats = word_notes([{"language": code, "word_unit": unit, "words": unit} for code, unit in units.items()])
+    note = "Extra: tokens beyond one for each use. Share: of all the text's tokens. Pieces: the commonest cut."
+    notes = [note, *_legend(costliest), *caveats]
+    sections = {
+        "costliest": View(f"Costliest words in {found.corpus.name}", _COSTLIEST, costliest, notes, _GROUP),
+        "mixed": View("Commonest mixed-script words", _MIXED, mixed, _legend(mixed), _GROUP),
+        "lost": View("Commonest lost characters", _LOST, lost, group=_GROUP),
+    }
+    if_empty = {
+        "costliest": " ".join(["No word was found that takes more than one token.", *caveats]),
+        "mixed": "No word was found that mixes scripts.",
+        "lost": "No character is lost.",
+    }
+    return sectioned(sections, if_empty, only, found.signature(top=top), found.corpus.credit, failures)
+
+
+def _top(table: pl.DataFrame, by: str, top: int, all_tokens: int) -> list[Row]:
+    return [
+        {
+            "word": row["word"],
+            "script": SCRIPTS[row["script"]],
+            "count": row["count"],
+            "tokens": row["tokens"],
+            "tokens_per_word": row["tokens"] / row["count"],
+            "extra_tokens": row["extra_tokens"],
+            "extra_share": ratio(row["extra_tokens"], all_tokens),
+            "pieces": piece_rows(read_cut(row["cut"])),
+        }
+        for row in table.sort(by, "word", descending=[True, False]).head(min(top, len(table))).iter_rows(named=True)
+    ]
+
+
+def _strays(word: str) -> Row:
+    """The word's scripts, commonest first, and its letters that are not of the first."""
+    letters = [letter for letter in word if letter.isalpha() and script_of(letter) != COMMON]
+    scripts = [script for script, _ in Counter(map(script_of, letters)).most_common()]
+    return {"scripts": scripts, "stray_letters": "".join(c for c in letters if script_of(c) != scripts[0])}
+
+
+def _lost(lost: Histogram, top: int) -> list[Row]:
+    order = np.argsort(-lost.counts, kind="stable")[:top]
+    return [
+        {"character": chr(code), "code_point": f"U+{code:04X}", "name": unicodedata.name(chr(code), None)}
+        | {"script": script_of(chr(code)), "count": count}
+        for code, count in zip(lost.keys[order].tolist(), lost.counts[order].tolist(), strict=True)
+    ]
+
+
+def _legend(rows: Sequence[Row]) -> list[str]:
+    return legend(piece for row in rows for piece in row["pieces"])
+
+
+_GROUP = label("language, tokenizer", lambda row: f"{LANGUAGE.cell(row)}, {row['tokenizer']}")
+_WORD, _COUNT = label("word", "word"), Column("count", "count", ",")
+_COSTLIEST = (
+    _WORD,
+    _COUNT,
+    Column("tokens each", "tokens_per_word", ".1f"),
+    Column("extra", "extra_tokens", ","),
+    share("share", "extra_share"),
+    PIECES,
+)
+_MIXED = (
+    _WORD,
+    _COUNT,
+    label("stray letters", lambda row: f"{row['stray_letters']} ({', '.join(row['scripts'][1:])})"),
+    PIECES,
+)
+_LOST = (
+    label("char", lambda row: spell([{"text": row["character"], "tokens": 1, "lost": ()}])),
+    _COUNT,
+    label("code", "code_point"),
+    label("name", "name"),
+)
