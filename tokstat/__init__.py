@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from tokstat.export.checkpoint import export_checkpoint as export_checkpoint
     from tokstat.extend.extension import extend_tokenizer as extend_tokenizer
     from tokstat.loaders import load_tokenizer as load_tokenizer
+    from tokstat.model.evaluation import evaluate as evaluate
+    from tokstat.model.tuning import tune as tune
     from tokstat.result import Result as Result
     from tokstat.train.training import train_tokenizer as train_tokenizer
 
@@ -21,12 +23,14 @@ if TYPE_CHECKING:
 _HOMES = {
     "Result": "tokstat.result",
     "compare": "tokstat.analyses.comparison",
+    "evaluate": "tokstat.model.evaluation",
     "export_checkpoint": "tokstat.export.checkpoint",
     "extend_tokenizer": "tokstat.extend.extension",
     "load_tokenizer": "tokstat.loaders",
     "scripts": "tokstat.analyses.writing_systems",
     "show": "tokstat.analyses.tokenized",
     "train_tokenizer": "tokstat.train.training",
+    "tune": "tokstat.model.tuning",
     "words": "tokstat.analyses.costly_words",
 }
 

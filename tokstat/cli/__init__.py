@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from tokstat.cli import catalog, compare, explain, export, extend, train
+from tokstat.cli import catalog, compare, explain, export, extend, model, train
 from tokstat.errors import TokstatError
 from tokstat.render.text import printable
 from tokstat.version import __version__
@@ -21,6 +21,8 @@ app.command()(explain.words)
 app.command()(extend.extend)
 app.command()(export.export)
 app.command()(train.train)
+app.command()(model.tune)
+app.command()(model.evaluate)
 app.command("list")(catalog.list_names)
 app.command()(catalog.fetch)
 

@@ -1,0 +1,183 @@
+"""A model by folder or Hub id: its kind, tokenizer and limits at once, and its weights when they are needed."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+import transformers
+import xxhash
+from transformers.models.auto import modeling_auto
+
+from tokstat.errors import TokstatError
+from tokstat.export.source import Model, open_model, open_weights
+from tokstat.export.tensors import Shard
+from tokstat.loaders import Tokenizer, load_tokenizer
+from tokstat.loaders.classes import load_with_transformers
+
+Kind = Literal["causal", "masked"]
+Network = Any
+"""A transformers model. Its attributes differ from one architecture to the next."""
+
+_DTYPES = {"BF16": torch.bfloat16, "F16": torch.float16}
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    """Without the library's bars and advice. What matters in them is checked here and refused."""
+    logging: Any = transformers.logging
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
+
+
+@contextmanager
+def explained(name: object, action: str) -> Iterator[None]:
+    """transformers has no exception of its own for a config or weights that it cannot use."""
+    try:
+        yield
+    except Exception as error:
+        cause = " ".join(str(error).split())[:300]
+        raise TokstatError(f"{name}: transformers cannot {action}: {cause}") from error
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    files: Model
+    config: Any
+    kind: Kind
+    tokenizer: Tokenizer
+
+    @property
+    def name(self) -> str:
+        return self.files.name
+
+    @property
+    def context(self) -> int:
+        """The most tokens that the model reads at once."""
+        positions = getattr(self.config.get_text_config(), "max_position_embeddings", None) or 1 << 20
+        # RoBERTa's family numbers its positions from 2.
+        return int(positions) - 2 * (self.kind == "masked" and positions % 8 == 2)
+
+    def _special(self, role: str) -> int | None:
+        """The config's id for `bos` or `eos`, else the tokenizer's. Of several, the first is the end of a text."""
+        found = getattr(self.config.get_text_config(), f"{role}_token_id", None)
+        found = found[0] if isinstance(found, list) and found else found
+        valid = isinstance(found, int) and 0 <= found < len(self.tokenizer.vocabulary.pieces)
+        return found if valid else getattr(self.wrapped, f"{role}_token_id")
+
+    @cached_property
+    def start(self) -> int:
+        """What a text's first token is predicted from."""
+        found = [id for id in (self._special("bos"), self._special("eos")) if id is not None]
+        if not found:
+            raise TokstatError(f"{self.name} has no token to start a text with. Set bos_token_id in its config.json.")
+        return found[0]
+
+    @cached_property
+    def end(self) -> int:
+        return self.start if (found := self._special("eos")) is None else found
+
+    @cached_property
+    def wrapped(self) -> Any:
+        """transformers' tokenizer, asked only which special token has which role."""
+        with explained(self.name, "load its tokenizer"):
+            return transformers.AutoTokenizer.from_pretrained(self.files.folder, trust_remote_code=False)
+
+    @cached_property
+    def shards(self) -> list[Shard]:
+        return open_weights(self.files)[0]
+
+    @property
+    def stored_dtype(self) -> torch.dtype:
+        largest = max((tensor for shard in self.shards for tensor in shard.tensors), key=lambda tensor: tensor.size)
+        return _DTYPES.get(largest.dtype, torch.float32)
+
+    @cached_property
+    def identity(self) -> dict[str, str]:
+        """For a signature."""
+        digest = xxhash.xxh3_128()
+        for shard in self.shards:
+            with shard.path.open("rb") as file:
+                hashlib.file_digest(file, lambda: digest)  # type: ignore[arg-type,return-value,unused-ignore]
+        return {"weights_xxh128": digest.hexdigest(), "tokenizer_sha256": self.tokenizer.source.sha256}
+
+    def require_causal(self, purpose: str) -> None:
+        if self.kind != "causal":
+            raise TokstatError(
+                f"{self.name} is a masked model, and {purpose} needs a causal one, which predicts the next token. "
+                "A masked model can be scored with `tokstat evaluate --pairs`."
+            )
+
+    def load(self, device: torch.device, dtype: torch.dtype | None = None) -> Network:
+        """Frozen, in float32 on a CPU, where that is the fast type, and in the stored type on a GPU."""
+        dtype = dtype or (torch.float32 if device.type == "cpu" else self.stored_dtype)
+        auto: Any = transformers.AutoModelForCausalLM if self.kind == "causal" else transformers.AutoModelForMaskedLM
+        folder = self.shards[0].path.parent
+        with explained(self.name, "load its weights"):
+            network, report = auto.from_pretrained(
+                folder, dtype=dtype, use_safetensors=True, trust_remote_code=False, output_loading_info=True
+            )
+        if missing := sorted(report["missing_keys"]):
+            raise TokstatError(
+                f"{self.name} lacks weights that a {self.kind} language model needs, such as {missing[0]}. "
+                "Give a checkpoint that was saved with its language-modelling head."
+            )
+        return network.requires_grad_(False).to(device).eval()
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def parse_config(name: object, stored: dict[str, Any]) -> tuple[Any, Kind]:
+    """The config as transformers reads it, if it is that of a causal or a masked language model."""
+    model_type, classes = stored.get("model_type"), stored.get("architectures") or []
+    if not isinstance(model_type, str) or model_type not in transformers.CONFIG_MAPPING:
+        raise TokstatError(
+            f"{name}: transformers does not know the model type {model_type!r}, and tokstat never runs a model's own "
+            "code. Check model_type in the config, or update transformers."
+        )
+    with explained(name, "read the config"):
+        config = transformers.CONFIG_MAPPING[model_type].from_dict(dict(stored))
+    if config.is_encoder_decoder:
+        raise TokstatError(
+            f"{name} is an encoder-decoder, and tokstat takes causal and masked models. "
+            "To score its translations, save them and give `tokstat evaluate --hypotheses`."
+        )
+    causal = modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.get(model_type)
+    masked = modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES.get(model_type)
+    if masked and not getattr(config, "is_decoder", False):
+        if not classes or masked in classes or classes[0].endswith("ForPreTraining"):
+            return config, "masked"
+    elif causal and not any(kind.endswith(("Classification", "QuestionAnswering")) for kind in classes):
+        return config, "causal"
+    raise TokstatError(
+        f"{name} is a {classes[0] if classes else model_type}, which predicts no tokens. "
+        "Give a causal or masked language model."
+    )
+
+
+def open_checkpoint(spec: str | Path) -> Checkpoint:
+    files = open_model(spec)
+    config, kind = parse_config(files.name, files.config)
+    tokenizer = load_tokenizer(files.folder, name=files.name)
+    if tokenizer.format == "sentencepiece":  # a model's ids need not be its file's: XLM-R's are one higher
+        tokenizer = load_with_transformers(tokenizer.source)
+    ordinary = int((~tokenizer.vocabulary.special).nonzero()[0][-1]) + 1
+    if ordinary > (rows := config.get_text_config().vocab_size):
+        raise TokstatError(
+            f"{files.name}: its tokenizer has {ordinary:,} tokens and the model only {rows:,} rows. "
+            "Give the model the new tokens with `tokstat export`."
+        )
+    return Checkpoint(files, config, kind, tokenizer)

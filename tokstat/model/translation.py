@@ -1,0 +1,185 @@
+"""Few-shot translation on parallel text, scored by sacrebleu."""
+
+import math
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import webencodings
+from sacrebleu.metrics.bleu import BLEU
+from sacrebleu.metrics.chrf import CHRF
+from transformers import GenerationConfig
+
+from tokstat.characters import script_of
+from tokstat.corpus import Batch, Reading
+from tokstat.errors import TokstatError
+from tokstat.feedback import progress
+from tokstat.languages import language_name, scripts_of
+from tokstat.model.checkpoints import Checkpoint, Network
+from tokstat.model.likelihood import BATCH_TOKENS, batches, padded
+from tokstat.model.scores import MODEL, Outcome, Score, choose, content_hash, score_columns, share_of
+from tokstat.result import Column, Row, View
+
+_UNSPACED = {"Han", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan"}
+Line = tuple[str, str]
+
+
+def in_script(text: str, scripts: frozenset[str]) -> bool:
+    """Whether more than half of the letters are."""
+    found = [script_of(character) in scripts for character in text if character.isalpha()]
+    return 2 * sum(found) > len(found)
+
+
+def split_examples(
+    lines: Sequence[Line], tested: list[int], shots: int, seed: int, spare: Sequence[Line] = ()
+) -> tuple[list[Line], list[int]]:
+    """The examples, from `spare` or untested lines if there are any, and the tested lines that repeat none of them."""
+    wanted, shuffled = set(tested), random.Random(seed).sample
+    rest = [line for index, line in enumerate(lines) if index not in wanted]
+    pools = [spare] if spare else [rest, [lines[index] for index in tested]]
+    examples = list(dict.fromkeys(line for pool in pools for line in shuffled(pool, len(pool))))[:shots]
+    shown = {side for example in examples for side in example}
+    return examples, [index for index in tested if shown.isdisjoint(lines[index])]
+
+
+def generate_lines(
+    checkpoint: Checkpoint, network: Network, prompts: Sequence[list[int]], limits: Sequence[int]
+) -> list[str]:
+    """Each prompt's greedy continuation, up to the first newline, the end of the text or its limit in tokens."""
+    vocabulary, ends = checkpoint.tokenizer.vocabulary, network.generation_config.eos_token_id
+    stops = {checkpoint.end, *(ends if isinstance(ends, list) else [ends])} - {None}
+    stops |= {id for id, piece in enumerate(vocabulary.pieces) if b"\n" in piece}
+    spelled = {id: piece for id, piece in enumerate(vocabulary.pieces) if not vocabulary.special[id]}
+    # A checkpoint's own sampling and penalties would make the models incomparable.
+    network.generation_config = GenerationConfig(eos_token_id=sorted(stops), pad_token_id=checkpoint.end)
+    lines = [""] * len(prompts)
+    with progress(f"{checkpoint.name}, translating", len(prompts), " lines") as advance:
+        for indexes in batches(list(map(len, prompts)), 8 * BATCH_TOKENS[network.device.type]):
+            inputs = padded([prompts[index] for index in indexes], network.device, left=True)
+            width, longest = inputs["input_ids"].shape[1], max(limits[index] for index in indexes)
+            with torch.no_grad():
+                generated = network.generate(**inputs, max_new_tokens=longest)
+            for index, ids in zip(indexes, generated[:, width:].tolist(), strict=True):
+                count = next((place + 1 for place, id in enumerate(ids) if id in stops), len(ids))
+                text = b"".join(spelled.get(id, b"") for id in ids[: min(count, limits[index])])
+                lines[index] = text.partition(b"\n")[0].decode(errors="replace").strip()
+            advance(len(indexes))
+    return lines
+
+
+@dataclass(frozen=True)
+class TranslationTask:
+    corpus: str
+    source: Batch
+    target: Batch
+    examples: Sequence[Line]
+    tested: Sequence[int]
+    name = "translate"
+
+    @classmethod
+    def of(
+        cls, corpus: str, source: Batch, target: Batch, shots: int, reading: Reading, spare: Sequence[Line]
+    ) -> "TranslationTask":
+        lines = list(zip(source.texts, target.texts, strict=True))
+        examples, tested = split_examples(lines, choose(len(lines), reading), shots, reading.seed, spare)
+        if not tested or len(examples) < shots:
+            raise TokstatError(
+                f"{corpus} has {len(lines):,} lines, too few for {shots} examples and a line to test. "
+                "Give more text or fewer --shots."
+            )
+        return cls(corpus, source, target, examples, tested)
+
+    @cached_property
+    def metrics(self) -> dict[str, Any]:
+        scripts = scripts_of(self.target.language)
+        # BLEU's usual tokenizer cuts at spaces, and would take a whole Thai sentence for a word.
+        tokenize = "zh" if scripts == {"Han"} else "char" if scripts & _UNSPACED else "13a"
+        references = [[self.target.texts[index] for index in self.tested]]
+        return {"chrf": CHRF(references=references), "bleu": BLEU(tokenize=tokenize, references=references)}
+
+    def signature(self) -> dict[str, Any]:
+        lines = [(self.source.texts[index], self.target.texts[index]) for index in self.tested]
+        return {
+            "translate": f"{self.source.language}:{self.target.language}",
+            "corpus": self.corpus,
+            "corpus_hash": content_hash([self.examples, lines]),
+            "shots": len(self.examples),
+            **{name: str(metric.get_signature()) for name, metric in self.metrics.items()},
+        }
+
+    def prompt(self, text: str) -> str:
+        names = [language_name(side.language) for side in (self.source, self.target)]
+        if names[0] == names[1]:  # two scripts of one language
+            names = [self.source.language, self.target.language]
+        # Line breaks within a segment would end it early.
+        shown = [[" ".join(side.split()) for side in line] for line in [*self.examples, (text, "")]]
+        return "\n\n".join(f"{names[0]}: {source}\n{names[1]}: {target}" for source, target in shown).rstrip()
+
+    def _prompts(self, checkpoint: Checkpoint) -> tuple[list[list[int]], list[int]]:
+        """The prompts, and the most tokens that each may be answered with: twice what its source line predicts."""
+        ids, sources = checkpoint.tokenizer.ids, [self.source.texts[index] for index in self.tested]
+        lengths = ids(sources).counts
+        growth = len(ids([self.target.texts[index] for index in self.tested]).flat) / max(1, lengths.sum())
+        prompts = [[checkpoint.start, *row] for row in ids(list(map(self.prompt, sources))).tolist()]
+        return prompts, [math.ceil(2 * growth * length) + 16 for length in lengths]
+
+    def check(self, checkpoint: Checkpoint) -> None:
+        checkpoint.require_causal("--translate")
+        if not checkpoint.tokenizer.keeps_spaces:
+            raise TokstatError(f"{checkpoint.name}: its tokenizer spells no newlines, so it cannot follow examples.")
+        prompts, limits = self._prompts(checkpoint)
+        if (needed := max(map(len, prompts)) + max(limits)) > checkpoint.context:
+            raise TokstatError(
+                f"{checkpoint.name} reads {checkpoint.context:,} tokens at most, and the longest prompt and answer "
+                f"need {needed:,}. Give fewer --shots."
+            )
+
+    def run(self, checkpoint: Checkpoint, network: Network) -> list[Outcome]:
+        return [self.score(generate_lines(checkpoint, network, *self._prompts(checkpoint)))]
+
+    def read_hypotheses(self, path: str | Path, reading: Reading) -> list[str]:
+        """The tested lines of a file that has a line for each of the corpus's. An empty one is a failed translation."""
+        try:
+            text = webencodings.decode(Path(path).read_bytes(), reading.encoding or "utf-8", "strict")[0]
+        except (OSError, ValueError, LookupError) as error:
+            raise TokstatError(f"{path}: {error}") from error
+        lines = [line.strip() for line in text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n").split("\n")]
+        whole = len(self.source.texts)
+        while len(lines) > whole and not lines[-1]:
+            lines.pop()
+        if len(lines) not in (whole, reading.limit) or len(lines) <= self.tested[-1]:
+            raise TokstatError(
+                f"{path} has {len(lines):,} lines, and {self.corpus} has {whole:,}. Give one translation a line, in "
+                "the corpus's order; for the first N lines only, add --limit N."
+            )
+        return [lines[index] for index in self.tested]
+
+    def score(self, translations: list[str]) -> Outcome:
+        documents = None if self.source.documents is None else [self.source.documents[index] for index in self.tested]
+        # These two methods are the ones that sacrebleu's own significance tests stand on.
+        scores = {
+            name: Score(
+                np.array(metric._extract_corpus_statistics(translations, None), np.float64),
+                documents,
+                lambda sums, metric=metric: metric._compute_score_from_stats(sums.tolist()).score,  # type: ignore[misc]
+            )
+            for name, metric in self.metrics.items()
+        }
+        scripts = scripts_of(self.target.language)
+        scores["target_script_rate"] = share_of([in_script(line, scripts) for line in translations], documents)
+        facts = {"source": self.source.language, "language": self.target.language, "items": len(translations)}
+        return Outcome(facts, scores, translations)
+
+    def view(self, rows: list[Row]) -> View:
+        columns = [*score_columns("chrF", "chrf", ".1f", rows), *score_columns("BLEU", "bleu", ".1f", rows)]
+        names = " to ".join(language_name(side.language) for side in (self.source, self.target))
+        return View(
+            f"{names}, {len(self.tested):,} lines of {self.corpus}",
+            [MODEL, *columns, Column("in script", "target_script_rate", ".1%")],
+            rows,
+        )
