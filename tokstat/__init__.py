@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from tokstat.loaders import load_tokenizer as load_tokenizer
     from tokstat.model.evaluation import evaluate as evaluate
     from tokstat.model.tuning import tune as tune
+    from tokstat.page.reporting import report as report
     from tokstat.result import Result as Result
     from tokstat.train.training import train_tokenizer as train_tokenizer
 
@@ -27,6 +28,7 @@ _HOMES = {
     "export_checkpoint": "tokstat.export.checkpoint",
     "extend_tokenizer": "tokstat.extend.extension",
     "load_tokenizer": "tokstat.loaders",
+    "report": "tokstat.page.reporting",
     "scripts": "tokstat.analyses.writing_systems",
     "show": "tokstat.analyses.tokenized",
     "train_tokenizer": "tokstat.train.training",

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from tokstat.cli import catalog, compare, explain, export, extend, model, train
+from tokstat.cli import catalog, compare, explain, export, extend, model, report, train
 from tokstat.errors import TokstatError
 from tokstat.render.text import printable
 from tokstat.version import __version__
@@ -18,6 +18,7 @@ app.command()(compare.compare)
 app.command()(compare.scripts)
 app.command()(explain.show)
 app.command()(explain.words)
+app.command()(report.report)
 app.command()(extend.extend)
 app.command()(export.export)
 app.command()(train.train)

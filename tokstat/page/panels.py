@@ -1,0 +1,68 @@
+"""What the page shows of one language: its bars, its sentence and its costliest words."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from tokstat.analyses.tokenized import piece_rows, tokenized
+from tokstat.characters import COMMON
+from tokstat.loaders import Tokenizer
+from tokstat.page.quotes import shorten
+from tokstat.page.standings import group
+from tokstat.result import Row
+
+MOST_SCRIPTS = 4
+LEAST_SHARE = 0.005
+"""Of a language's characters. Below it a script is a few stray names."""
+
+
+@dataclass(frozen=True)
+class Sentence:
+    language: str
+    text: str
+    shortened: bool
+    pieces: Mapping[str, list[Row]]
+    """By tokenizer."""
+
+    def tokens(self, tokenizer: str) -> int:
+        return sum(piece["tokens"] for piece in self.pieces[tokenizer])
+
+
+@dataclass(frozen=True)
+class Script:
+    name: str
+    share: float
+    rows: Sequence[Row]
+
+
+@dataclass(frozen=True)
+class Panel:
+    language: str
+    name: str
+    verdict: str
+    cheapest: Sequence[str]
+    """Several where they tie."""
+    rows: Sequence[Row]
+    scripts: Sequence[Script]
+    sentence: Sentence | None
+    words: Mapping[str, Sequence[Row]]
+    """By tokenizer."""
+
+
+def sentence(language: str, segment: str, tokenizers: Sequence[Tokenizer]) -> Sentence:
+    text = shorten(segment)
+    pieces = {tokenizer.name: piece_rows(tokenized(tokenizer, [text])[0]) for tokenizer in tokenizers}
+    return Sentence(language, text, text != segment, pieces)
+
+
+def main_scripts(rows: Sequence[Row], characters: int) -> list[Script]:
+    """From one language's `scripts` rows, which come commonest first. A share is of the characters in words."""
+    by_script = group(rows, "script")
+    in_words = characters - sum(row["characters"] for row in by_script.pop(COMMON, [])[:1])
+    scripts = [Script(name, own[0]["characters"] / in_words, own) for name, own in by_script.items()]
+    return [script for script in scripts if script.share >= LEAST_SHARE][:MOST_SCRIPTS]
+
+
+def cheapest(rows: Sequence[Row], verdict: Row) -> list[str]:
+    """The verdict's tokenizer and those that tie with it; none where there was nothing to choose between."""
+    least = [row["tokens"] for row in rows if row["tokenizer"] == verdict["cheapest"] and len(rows) > 1]
+    return [row["tokenizer"] for row in rows if row["tokens"] in least and not row["lossy"]]
