@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from tokstat.analyses.comparison import compare as compare
     from tokstat.analyses.costly_words import words as words
     from tokstat.analyses.tokenized import show as show
+    from tokstat.analyses.vocabularies import vocab as vocab
     from tokstat.analyses.writing_systems import scripts as scripts
     from tokstat.export.checkpoint import export_checkpoint as export_checkpoint
     from tokstat.extend.extension import extend_tokenizer as extend_tokenizer
@@ -33,6 +34,7 @@ _HOMES = {
     "show": "tokstat.analyses.tokenized",
     "train_tokenizer": "tokstat.train.training",
     "tune": "tokstat.model.tuning",
+    "vocab": "tokstat.analyses.vocabularies",
     "words": "tokstat.analyses.costly_words",
 }
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any, Unpack
 
+from tokstat.analyses.extras import Extras
 from tokstat.analyses.inputs import DEFAULT_BASELINE, open_inputs
 from tokstat.analyses.layout import LANGUAGE, TOKENIZER, lossy_notes, share, word_notes
 from tokstat.analyses.verdicts import judge, summarise
@@ -11,10 +13,10 @@ from tokstat.corpus import CorpusSpec, ReadingOptions
 from tokstat.errors import TokstatError
 from tokstat.languages import language_name
 from tokstat.loaders import TokenizerSpecs
-from tokstat.measure.counting import TokenCounts, count_tokens
+from tokstat.measure.counting import TokenCounts
 from tokstat.measure.metrics import cost, premium
 from tokstat.measure.words import WordUnit
-from tokstat.result import UNKNOWN, Column, Result, Row, View
+from tokstat.result import UNKNOWN, Column, Result, Row, View, label
 from tokstat.survey import Engine, Survey, survey
 
 
@@ -25,6 +27,10 @@ def compare(
     *,
     baseline: str | None = None,
     words: WordUnit = "unicode",
+    metrics: str | Sequence[str] | None = None,
+    context: int | None = None,
+    price: float | None = None,
+    morphemes: str | Path | None = None,
     pattern: str | None = None,
     engine: Engine = "auto",
     cluster: str | None = None,
@@ -34,13 +40,16 @@ def compare(
 
     A tokenizer that cannot be loaded is named in the result's `failures`, and the others are still measured.
     """
+    extras = Extras.of(metrics, context, price, morphemes)
     opened, loaded, failures = open_inputs(
         languages, tokenizers, corpus, pattern, reading, baseline or DEFAULT_BASELINE
     )
     if baseline and not (opened.parallel and opened.baseline):
         lack = f"has no {baseline}" if opened.parallel else "is not parallel text (for LANG=PATH files, add --parallel)"
         raise TokstatError(f"there can be no premiums against {baseline}: {opened.name} {lack}.")
-    return comparison(survey(opened, loaded, count_tokens, words, engine, cluster), failures)
+    extras = extras.supported_by(opened)
+    found = survey(opened, loaded, extras.count, words, engine, cluster)
+    return extras.added_to(comparison(found, failures), found)
 
 
 def comparison(found: Survey[TokenCounts], failures: Sequence[str] = ()) -> Result:
@@ -60,7 +69,8 @@ def comparison(found: Survey[TokenCounts], failures: Sequence[str] = ()) -> Resu
         verdicts.append(judge(language, whole, corpus.reading.seed))
     details: dict[str, Any] = {"verdicts": list(map(asdict, verdicts)), "credit": corpus.credit or None}
     summary = summarise(verdicts) if len(found.tokenizers) > 1 else []
-    view = _view(rows, corpus.name, baseline)
+    several = len(found.tokenizers) > 1 and len(found.languages) > 1
+    view = _view(rows, corpus.name, baseline, _cheapest(rows) if several else set())
     return Result(rows, found.signature(baseline=baseline), [view], summary, details, failures)
 
 
@@ -68,10 +78,20 @@ def _interval(row: Row) -> str:
     return UNKNOWN if row["premium_low"] is None else f"{row['premium_low']:.2f}–{row['premium_high']:.2f}"
 
 
-def _view(rows: list[Row], corpus: str, baseline: str | None) -> View:
+def _cheapest(rows: Sequence[Row]) -> set[tuple[str, str]]:
+    """Each language with its cheapest tokenizer, or with all those that tie."""
+    ranked = sorted((row for row in rows if not row["lossy"]), key=lambda row: -row["tokens"])
+    fewest = {row["language"]: row["tokens"] for row in ranked}
+    return {(row["language"], row["tokenizer"]) for row in ranked if row["tokens"] == fewest[row["language"]]}
+
+
+def _view(rows: list[Row], corpus: str, baseline: str | None, cheapest: set[tuple[str, str]]) -> View:
+    def name(row: Row) -> str:
+        return TOKENIZER.cell(row) + " *" * ((row["language"], row["tokenizer"]) in cheapest)
+
     premiums = [Column("premium", "premium", ".2f"), Column("95% interval", _interval)] if baseline else []
     columns = [
-        TOKENIZER,
+        label("tokenizer", name),
         Column("tokens", "tokens", ","),
         Column("per word", "tokens_per_word", ".2f"),
         Column("per char", "tokens_per_character", ".3f"),
@@ -84,4 +104,5 @@ def _view(rows: list[Row], corpus: str, baseline: str | None) -> View:
         note = f"Premium: tokens over those of the same text in {language_name(baseline)}."
     else:
         note = "No premiums: they need parallel text that includes the baseline language."
-    return View(f"Token cost on {corpus}", columns, rows, [note, *lossy_notes(rows), *word_notes(rows)], LANGUAGE)
+    notes = [note, *["* Cheapest: the fewest tokens for this language."] * bool(cheapest)]
+    return View(f"Token cost on {corpus}", columns, rows, [*notes, *lossy_notes(rows), *word_notes(rows)], LANGUAGE)

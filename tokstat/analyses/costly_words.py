@@ -10,7 +10,7 @@ import polars as pl
 
 from tokstat.analyses.inputs import open_inputs
 from tokstat.analyses.layout import LANGUAGE, share, word_notes
-from tokstat.analyses.sections import check_only, sectioned
+from tokstat.analyses.sections import Section, check_only, sectioned
 from tokstat.analyses.tokenized import PIECES, piece_rows
 from tokstat.characters import COMMON, MIXED, SCRIPTS, script_of
 from tokstat.corpus import CorpusSpec, ReadingOptions
@@ -20,7 +20,7 @@ from tokstat.measure.metrics import ratio, word_unit
 from tokstat.measure.tally import Histogram
 from tokstat.measure.word_counts import WordCounts, count_words, read_cut, word_table
 from tokstat.measure.words import WordUnit
-from tokstat.render.pieces import legend, spell
+from tokstat.render.pieces import legend, spell_text
 from tokstat.result import Column, Result, Row, View, label
 from tokstat.survey import Engine, Survey, survey
 
@@ -72,16 +72,20 @@ def word_result(
     note = "Extra: tokens beyond one for each use. Share: of all the text's tokens. Pieces: the commonest cut."
     notes = [note, *_legend(costliest), *caveats]
     sections = {
-        "costliest": View(f"Costliest words in {found.corpus.name}", _COSTLIEST, costliest, notes, _GROUP),
-        "mixed": View("Commonest mixed-script words", _MIXED, mixed, _legend(mixed), _GROUP),
-        "lost": View("Commonest lost characters", _LOST, lost, group=_GROUP),
+        "costliest": Section(
+            costliest,
+            View(f"Costliest words in {found.corpus.name}", _COSTLIEST, costliest, notes, _GROUP),
+            " ".join(["No word was found that takes more than one token.", *caveats]),
+        ),
+        "mixed": Section(
+            mixed,
+            View("Commonest mixed-script words", _MIXED, mixed, _legend(mixed), _GROUP),
+            "No word was found that mixes scripts.",
+        ),
+        "lost": Section(lost, View("Commonest lost characters", _LOST, lost, group=_GROUP), "No character is lost."),
     }
-    if_empty = {
-        "costliest": " ".join(["No word was found that takes more than one token.", *caveats]),
-        "mixed": "No word was found that mixes scripts.",
-        "lost": "No character is lost.",
-    }
-    return sectioned(sections, if_empty, only, found.signature(top=top), found.corpus.credit, failures)
+    chosen: dict[str, Section] = {only: sections[only]} if only else sections
+    return sectioned(chosen, found.signature(top=top), found.corpus.credit, failures)
 
 
 def _top(table: pl.DataFrame, by: str, top: int, all_tokens: int) -> list[Row]:
@@ -137,7 +141,7 @@ _MIXED = (
     PIECES,
 )
 _LOST = (
-    label("char", lambda row: spell([{"text": row["character"], "tokens": 1, "lost": ()}])),
+    label("char", lambda row: spell_text(row["character"])),
     _COUNT,
     label("code", "code_point"),
     label("name", "name"),

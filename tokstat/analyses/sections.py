@@ -1,10 +1,20 @@
 """A result of several tables. CSV and a DataFrame hold one, so `only` chooses which."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, get_args
 
 from tokstat.errors import TokstatError
-from tokstat.result import Result, View
+from tokstat.result import Result, Row, View
+
+
+@dataclass(frozen=True)
+class Section:
+    """`view` may rearrange or abridge `rows`. If there are none, `if_empty` is said in its place."""
+
+    rows: list[Row]
+    view: View
+    if_empty: str = ""
 
 
 def check_only(only: str | None, names: Any) -> None:
@@ -14,19 +24,11 @@ def check_only(only: str | None, names: Any) -> None:
 
 
 def sectioned(
-    sections: Mapping[str, View],
-    if_empty: Mapping[str, str],
-    only: str | None,
-    signature: Mapping[str, Any],
-    credit: str,
-    failures: Sequence[str],
+    sections: Mapping[str, Section], signature: Mapping[str, Any], credit: str | None, failures: Sequence[str]
 ) -> Result:
-    """The first section's rows are the result's, and the others are details under their names.
-
-    A section with no rows is not shown; `if_empty` may have a sentence to say in its place.
-    """
-    first, *others = [only] if only else sections
-    details = {name: list(sections[name].rows) for name in others} | {"credit": credit or None}
-    views = [sections[name] for name in (first, *others) if sections[name].rows]
-    summary = [if_empty[name] for name in (first, *others) if not sections[name].rows and name in if_empty]
-    return Result(list(sections[first].rows), signature, views, summary, details, failures)
+    """The first section's rows are the result's, and the others are details under their names."""
+    first, *others = sections
+    details = {name: sections[name].rows for name in others} | {"credit": credit or None}
+    views = [section.view for section in sections.values() if section.rows]
+    summary = [section.if_empty for section in sections.values() if section.if_empty and not section.rows]
+    return Result(sections[first].rows, signature, views, summary, details, failures)

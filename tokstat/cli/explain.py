@@ -94,3 +94,37 @@ def words(
         **reading,
     )
     emit(result, format, output)
+
+
+def vocab(
+    tokenizers: o.Tokenizers = None,
+    lang: o.Lang = None,
+    corpus: o.Corpus = None,
+    only: Annotated[
+        Literal["sizes", "scripts", "overlap", "usage", "divergence", "unreachable"] | None,
+        Option(help="Give this table alone, in full. CSV holds one table."),
+    ] = None,
+    format: o.Format = None,
+    output: o.OutputFile = None,
+    parallel: o.Parallel = False,
+    column: o.Column = None,
+    lang_column: o.LangColumn = None,
+    encoding: o.Encoding = None,
+    normalize: o.Normalize = None,
+    limit: o.Limit = None,
+    sample: o.Sample = None,
+    seed: o.Seed = 0,
+    pattern: o.Pattern = None,
+    engine: o.Engine = "auto",
+    cluster: o.Cluster = None,
+) -> None:
+    """What does each vocabulary hold?
+
+    With --lang or --corpus, also how much of it the text uses, and how far apart its languages are.
+    """
+    from tokstat.analyses.vocabularies import vocab
+
+    reading = o.reading(locals())
+    check_output(output, format, corpus, tokenizers)
+    result = vocab(lang, tokenizers, corpus, only=only, pattern=pattern, engine=engine, cluster=cluster, **reading)
+    emit(result, format, output)

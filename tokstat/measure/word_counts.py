@@ -103,7 +103,7 @@ def count_words(words: Words, encoding: Encoding, position: int = 0) -> WordCoun
 
 
 def word_table(cuts: Cuts) -> pl.DataFrame:
-    """A row a word: `word`, `script`, `count`, `tokens`, `extra_tokens` beyond one an occurrence, and commonest `cut`."""
+    """A row a word: `word`, `script`, `count`, `tokens`, `extra_tokens` beyond one a use, and commonest `cut`."""
     tokens = pl.col("cut").str.count_matches(f"[{_TOKEN_MARKERS}]").cast(pl.Int64)
     count = pl.col("count")
     table = cuts.total.with_columns(

@@ -53,6 +53,11 @@ def spell(pieces: Iterable[Piece]) -> str:
     return BAR.join(" " if _is_gap(piece) else _text(piece) + _count(piece) for piece in pieces).replace("│ │", " ")
 
 
+def spell_text(text: str) -> str:
+    """A lone token or character, with its white space and bare marks made visible."""
+    return _text({"text": text, "lost": ()})
+
+
 def legend(pieces: Iterable[Piece]) -> list[str]:
     """A note on the signs that these pieces need, if any."""
     shown = [piece for piece in pieces if not _is_gap(piece)]

@@ -1,0 +1,84 @@
+"""Token boundaries against a list of words that are each cut once, between two morphemes."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tokstat.corpus import Batch, read_records
+from tokstat.errors import TokstatError
+from tokstat.feedback import notice
+from tokstat.languages import UNKNOWN_LANGUAGE
+from tokstat.loaders import Tokenizer
+from tokstat.measure.encoding import encode
+from tokstat.measure.metrics import LOSSY_ABOVE, ratio
+from tokstat.measure.pieces import opens_piece
+
+_COLUMNS = ("full_word", "pt1", "rest")
+_BATCH_WORDS = 20_000
+
+
+@dataclass(frozen=True)
+class GoldWords:
+    name: str
+    words: list[tuple[str, str]]
+    """Each as the text before its boundary and the text after."""
+
+    @property
+    def sha256(self) -> str:
+        return hashlib.sha256("\n".join(map("\t".join, self.words)).encode()).hexdigest()
+
+
+def read_gold_words(path: str | Path) -> GoldWords:
+    """A table in MorphScore's layout. Rows that do not give one boundary inside their word are left out."""
+    words, skipped = [], []
+    for line, record in read_records(path):
+        cells = {str(name).strip().lower(): "" if value is None else str(value) for name, value in record.items()}
+        if missing := [column for column in _COLUMNS if column not in cells]:
+            raise TokstatError(
+                f"{path}, line {line}: there is no {' or '.join(missing)}. --morphemes takes a table with the columns "
+                "full_word, pt1 and rest, as in: walked,walk,ed"
+            )
+        word, first, rest = cells["full_word"].strip(), cells["pt1"].strip(), cells["rest"].strip()
+        if first and rest and first + rest == word:
+            words.append((first, rest))
+        elif word or first or rest:
+            skipped.append(line)
+    if not words:
+        raise TokstatError(f"{path} has no row whose pt1 and rest join to its full_word, as in: walked,walk,ed")
+    if skipped:
+        notice(
+            f"Skipped {len(skipped):,} of the rows of {path}, where pt1 and rest are not two parts that join to "
+            f"full_word (first: line {skipped[0]})."
+        )
+    return GoldWords(Path(path).name, words)
+
+
+def _count(tokenizer: Tokenizer, name: str, words: list[tuple[str, str]]) -> list[int]:
+    """Words that are split; those cut at their gold boundary; token boundaries inside words; lost characters."""
+    space = "" if tokenizer.adds_space else " "
+    batch = Batch(UNKNOWN_LANGUAGE, [space + first + rest for first, rest in words], name)
+    encoding = encode(tokenizer, batch)
+    owners = np.repeat(np.arange(len(words)), encoding.ids.counts)
+    word_starts = batch.starts[:-1] + len(space)
+    gold = word_starts + [len(first.encode()) for first, _ in words]
+    in_word = encoding.ends > word_starts.take(owners)  # unlike a token that is only the leading space
+    boundaries = np.maximum(np.bincount(owners[in_word], minlength=len(words)) - 1, 0)
+    at_gold = np.isin(gold, encoding.starts[opens_piece(encoding)]) & (boundaries > 0)
+    return [int(np.count_nonzero(boundaries)), int(at_gold.sum()), int(boundaries.sum()), len(encoding.lost)]
+
+
+def score_morphemes(tokenizer: Tokenizer, gold: GoldWords) -> dict[str, Any]:
+    """As in MorphScore, a word that is one token counts neither for nor against."""
+    starts = range(0, len(gold.words), _BATCH_WORDS)
+    counts = [_count(tokenizer, gold.name, gold.words[start : start + _BATCH_WORDS]) for start in starts]
+    split, matched, boundaries, lost = np.sum(counts, axis=0).tolist()
+    return {
+        "morpheme_words": len(gold.words),
+        "morpheme_split_words": split,
+        "morph_score": ratio(matched, split),
+        "morph_precision": ratio(matched, boundaries),
+        "morpheme_lossy": lost > LOSSY_ABOVE * sum(len(first + rest) for first, rest in gold.words),
+    }
