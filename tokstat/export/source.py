@@ -83,10 +83,11 @@ def open_model(spec: str | Path) -> Model:
         if not (hub_id := parse_hub_id(name)):
             raise _not_a_model(repr(name), "is neither a folder nor a Hub id")
         from huggingface_hub import snapshot_download
+        from huggingface_hub.utils.tqdm import disable_progress_bars
 
         repository = hub_id[0]
         small = ["config.json", *TOKENIZERS, *VOCABULARIES, *COMPANIONS]
-        with hub_errors(repository):
+        with hub_errors(repository), disable_progress_bars():
             found = snapshot_download(
                 repository, revision=hub_id[1], allow_patterns=small, local_files_only=store.offline()
             )
@@ -147,10 +148,6 @@ def reserved_ids(model: Model) -> dict[int, str]:
             if key.endswith(("_token_id", "_token_ids", "_token_index")):
                 ids = value if isinstance(value, list) else [value]
                 reserved |= {id: f"{key} in {file}" for id in ids if type(id) is int}
-    for name, id in model.settings("added_tokens.json").items():
-        reserved[id] = f"{name} in added_tokens.json"
-    for id, token in (model.settings("tokenizer_config.json").get("added_tokens_decoder") or {}).items():
-        reserved[int(id)] = f"{token['content']} in tokenizer_config.json"
     return reserved
 
 

@@ -1,0 +1,133 @@
+"""Real tokenizers, in the files that their models ship. Only SmolLM2's weights are real too."""
+
+import json
+import shutil
+
+import pytest
+import torch
+from huggingface_hub import hf_hub_download
+from sentencepiece import SentencePieceProcessor
+from tokenizers import Tokenizer, models, pre_tokenizers
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from tokstat import TokstatError, export_checkpoint, extend_tokenizer
+from tokstat.extend.plan import read_plan
+
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+@pytest.fixture(autouse=True)
+def few_probes(sample, monkeypatch):
+    monkeypatch.setattr("tokstat.extend.verify.probe_texts", lambda *_: sample("ukr_Cyrl") + sample("eng_Latn"))
+
+
+@pytest.fixture
+def extend(sample, tmp_path):
+    def learn(base, tokens=50, corpus=None):
+        extend_tokenizer(base, corpus or sample("ukr_Cyrl"), language="ukr", tokens=tokens, output=tmp_path / "plan")
+        return tmp_path / "plan"
+
+    return learn
+
+
+@pytest.fixture
+def check_auto_tokenizer(sample):
+    """The model's own class must load the export, move no id, keep English and shorten Ukrainian."""
+
+    def check(model, out):
+        base, grown = AutoTokenizer.from_pretrained(model), AutoTokenizer.from_pretrained(out)
+        assert type(grown) is type(base)
+        assert sorted(grown.all_special_ids) == sorted(base.all_special_ids)
+        assert grown(sample("eng_Latn"))["input_ids"] == base(sample("eng_Latn"))["input_ids"]
+        before, after = (tokenizer(sample("ukr_Cyrl"))["input_ids"] for tokenizer in (base, grown))
+        assert sum(map(len, after)) < sum(map(len, before))
+        assert grown.decode(after, skip_special_tokens=True) == base.decode(before, skip_special_tokens=True)
+        assert max(map(max, after)) < read_plan(out / "extension").size
+        return base, grown
+
+    return check
+
+
+def test_smollm2_keeps_its_english_logits_and_generates(extend, check_auto_tokenizer, sample, tmp_path):
+    extension = extend(SMOLLM2, 1000, sample("ukr_Cyrl") * 2)
+    (row,) = export_checkpoint(extension, SMOLLM2, out := tmp_path / "out").rows
+    assert (row["new_tokens"], row["rows"], row["added_parameters"]) == (1000, 50_176, 1024 * 576)
+    old, tokenizer = check_auto_tokenizer(SMOLLM2, out)
+    base, model = (AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32) for name in (SMOLLM2, out))
+
+    chat = [{"role": "user", "content": "What is the capital of France?"}]
+    prompt = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_tensors="pt")
+    assert prompt["input_ids"].tolist() == [old.apply_chat_template(chat, add_generation_prompt=True)["input_ids"]]
+    with torch.no_grad():
+        assert torch.equal(model(**prompt).logits[..., :49_152], base(**prompt).logits)
+    assert "Paris" in tokenizer.decode(model.generate(**prompt, max_new_tokens=8, do_sample=False)[0])
+
+    plain = Tokenizer(models.BPE.from_file(str(out / "vocab.json"), str(out / "merges.txt")))
+    plain.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    line = max(sample("ukr_Cyrl"), key=lambda line: line.replace(" ", "").strip(".").isalpha())
+    assert plain.encode(line).ids == tokenizer.encode(line)
+
+
+@pytest.mark.parametrize("with_json", [False, True])
+def test_mistrals_two_tokenizer_files_both_get_the_tokens(
+    build, load, extend, check_auto_tokenizer, sample, tmp_path, with_json
+):
+    model = build("mistral", rows=32_000)
+    shutil.copy(load("mistral").source.path, model / "tokenizer.model")
+    (model / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": "LlamaTokenizer"}))
+    if with_json:
+        AutoTokenizer.from_pretrained(model).save_pretrained(model)
+    export_checkpoint(extend("mistral"), model, out := tmp_path / "out")
+    _, tokenizer = check_auto_tokenizer(model, out)
+    pieces, lines = SentencePieceProcessor(str(out / "tokenizer.model")), sample("ukr_Cyrl")
+    assert len(pieces) == len(tokenizer) == 32_050
+    assert pieces.encode(lines) == tokenizer(lines, add_special_tokens=False)["input_ids"]
+
+
+def test_gemma_3s_image_token_keeps_its_id_past_the_text_vocabulary(build, load, extend, tensors, sample, tmp_path):
+    model = build("gemma3", rows=262_208, dtype="bfloat16", image_token_index=262_144)
+    shutil.copy(load("gemma3").source.path, model / "tokenizer.model")
+    (model / "added_tokens.json").write_text(json.dumps({"<image_soft_token>": 262_144}))
+    export_checkpoint(extend("gemma3", 100), model, out := tmp_path / "out")
+    tokenizer = Tokenizer.from_file(str(out / "tokenizer.json"))
+    assert tokenizer.token_to_id("<image_soft_token>") == 262_144
+    assert min(token.id for token in read_plan(out / "extension").tokens) == 262_145
+    before, after = (tensors(folder)["language_model.model.embed_tokens.weight"] for folder in (model, out))
+    assert len(after) == 262_272
+    assert torch.equal(after[:262_145], before[:262_145])
+    assert (after[262_145:262_208] != before[262_145:]).any(dim=1).all()
+
+
+def test_xlm_rs_sentencepiece_file_is_left_out_since_its_ids_are_not_the_models(
+    build, extend, check_auto_tokenizer, tmp_path, caplog
+):
+    model = build("xlm-r", rows=250_002, dtype="float16")
+    for name in ("tokenizer.json", "sentencepiece.bpe.model"):
+        shutil.copy(hf_hub_download("FacebookAI/xlm-roberta-base", name), model / name)
+    export_checkpoint(extend(model), model, out := tmp_path / "out")
+    assert check_auto_tokenizer(model, out)[1].mask_token_id == 250_001
+    assert not (out / "sentencepiece.bpe.model").exists()
+    assert "sentencepiece.bpe.model is left out" in caplog.text
+
+
+def test_mberts_vocabulary_file_grows_with_its_tokenizer(build, extend, check_auto_tokenizer, tmp_path):
+    model = build("bert", rows=119_547, dtype="float16")
+    for name in ("tokenizer.json", "tokenizer_config.json", "vocab.txt"):
+        shutil.copy(hf_hub_download("google-bert/bert-base-multilingual-cased", name), model / name)
+    export_checkpoint(extend(model), model, out := tmp_path / "out")
+    assert (out / "vocab.txt").read_bytes().startswith((model / "vocab.txt").read_bytes())
+    (out / "tokenizer.json").unlink()
+    assert len(check_auto_tokenizer(model, out)[1]) == 119_597
+
+
+def test_a_tekken_file_which_autotokenizer_prefers_is_not_stale(build, load, extend, check_auto_tokenizer, tmp_path):
+    model = build("mistral", rows=131_072, dtype="bfloat16")
+    shutil.copy(load("tekken").source.path, model / "tekken.json")
+    export_checkpoint(extend("tekken"), model, out := tmp_path / "out")
+    assert len(check_auto_tokenizer(model, out)[1]) == 131_122
+    assert Tokenizer.from_file(str(out / "tokenizer.json")).get_vocab_size() == 131_122
+
+
+def test_a_hub_model_that_the_plan_does_not_fit_is_refused(small, tmp_path):
+    with pytest.raises(TokstatError, match=f"does not fit.*extend --base {SMOLLM2}"):
+        export_checkpoint(small("bpe")[1], SMOLLM2, tmp_path / "out")

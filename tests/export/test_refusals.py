@@ -1,0 +1,156 @@
+import json
+import resource
+import shutil
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+import torch
+from safetensors.torch import save_file
+
+from tokstat import TokstatError, export_checkpoint
+from tokstat.export import checkpoint
+
+
+@pytest.fixture
+def refused(tmp_path):
+    def check(extension, model, message, **options):
+        before = sorted(tmp_path.rglob("*"))
+        with pytest.raises(TokstatError, match=message):
+            export_checkpoint(extension, model, **{"output": tmp_path / "out", **options})
+        assert sorted(tmp_path.rglob("*")) == before
+
+    return check
+
+
+def update(path, **changes):
+    path.write_text(json.dumps(json.loads(path.read_bytes()) | changes))
+
+
+def test_a_plan_for_another_tokenizer_is_refused(tiny, small, refused):
+    refused(small("unigram")[1], tiny()[1], "the plan does not fit")
+
+
+@pytest.mark.parametrize(
+    ("file", "changes", "message"),
+    [
+        ("config.json", {"image_token_index": 600}, "id 600 .* image_token_index in config.json.*--first-id 601"),
+        ("generation_config.json", {"eos_token_id": [1, 610]}, "eos_token_id in generation_config.json"),
+        ("tokenizer_config.json", {"added_tokens_decoder": {"600": {"content": "<image>"}}}, "collide.*601"),
+        ("config.json", {"quantization_config": {"quant_method": "gptq"}}, "is quantized"),
+        ("config.json", {"vocab_size": 592}, "vocab_size is 592"),
+        ("config.json", {"is_encoder_decoder": True, "model_type": "bart"}, "layout of bart: it is an encoder-decoder"),
+    ],
+)
+def test_a_config_that_rules_the_export_out_is_named(tiny, refused, file, changes, message):
+    extension, model = tiny()
+    update(model / file, **changes)
+    refused(extension, model, message)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"model.embed_tokens.weight": torch.ones(600, 16, dtype=torch.int8)}, "quantized.*I8"),
+        ({"model.embed_tokens_per_layer.weight": torch.ones(600, 4)}, "layout of llama.*embed_tokens_per_layer"),
+        ({"draft.embed_tokens.weight": torch.ones(600, 16)}, "several token embeddings"),
+        ({"model.embed_tokens.weight": None}, "layout of llama: no tensor is named"),
+        ({"lm_head.weight": torch.ones(16, 600)}, "lm_head.weight is not the one head"),
+    ],
+)
+def test_an_unknown_layout_is_refused_by_name(tiny, tensors, refused, changes, message):
+    extension, model = tiny()
+    stored = {name: tensor.clone() for name, tensor in (tensors(model) | changes).items() if tensor is not None}
+    save_file(stored, model / "model.safetensors")
+    refused(extension, model, message)
+
+
+def test_a_matrix_smaller_than_its_tokenizer_is_refused(tiny, refused):
+    refused(*tiny(rows=300), "has only 300 rows")
+
+
+@pytest.mark.parametrize(("name", "message"), [("pytorch_model.bin", "pickles"), ("model-q4.gguf", "is GGUF")])
+def test_weights_in_other_formats_are_not_opened(tiny, refused, name, message):
+    extension, model = tiny()
+    (model / "model.safetensors").rename(model / name)
+    refused(extension, model, message)
+    refused(extension, model / name, message)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("model.safetensors", b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        ("model.safetensors", slice(-10), "not a whole safetensors file"),
+        ("config.json", slice(20), "cannot be read as JSON"),
+        ("config.json", None, "has no config.json"),
+        ("tokenizer.json", None, "has none of tokenizer.json"),
+    ],
+)
+def test_a_damaged_download_is_named(tiny, refused, name, content, message):
+    extension, model = tiny()
+    whole = (model / name).read_bytes()
+    (model / name).unlink()
+    if content is not None:
+        (model / name).write_bytes(whole[content] if isinstance(content, slice) else content)
+    refused(extension, model, message)
+
+
+def test_a_missing_or_distant_shard_is_named(tiny, refused):
+    extension, model = tiny(shard="20KB")
+    shard = next(model.glob("model-00002*"))
+    shard.unlink()
+    refused(extension, model, f"lacks {shard.name}")
+    update(model / "model.safetensors.index.json", weight_map={"lm_head.weight": "../other.safetensors"})
+    refused(extension, model, "not a safetensors file beside it")
+
+
+def test_mistyped_arguments_are_explained(tiny, refused):
+    extension, model = tiny()
+    refused(model, extension, "Name a folder that `tokstat extend` wrote")
+    refused(extension, "gemma", "neither a folder nor a Hub id")
+    refused(extension, model, "--pad-to must be from 1", pad_to=0)
+    refused(extension, model, "not one of mean", init="average")
+
+
+def test_a_folder_is_replaced_only_with_force_and_never_when_it_is_an_input(tiny, refused, tmp_path):
+    extension, model = tiny()
+    export_checkpoint(extension, model, out := tmp_path / "out")
+    (out / "notes.txt").touch()
+    refused(extension, model, "--force")
+    for output in (model, extension, tmp_path):
+        refused(extension, model, "destroy the input", output=output, force=True)
+    export_checkpoint(extension, model, out, force=True)
+    assert not (out / "notes.txt").exists()
+
+
+def test_a_disk_that_is_too_small_is_found_before_the_weights_are_written(tiny, refused, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
+    refused(*tiny(), "needs .* MB, and the disk has 0 MB free")
+
+
+def test_a_write_that_fails_midway_gives_one_message_and_leaves_nothing(tiny, tmp_path):
+    extension, model = tiny()
+    done = subprocess.run(
+        [sys.executable, "-m", "tokstat", "export", extension, "--model", model, "-o", tmp_path / "out"],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (60_000, 60_000)),
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 1
+    assert done.stderr.splitlines()[-1].startswith(f"error: {tmp_path / 'out'}: cannot be written")
+    assert list(tmp_path.iterdir()) == [model]
+
+
+def test_an_interrupted_run_leaves_the_old_folder_as_it_was(tiny, tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    extension, model = tiny()
+    (out := tmp_path / "out").mkdir()
+    (out / "old").touch()
+    monkeypatch.setattr(checkpoint, "write_new_rows", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        export_checkpoint(extension, model, out, force=True)
+    assert (sorted(tmp_path.iterdir()), list(out.iterdir())) == ([model, out], [out / "old"])
