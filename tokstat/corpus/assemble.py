@@ -12,7 +12,7 @@ from tokstat.corpus.options import Reading
 from tokstat.corpus.parallel import Aligned
 from tokstat.corpus.siblings import Siblings, find_siblings, language_by_pattern, treebank_language
 from tokstat.corpus.source import Source
-from tokstat.corpus.table import Table, open_tables
+from tokstat.corpus.table import Table, expected_columns, open_tables
 from tokstat.corpus.text import Text
 from tokstat.errors import TokstatError
 from tokstat.feedback import notice, progress
@@ -45,10 +45,8 @@ def sole_language(name: str, typed: Sequence[str]) -> str:
 
 
 def _open(file: File, label: str | None, typed: Sequence[str], reading: Reading) -> list[Source]:
-    file = identify(file, has_columns=bool(reading.column or reading.lang_column))
+    file = identify(file, expected_columns(reading))
     if file.format == "text":
-        if reading.lang_column and not label:
-            raise TokstatError(f"{file.name} is plain text, which has no columns. Give it as LANG=PATH.")
         return [Text(file, (label or sole_language(file.name, typed),))]
     if file.format == "conllu":
         return [treebank(file, label or sole_language(file.name, typed))]
@@ -109,9 +107,7 @@ def open_files(found: Sequence[tuple[int, Found]], typed: Sequence[str], reading
             advance(1)
     if passed_over:
         notice(f"Not read: {_listing([name for name, _ in passed_over])}. {passed_over[0][1]}")
-    for siblings in [] if reading.parallel else sets:
-        opened = _align_siblings(opened, siblings)
-    return opened
+    return opened if reading.parallel else _align_siblings(opened, sets)
 
 
 def _like(shards: Sequence[Source], file: File) -> list[Source]:
@@ -132,20 +128,30 @@ def _aligned(sides: Sequence[Opened]) -> Aligned:
     return Aligned(sources, tuple(side.name for side in sides), tuple(source.languages[0] for source in sources))
 
 
-def _align_siblings(opened: list[Opened], siblings: Siblings) -> list[Opened]:
-    sides = [one for one in opened if one.name in siblings.languages]
+def _align_siblings(opened: list[Opened], sets: Sequence[Siblings]) -> list[Opened]:
+    set_of = {name: index for index, siblings in enumerate(sets) for name in siblings.languages}
+    groups: dict[int | str, list[Opened]] = {}
+    for one in opened:
+        groups.setdefault(set_of.get(one.name, one.name), []).append(one)
+    result = []
+    for key, sides in groups.items():
+        together = isinstance(key, int) and _are_translations(sides, sets[key])
+        result += [replace(sides[0], source=_aligned(sides))] if together else sides
+    return result
+
+
+def _are_translations(sides: Sequence[Opened], siblings: Siblings) -> bool:
     languages = {one.source.languages for one in sides}
     if siblings.in_folder_name or len(languages) != len(sides) or len(sides) < 2 or {1} != set(map(len, languages)):
-        return opened
+        return False
     aligned = _aligned(sides)
     if siblings.bare and not aligned.quick_to_count:
         notice(f"{_listing(aligned.names)} are measured as separate texts. If they are translations, add --parallel.")
-        return opened
+        return False
     if siblings.bare and len(set(lengths := aligned.lengths())) > 1:
         notice(f"{aligned.describe(lengths)}, so they are measured as separate texts, with no premium.")
-        return opened
-    together = replace(sides[0], name=_listing(aligned.names), source=aligned)
-    return [together if one is sides[0] else one for one in opened if one is sides[0] or one.name not in aligned.names]
+        return False
+    return True
 
 
 def align_all(opened: Sequence[Opened]) -> list[Opened]:

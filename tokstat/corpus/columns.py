@@ -25,6 +25,8 @@ Field = tuple[str, ...]
 Choices = tuple[tuple[Field, ...], ...]
 """Groups of fields. A record's text is that of the first group in which it has any."""
 _TURN = ("system", "instruction", "input", "prompt", "human", "user", "output", "response", "assistant", "bot")
+# Indonesian, Norwegian, Tongan, Tsonga, Catalan and so on, but more often not.
+_ALSO_WORDS = ("id", "no", "to", "ts", "cat", "is", "or", "as", "run", "fin", "min")
 _IDENTIFIER = re.compile(r"[\W\d_]*|(?=.*[\d_/@])[!-~]+|\d{4}-\d\d-\d\d[ T][\d:.+Z]+|true|false", re.IGNORECASE)
 
 
@@ -40,6 +42,11 @@ def texts_in(value: Any) -> list[str]:
                 return texts
     is_number = isinstance(value, int | float) and not isinstance(value, bool) and value == value  # NaN is a blank
     return [str(value)] if is_number else []
+
+
+def is_list(value: Any) -> bool:
+    """A list, or one written out in a cell."""
+    return isinstance(value, list) or (isinstance(value, str) and bool(re.match(r"""\[\s*[{"']""", value)))
 
 
 def value_at(record: Any, field: Field) -> Any:
@@ -62,6 +69,7 @@ class Columns:
 
     file: File
     texts: dict[Field, list[str]]
+    lists: set[Field]
     typed: Sequence[str]
     """The languages that the user named."""
     headerless: bool
@@ -72,7 +80,8 @@ class Columns:
         for record in head:
             for field in _fields(record):
                 texts.setdefault(field, []).extend(filter(str.strip, texts_in(value_at(record, field))))
-        return cls(file, texts, typed, headerless)
+        lists = {field for record in head for field in _fields(record) if is_list(value_at(record, field))}
+        return cls(file, texts, lists, typed, headerless)
 
     def _has_words(self, field: Field) -> bool:
         values = self.texts[field]
@@ -123,10 +132,9 @@ class Columns:
             return None
         language, likely = found
         if not self.texts[field]:  # an empty translation is a fault to report, but an empty `id` is nothing
-            return language if likely and plain_name(field[-1]) not in ("id", "no", "to", "ts") else None
-        usual_word = plain_name(field[-1]) in ("id", "no", "to", "ts", "cat", "is", "or", "as", "run", "fin")
+            return language if likely and plain_name(field[-1]) not in _ALSO_WORDS else None
         asked_for = any(matches(item, [language]) for item in self.typed)
-        sure = asked_for or (likely and not usual_word)
+        sure = asked_for or (likely and plain_name(field[-1]) not in _ALSO_WORDS)
         return language if (self._has_words(field) if sure else self._has_prose(field)) else None
 
     def by_language(self) -> dict[str, Choices]:
@@ -145,13 +153,18 @@ class Columns:
 
     def obvious(self) -> Choices:
         """Chat, instructions or a column called text; empty if the table has none of them."""
-        groups = [self._called("system", name) for name in CHAT_NAMES if self._called(name)]
+        groups = [self._called("system", name) for name in CHAT_NAMES if self.lists.intersection(self._called(name))]
         if self._called("instruction"):
             groups.append(self._called("system", *INSTRUCTION_NAMES))
         groups += [(field,) for field in self._called("text")]
         for prompt, reply in (("prompt", "completion"), ("prompt", "response"), ("input", "output")):
             if not groups and self._called(prompt) and self._called(reply):
                 groups.append(self._called("system", prompt, reply))
+        read = groups[0] if groups else ()
+        unread = [".".join(field) for field in self.texts if field not in read and self._has_prose(field)]
+        if unread and read not in ((), self._called("text")):
+            names = ", ".join(map(".".join, read))
+            notice(f"{self.file.name}: reading {names} and not {', '.join(unread[:5])}. --column chooses others.")
         return tuple(groups)
 
     def only_text(self) -> Choices:

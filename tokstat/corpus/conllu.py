@@ -63,7 +63,7 @@ def _sentences(file: File) -> Iterator[tuple[int, list[str]]]:
 def _read_sentence(file: File, first: int, lines: list[str]) -> tuple[str, list[Span]]:
     text = rebuilt = ""
     tokens: list[tuple[int, str]] = []
-    covered = 0
+    covered = words_seen = 0
     for number, line in enumerate(lines, first):
         if line.startswith("#"):
             text = given[1] if (given := re.match(r"#\s*text\s*=\s*(.*)", line)) else text
@@ -73,7 +73,7 @@ def _read_sentence(file: File, first: int, lines: list[str]) -> tuple[str, list[
             raise TokstatError(
                 f"{file.place(number)}: not CoNLL-U, whose lines have an id and 9 more fields after tabs."
             )
-        if ids[0] == "1" and covered and not tokens[-1][0] == number - 1 == tokens[0][0]:
+        if ids[0].isdecimal() and (words_seen := words_seen + 1) > int(ids[0]):
             raise TokstatError(f"{file.place(number)}: a new sentence begins here. Put a blank line before it.")
         # Neither the parts of a contraction (1 and 2 after 1-2) nor an empty node (8.1) stand in the text.
         if not ids[3] and int(ids[1]) > covered:

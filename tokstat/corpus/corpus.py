@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 from pathlib import Path
 
 from tokstat.corpus.assemble import Opened, align_all, open_files, sole_language
@@ -14,6 +15,7 @@ from tokstat.corpus.options import Reading
 from tokstat.corpus.parallel import Aligned, check_lengths
 from tokstat.corpus.part import Findings, Part
 from tokstat.corpus.source import Source
+from tokstat.corpus.table import Table
 from tokstat.corpus.text import strings
 from tokstat.errors import TokstatError
 from tokstat.feedback import notice
@@ -67,9 +69,10 @@ class Corpus:
             raise TokstatError(
                 f"no row of {self.name} has text in all of its languages. Choose with --lang those that go together."
             )
-        if missing := [language for language in self.languages if language not in found] or not found:
-            which = f" in {', '.join(missing)}" if found and isinstance(missing, list) else ""
-            raise TokstatError(f"{self.name} holds no text{which}. Check the path, and --column if it is a table.")
+        missing = [language for language in self.languages if language not in found]
+        if missing or not found:
+            which = f" in {', '.join(missing)}" if found else ""
+            raise TokstatError(f"there is no text{which} in {self.name}. Check it, and --column if it is a table.")
         notices = []
         if count := findings.blanks:
             plural = "s" * (count > 1)
@@ -150,10 +153,10 @@ def _resolve(
 def _title(opened: Sequence[Opened], files: Sequence[tuple[int, Found]]) -> str:
     """Short, and without the folders that lead to a file, since it is published in the signature."""
     names = {one.position: one.name for one in opened}
-    for position in {position for position, _ in files}:
-        paths = [one.file.name for at, one in files if at == position]
-        folder = Path(os.path.commonpath([Path(path).absolute() for path in paths])).name
-        names[position] = Path(paths[0]).name if len(paths) == 1 else f"{folder}/ ({len(paths):,} files)"
+    for position, group in groupby(files, key=lambda pair: pair[0]):
+        paths = [Path(one.file.name).absolute() for _, one in group]
+        few = " + ".join(path.name for path in paths[:2])
+        names[position] = few if len(paths) <= 2 else f"{Path(os.path.commonpath(paths)).name}/ ({len(paths):,} files)"
     shown = [names[position] for position in sorted(names)]
     # The sample must be named wherever it is used.
     kept = [name for index, name in enumerate(shown) if index < 4 or "model-written" in name]
@@ -170,6 +173,8 @@ def _open(corpus: CorpusSpec, languages: Sequence[str] | None, reading: Reading,
     if not opened:
         raise TokstatError(f"{name} holds no text. Name files that do.")
     sources = [one.source for one in (align_all(opened) if reading.parallel else opened)]
+    if (reading.column or reading.lang_column) and not any(isinstance(one.source, Table | Aligned) for one in opened):
+        raise TokstatError(f"{name} has no columns to choose from. If it is a table, say which kind: csv:PATH.")
 
     available = list(dict.fromkeys(language for source in sources for language in source.languages))
     wanted = () if "all" in typed or all(source.languages for source in sources) else tuple(typed)
@@ -178,7 +183,7 @@ def _open(corpus: CorpusSpec, languages: Sequence[str] | None, reading: Reading,
             parse_language(item)
         chosen = [language for item in wanted for language in matches(item, available)]
     else:
-        chosen = select(typed or ["all"], available, name)
+        chosen = select(typed, available, name) if typed and available else available
     sources = [source for source in sources if not source.languages or set(source.languages) & set(chosen)]
     parallel = all(source.parallel and set(chosen) <= set(source.languages) for source in sources)
     if not parallel and any(source.parallel for source in sources):

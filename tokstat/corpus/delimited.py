@@ -4,8 +4,9 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import chain, islice
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain
 
 from tokstat.corpus.batch import BATCH_BYTES
 from tokstat.corpus.file import HEAD_BYTES, RECORD_BYTES, SEGMENT_BYTES, File
@@ -22,34 +23,33 @@ class Dialect:
     """Whether a space follows each separator."""
 
 
-def _is_quoted(lines: list[str], dialect: Dialect) -> bool:
+def _is_quoted(lines: list[str], separator: str) -> bool:
     """Whether quotes are syntax here. Spreadsheets quote a TSV's cells; Tatoeba and WMT leave quotes as text."""
-    if dialect.separator in ",;":
+    if separator in ",;":
         return True
-    stop = f"{re.escape(dialect.separator)}\n"
-    cell = re.compile(rf' *"((?:[^"]|"")*+)(?:"[{stop}]|\Z)|[^"{stop}]*+[{stop}]')
-    text, position, quoted = "\n".join([*lines, ""]), 0, []
+    stop = f"{re.escape(separator)}\n"
+    cell = re.compile(rf' *"((?:[^"]|"")*+)"[{stop}]|([^"{stop}]*+)[{stop}]| *"(?:[^"]|"")*+\Z')
+    text, position, quoted, bare_comma = "\n".join([*lines, ""]), 0, [], False
     while position < len(text):
         if not (found := cell.match(text, position)):
             return False  # a writer that quotes leaves no stray quote
-        position = found.end()
+        position, bare_comma = found.end(), bare_comma or "," in (found[2] or "")
         if found[1] is not None:
             quoted.append(found[1])
-    tabs = lines[0].count(dialect.separator)
-    if any("\n" in cell and cell.count(dialect.separator) >= max(1, tabs) for cell in quoted):
+    if any('""' in cell for cell in quoted):
+        return True
+    if any("\n" in cell and cell.count(separator) >= max(1, lines[0].count(separator)) for cell in quoted):
         return False  # a quotation that runs on through whole rows
-    needed = [bool(re.search(f'[",;{stop}]', cell)) for cell in quoted]
-    everywhere = len(quoted) >= len(list(filter(str.strip, lines))) - 1 > 1
-    # A comma proves little: a line of dialogue has one too. Excel, which quotes for it, does so every time.
-    bare_comma = re.search(rf'(?:^|[{stop}])[^"{stop}]*,[^"{stop}]*[{stop}]', re.sub('"[^"]*"', '""', text))
-    proven = any(re.search(f'""|[{stop}]', cell) for cell in quoted) and not text.endswith(quoted[-1])
-    return everywhere or proven or (all(needed) and not bare_comma and not text.endswith(quoted[-1]))
+    if any(re.search(f"[{stop}]", cell) for cell in quoted) or len(quoted) >= len(list(filter(None, lines))) - 1 > 1:
+        return True
+    # A comma proves little, since a line of dialogue has one too. But Excel, which quotes for it, does so every time.
+    return bool(quoted) and not bare_comma and all(re.search("[,;]|^$", cell) for cell in quoted)
 
 
 def _rows(file: File, dialect: Dialect, runs: Iterator[tuple[int, list[str]]]) -> Iterator[Row]:
     quoted = None
     for first, lines in runs:
-        if quoted is None and any('"' in line for line in lines) and (quoted := _is_quoted(lines, dialect)):
+        if quoted is None and any('"' in line for line in lines) and (quoted := _is_quoted(lines, dialect.separator)):
             yield from _quoted_rows(file, dialect, first, chain(lines, (line for _, run in runs for line in run)))
             return
         for number, line in enumerate(lines, first):
@@ -89,24 +89,21 @@ def find_dialect(file: File, expected: Sequence[str], required: bool) -> tuple[D
             break
 
     def attempt(separator: str) -> tuple[tuple[int, bool, float], Dialect, Header]:
-        starts = [line.split(separator)[1:] for line in lines[:20]]
-        spaced = separator != "\t" and all(cell[:1] in ("", " ") for cells in starts for cell in cells[:1])
-        dialect, rows = Dialect(separator, spaced and any(starts)), []
-        try:
-            for row in islice(_rows(file, dialect, iter([(1, lines[:HEAD_ROWS])])), HEAD_ROWS):
+        rows = []
+        # A fault here is a wrong separator, or a cell that goes on below. A real one is reported when it is read.
+        with suppress(TokstatError):
+            for row in _rows(file, Dialect(separator), iter([(1, lines[:HEAD_ROWS])])):
                 rows.append(row)
-        except TokstatError:
-            pass  # a wrong separator, or a cell that goes on below; a real fault is reported when it is read
         header = find_header(rows, expected, required)
         widths = [len(cells) for line, cells in rows if line >= header.line and any(map(str.strip, cells))] or [0]
         width = len(header.names) if header.line else Counter(widths).most_common(1)[0][0]
         regular = widths.count(width) / len(widths)
         is_table = width > 1 and (regular >= 0.8 or (bool(header.line) and not header.titles))
-        if dialect.spaced and not header.line:  # prose has a space after its commas
+        later_cells = [cell for line, cells in rows if header.line in (0, line) for cell in cells[1:] if cell]
+        spaced = separator != "\t" and bool(later_cells) and all(cell[0] == " " for cell in later_cells)
+        if spaced and not header.line:  # prose has a space after its commas
             is_table, regular = False, 0
-        if header.line and width == 1:
-            dialect = replace(dialect, spaced=False)
-        return (header.known, is_table, regular), dialect, header
+        return (header.known, is_table, regular), Dialect(separator, spaced), header
 
     separators = ["\t", ",", ";", "|"] if file.format == "tsv" else [",", ";", "\t", "|"]
     present = [separator for separator in separators if any(separator in line for line in lines)]

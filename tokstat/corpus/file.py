@@ -126,6 +126,7 @@ class File:
             if self.start:  # the line that is under way belongs to the share before
                 stream.seek(self.start - 1)
                 position += sum(map(len, _rest_of_line(stream))) - 1
+                stream.seek(position)
             while self.end is None or position < self.end:
                 if not (chunk := stream.read(size if self.end is None else min(size, self.end - position))):
                     return
@@ -160,6 +161,8 @@ class File:
             raise TokstatError(
                 f"{place}: not UTF-8. Name its encoding: --encoding cp1251 for Windows Cyrillic, cp1252 for Western."
             ) from error
+        except UnicodeError as error:
+            raise TokstatError(f"{self.name}: not {self.encoding}: {error}. Check --encoding.") from error
         yield line_ends.decode("", final=True)
 
     def lines(self, limit: int = SEGMENT_BYTES, size: int = BATCH_BYTES) -> Iterator[tuple[int, list[str]]]:

@@ -3,11 +3,12 @@
 import codecs
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 
 from tokstat.corpus.file import HEAD_BYTES, File, compression_of
-from tokstat.corpus.names import TEXT_NAMES, plain_name
+from tokstat.corpus.header import is_header
 from tokstat.errors import TokstatError
 
 FORMATS = ("text", "csv", "tsv", "xlsx", "json", "jsonl", "parquet", "tmx", "conllu")
@@ -38,8 +39,8 @@ def codec_name(encoding: str | None) -> str | None:
         ) from error
 
 
-def identify(file: File, has_columns: bool = False) -> File:
-    """`file` with its compression and format filled in."""
+def identify(file: File, expected: Sequence[str] = ()) -> File:
+    """`file` with its compression and format filled in. `expected` holds the columns that the user named."""
     first = file.first_bytes()
     if compression := compression_of(first):
         file = replace(file, compression=compression)
@@ -64,7 +65,7 @@ def identify(file: File, has_columns: bool = False) -> File:
         )
     if not head:
         raise NotACorpusError(f"{file.name} is empty: it holds no text. Check the path, or the export that wrote it.")
-    return replace(file, format=file.format or _text_format(head, EXTENSIONS.get(suffix), has_columns))
+    return replace(file, format=file.format or _text_format(head, EXTENSIONS.get(suffix), expected))
 
 
 def _head(file: File) -> str:
@@ -83,28 +84,27 @@ def _is_object(line: str) -> bool:
         return False
 
 
-def _text_format(head: str, by_extension: str | None, has_columns: bool) -> str:
+def _text_format(head: str, by_extension: str | None, expected: Sequence[str]) -> str:
     lines = [line for line in head.split("\n") if line.strip()]
     if len(head) > HEAD_BYTES // 8 and len(lines) > 1:
         lines.pop()  # it may be cut short
     if by_extension in ("json", "jsonl"):
-        one_a_line = by_extension == "jsonl" or (len(lines) > 1 and _is_object(lines[0]))
-        return "json" if not one_a_line or re.match(r"\[|\{\s*\n", head) else "jsonl"
+        several = len(lines) > 1 or len(head) > HEAD_BYTES // 8
+        one_a_line = several and (by_extension == "jsonl" or _is_object(lines[0]))
+        return "jsonl" if one_a_line and not re.match(r"\[|\{\s*\n", head) else "json"
     if by_extension:
         return by_extension
     if _is_object(lines[0]):
-        return "jsonl" if len(lines) > 1 else "json"
+        return "json" if len(lines) == 1 else "jsonl" if lines[1].lstrip().startswith("{") else "text"
     if re.match(r'(\[\s*)?\{\s*"[^"\n]*"\s*:|\[\s*"[^\n]*"\s*,\s*"', head):
         return "json"
     if re.match(r"(<[?!][^>]*>\s*)*<tmx\b", head):
         return "tmx"
     if re.match(r"(#.*\n)*1(-\d+)?(\t[^\t\n]+){9}\n", head):
         return "conllu"
-    names = [plain_name(cell.strip('" ')) for cell in re.split("[,;\t]", lines[0])]
-    labelled = (
-        len(names) > 1 and all(len(name.split()) <= 2 for name in names) and not set(names).isdisjoint(TEXT_NAMES)
-    )
+    names = re.split("[,;\t]", lines[0].replace('"', ""))
+    if is_header(names, expected) and (expected or not re.search("[,;] ", lines[0])):
+        return "tsv" if "\t" in lines[0] else "csv"
     tabs = {line.strip().count("\t") for line in lines}
-    if (len(lines) > 2 and len(tabs) == 1 and tabs != {0}) or ((has_columns or labelled) and "\t" in lines[0]):
-        return "tsv"
-    return "csv" if (has_columns and len(names) > 1) or (labelled and " " not in lines[0]) else "text"
+    regular = len(lines) > 2 and len(tabs) == 1 and tabs != {0}
+    return "tsv" if regular or ("\t" in lines[0] and any(map(str.isdecimal, expected))) else "text"

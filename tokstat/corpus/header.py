@@ -23,6 +23,7 @@ class Header:
     """How many of the names are ones that tables usually have."""
     titles: int = 0
     """How many rows of text stand above it."""
+    certain: bool = False
 
 
 def _filled(cells: Sequence[str]) -> list[str]:
@@ -30,9 +31,14 @@ def _filled(cells: Sequence[str]) -> list[str]:
 
 
 def _could_be_names(cells: Sequence[str]) -> bool:
-    return all(
-        len(cell.split()) <= 3 and re.fullmatch(r"(?=.*[^\W\d]).{0,39}[\w)%]|#|№", cell.strip()) for cell in cells
-    )
+    """A few words each, with no sentence's punctuation."""
+    name = r"(?=.*[^\W\d])[^,!?]{0,39}[\w)%]|#|№"
+    return all(len(cell.split()) <= 3 and re.fullmatch(name, cell.strip()) for cell in cells)
+
+
+def is_header(cells: Sequence[str], expected: Sequence[str]) -> bool:
+    values = _filled(cells)
+    return len(values) > 1 and _could_be_names(values) and _known(values, expected) > 0
 
 
 def _known(cells: Sequence[str], expected: Sequence[str]) -> int:
@@ -61,20 +67,19 @@ def find_header(rows: Sequence[Row], expected: Sequence[str] = (), required: boo
         if full_above <= 1 and (known := _known(values, expected)):
             candidates.append((len(values) >= usual_width, known, -index))
         full_above, previous = full_above + (len(values) >= usual_width), line
-    if candidates and (max(candidates)[0] or max(candidates)[1] > 1 or (max(candidates)[2] == 0 and usual_width == 1)):
-        _, known, index = max(candidates)
-        index = -index
-    else:
+    full, known, negated = max(candidates, default=(False, 0, 0))
+    index = -negated
+    if not full and known < 2:  # such as a title that happens to be Text
         known, index = 0, next(index for index, row in enumerate(filled) if len(row[2]) >= min(2, usual_width))
         below = [values for *_, values in filled[index + 1 :]]
         stands_out = _could_be_names(filled[index][2]) and 2 * sum(map(_could_be_names, below)) < len(below)
-        if not stands_out and not required:
+        if not (stands_out or required or _known(filled[index][2], expected)):
             return Header(tuple(str(number + 1) for number in range(max(len(cells) for _, cells in rows))), 0)
-    line, cells, _ = filled[index]
+    line, cells, values = filled[index]
     names: list[str] = []
     for number, name in enumerate(map(str.strip, cells), 1):
         names.append(f"{name} ({number})" if name in names else name or str(number))
-    return Header(tuple(names), line, known, index)
+    return Header(tuple(names), line, known, index, bool(known) and _could_be_names(values))
 
 
 def records_under(header: Header, rows: Iterable[Row], file: File) -> Iterator[tuple[int, dict[str, str]]]:

@@ -13,6 +13,7 @@ from tokstat.errors import TokstatError
 Record = dict[str, Any]
 # A raw tab inside a string is against the standard, but has only one meaning.
 _DECODER = json.JSONDecoder(strict=False)
+_WRAPPERS = ("data", "records", "rows", "items", "examples")
 _NEXT = re.compile(r"\S")
 
 
@@ -122,13 +123,15 @@ def json_records(file: File, size: int) -> Iterator[tuple[int, Record]]:
 
 def _first_object(scanner: _Scanner) -> Iterator[tuple[int, Record]]:
     """Read key by key, so that the array in `{"data": [...]}` is streamed like any other."""
-    line, fields, wrapped = scanner.line, {}, None
+    line, wrapped, is_record = scanner.line, None, False
+    fields: Record = {}
     scanner.skip("{")
     while not scanner.skip("}"):
         key = scanner.value()[1]
         if not isinstance(key, str) or not scanner.skip(":"):
             raise _invalid(scanner.file, scanner.line, "expected a name in quotes and a colon")
-        if plain_name(key) in ("data", "records", "rows", "items", "examples") and not wrapped and scanner.skip("["):
+        is_record = is_record or plain_name(key) in (*TEXT_NAMES, *CHAT_NAMES, "instruction")
+        if plain_name(key) in _WRAPPERS and not (wrapped or is_record) and scanner.skip("["):
             wrapped = key
             yield from ((number, _record(item)) for number, item in scanner.items())
         else:

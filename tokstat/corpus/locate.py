@@ -56,7 +56,7 @@ def are_texts(items: Sequence[object]) -> bool:
     return 2 * sum(map(_looks_like_path, first)) < len(first) or not first
 
 
-def locate(item: str | Path, encoding: str | None) -> list[Found]:
+def locate(item: str | os.PathLike[str], encoding: str | None) -> list[Found]:
     """The files that one --corpus value names."""
     name, label, format, sheet = os.fspath(item), None, None, None
     if isinstance(item, str) and not _exists(name):
@@ -95,7 +95,7 @@ def _local(name: str, from_python: bool) -> tuple[list[File], bool]:
         if _exists(name) and not Path(expanded).is_dir():
             return [_local_file(expanded)], True
         matched = [expanded] if _exists(name) else glob.glob(expanded, recursive=True)  # noqa: PTH207
-        names = []
+        names: list[str] = []
         for match in map(Path, matched):
             inside = (path for path in _walk(match) if _is_data(str(path.relative_to(match))))
             names += map(str, inside) if match.is_dir() else [str(match)] * _is_data(match.name)

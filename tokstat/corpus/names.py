@@ -34,7 +34,7 @@ def _widely_used(language: str) -> bool:
 def named_language(name: str, typed: Sequence[str]) -> tuple[str, bool] | None:
     """The language that `name` would stand for, and whether that reading is likely with no other sign of it."""
     name = name.strip()
-    if len(name) > 40 or not (language := as_language(name)) or language == UNKNOWN_LANGUAGE:
+    if len(name) > 40 or name[:1].isdigit() or not (language := as_language(name)) or language == UNKNOWN_LANGUAGE:
         return None
     if any(matches(item, [language]) for item in typed) and name.lower() not in ("src", "tgt"):
         return language, True

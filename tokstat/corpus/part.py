@@ -74,8 +74,10 @@ class Part:
             language = rows[0].language
             if not source.languages and language not in counts and not self._is_wanted(language, findings):
                 continue
-            room = limit and limit - counts[language]
+            room = limit and limit - min(counts[column.language] for column in rows)
             for column in [] if room == 0 else _without_blanks(rows, room, findings):
+                if limit and not (column := column.take(slice(limit - counts[column.language]))).texts:
+                    continue
                 counts[column.language] += len(column.texts)
                 # Once one such segment is known, looking further would only cost time.
                 if not (source.clean or self.reading.normalize or findings.first_not_nfc):
@@ -103,10 +105,10 @@ def _place(column: Column, index: int) -> str:
 
 
 def _without_blanks(rows: Rows, room: int | None, findings: Findings) -> Rows:
-    """The first `room` rows that have text in every column."""
+    """The rows that have text in every column. Blank ones after the first `room` of those are not counted."""
     count = len(rows[0].texts)
     if all(all(column.texts) for column in rows):
-        return [column.take(slice(room)) for column in rows] if room and room < count else rows
+        return rows
     filled = rows[0].texts if len(rows) == 1 else list(map(all, zip(*(column.texts for column in rows), strict=True)))
     kept = list(compress(range(count), filled))[:room]
     if blanks := (kept[-1] + 1 if len(kept) == room else count) - len(kept):

@@ -67,6 +67,7 @@ def open_records(file: File, expected: Sequence[str] = (), needs_header: bool = 
     else:
         return [Records(file)]
     for table in tables:
-        if table.header and table.header.titles:
-            notice(f"{table.file.place(table.header.line)} is taken as the header; what stands above it is skipped.")
+        if (found := table.header) and found.line and (found.titles or not (found.certain or needs_header)):
+            above = "; what stands above it is skipped" if found.titles else ""
+            notice(f"{table.file.place(found.line)} is taken as the header{above}.")
     return tables

@@ -7,7 +7,7 @@ from functools import lru_cache
 from itertools import zip_longest
 from typing import Any, Self
 
-from tokstat.corpus.columns import Choices, Columns, Field, texts_in, value_at
+from tokstat.corpus.columns import Choices, Columns, Field, is_list, texts_in, value_at
 from tokstat.corpus.file import File
 from tokstat.corpus.formats import NotACorpusError
 from tokstat.corpus.json_records import Record
@@ -17,7 +17,7 @@ from tokstat.corpus.records import Records, open_records
 from tokstat.corpus.source import Rows, Source, gather
 from tokstat.errors import TokstatError
 from tokstat.feedback import notice
-from tokstat.languages import UNKNOWN_LANGUAGE, as_language, select
+from tokstat.languages import UNKNOWN_LANGUAGE, as_language, matches, select
 
 
 @lru_cache(maxsize=4096)
@@ -75,7 +75,7 @@ class Table(Source):
     def _value(self, line: int, record: Record, field: Field) -> Any:
         """A spreadsheet can hold chat only as JSON in a cell."""
         value = value_at(record, field)
-        if isinstance(value, str) and value.startswith(("[{", '["', "['")) and plain_name(field[-1]) in CHAT_NAMES:
+        if isinstance(value, str) and is_list(value) and plain_name(field[-1]) in CHAT_NAMES:
             try:
                 return json.loads(value, strict=False)
             except (ValueError, RecursionError) as error:
@@ -84,11 +84,15 @@ class Table(Source):
         return value
 
 
+def expected_columns(reading: Reading) -> list[str]:
+    """The names that --column and --lang-column may mean, in lower case."""
+    given = [reading.column or "", *(reading.column or "").split(","), reading.lang_column or ""]
+    return [plain_name(name.rpartition("=")[2]) for name in given if name]
+
+
 def open_tables(file: File, label: str | None, typed: Sequence[str], reading: Reading) -> list[Table]:
     """`label` is the language that was given for this file, and `typed` what --lang lists."""
-    given = [reading.column or "", *(reading.column or "").split(","), reading.lang_column or ""]
-    expected = [plain_name(name.rpartition("=")[2]) for name in given if name]
-    sheets = open_records(file, expected)
+    sheets = open_records(file, expected_columns(reading))
     tables = []
     for records in sheets:
         by_sheet = len(sheets) > 1 and named_language(records.file.sheet or "", typed)
@@ -123,7 +127,7 @@ def _table(records: Records, label: str | None, typed: Sequence[str], reading: R
             notice(f"{file.name}: each row's language is taken from the column {found[-1]}.")
             return Table(records, (), choices, found)
         notice(f"{file.name}: all rows are measured together. --lang-column {found[-1]} groups them by language.")
-    if label and len(languages) > 1:
+    if label and languages != (label,):
         only = select([label], languages, file.name)[0]
         return Table(records, (only,), (chosen[only],))
     return Table(records, languages, choices, parallel=len(languages) > 1)
@@ -137,9 +141,7 @@ def _default(columns: Columns, head: list[Record], label: str | None, reading: R
             if any(sum(bool(value_at(record, field)) for field in fields) > 1 for record in head):
                 columns.ambiguous(fields)  # two translations into one language: en-GB beside en-US
         return translations
-    obvious = columns.obvious()
-    for language, choices in translations.items():
-        asked_for = any(as_language(item) == language for item in columns.typed)
-        if asked_for or (not obvious and columns.only_text() == choices):
-            return translations
-    return {label or UNKNOWN_LANGUAGE: obvious or columns.only_text()}
+    if any(matches(item, list(translations)) for item in columns.typed):
+        return translations
+    choices = columns.obvious() or columns.only_text()
+    return translations if choices in translations.values() else {label or UNKNOWN_LANGUAGE: choices}

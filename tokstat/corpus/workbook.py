@@ -27,7 +27,7 @@ def _open(file: File) -> Iterator[Any]:
 
 def _cell(value: object) -> str:
     if isinstance(value, str):
-        return unescape(value).replace("\r\n", "\n")
+        return str(unescape(value)).replace("\r\n", "\n")
     return "" if value is None else str(value)
 
 
