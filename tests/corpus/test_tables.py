@@ -4,6 +4,7 @@ import json
 
 import openpyxl
 import polars
+import pyarrow.parquet
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -155,6 +156,13 @@ def test_parquet_strings_are_exact_and_nested_translations_parallel(read, both):
     pairs = [{"en": english, "uk": ukrainian} for english, ukrainian in zip(*both.values(), strict=True)]
     polars.DataFrame({"translation": pairs}).write_parquet("b.parquet", row_group_size=5)
     assert read("b.parquet") == both
+
+
+def test_parquet_maps_are_records_and_times_are_passed_over(read):
+    pairs = pyarrow.array([[("en", "Yes."), ("uk", "Так.")]], pyarrow.map_(pyarrow.string(), pyarrow.string()))
+    table = pyarrow.table({"at": pyarrow.array([1], pyarrow.timestamp("ns")), "translation": pairs})
+    pyarrow.parquet.write_table(table, "a.parquet")
+    assert read("a.parquet") == {"eng_Latn": ["Yes."], "ukr_Cyrl": ["Так."]}
 
 
 def test_records_come_alike_from_every_format(write):

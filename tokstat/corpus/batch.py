@@ -54,3 +54,8 @@ class Batch:
     def character_starts(self) -> NDArray[np.intp]:
         """Where each of `code_points` starts in `data`."""
         return np.flatnonzero(np.frombuffer(self.data, np.int8) >= -0x40)
+
+    @cached_property
+    def alphabet(self) -> NDArray[np.intp]:
+        """The distinct code points."""
+        return np.flatnonzero(np.bincount(self.code_points))

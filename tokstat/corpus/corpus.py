@@ -173,7 +173,7 @@ def _open(corpus: CorpusSpec, languages: Sequence[str] | None, reading: Reading,
     if not opened:
         raise TokstatError(f"{name} holds no text. Name files that do.")
     sources = [one.source for one in (align_all(opened) if reading.parallel else opened)]
-    if (reading.column or reading.lang_column) and not any(isinstance(one.source, Table | Aligned) for one in opened):
+    if (reading.column or reading.lang_column) and not any(map(_has_columns, sources)):
         raise TokstatError(f"{name} has no columns to choose from. If it is a table, say which kind: csv:PATH.")
 
     available = list(dict.fromkeys(language for source in sources for language in source.languages))
@@ -205,6 +205,10 @@ def _open(corpus: CorpusSpec, languages: Sequence[str] | None, reading: Reading,
         whole=whole,
         piped=any(one.file.spool for _, one in files),
     )
+
+
+def _has_columns(source: Source) -> bool:
+    return any(map(_has_columns, source.sides)) if isinstance(source, Aligned) else isinstance(source, Table)
 
 
 def _baseline(typed: str | None, available: Sequence[str]) -> str | None:

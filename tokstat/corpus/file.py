@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib import import_module
+from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
@@ -16,6 +17,7 @@ import webencodings
 from tokstat.corpus.batch import BATCH_BYTES
 from tokstat.corpus.spool import Spool
 from tokstat.errors import TokstatError
+from tokstat.store import TIMEOUT_SECONDS
 
 SEGMENT_BYTES = 16 << 20
 RECORD_BYTES = 4 * SEGMENT_BYTES
@@ -94,11 +96,9 @@ class File:
             return self.spool.reader()
         if not self.remote:
             return Path(self.location).open("rb")
-        import fsspec
-
         # One request for the whole file, since a web server need not serve ranges.
         streamed = self.location.startswith("http") and self.format not in ("parquet", "xlsx")
-        filesystem, path = fsspec.core.url_to_fs(self.location)
+        filesystem, path = filesystem_of(self.location)
         return filesystem.open(path, "rb", **({"block_size": 0} if streamed else {}))
 
     @contextmanager
@@ -147,13 +147,15 @@ class File:
     def blocks(self, size: int = BATCH_BYTES) -> Iterator[str]:
         """The text in pieces of any length, with every kind of line end as a line feed."""
         line_ends = io.IncrementalNewlineDecoder(None, translate=True)
-        seen = 0
+        good = 0
         try:
             for text in self._decoded(size):
-                block = line_ends.decode(text)
-                seen += block.count("\n")
-                yield block
+                holds_cr = "\r" in text or line_ends.getstate()[1]  # a CR may be waiting for its LF
+                yield line_ends.decode(text) if holds_cr else text
+                good += 1
         except UnicodeDecodeError as error:
+            # Reading again to count the lines keeps that cost off every file that has no fault.
+            seen = sum(block.count("\n") for block in islice(self.blocks(size), good))
             before = line_ends.decode(error.object[: error.start].decode(error.encoding, "replace"), final=True)
             place = self.place(seen + before.count("\n") + 1)
             if self.encoding or error.encoding != "utf-8":
@@ -200,6 +202,21 @@ class TrueLines(Sequence[int]):
         if isinstance(index, slice):
             return TrueLines(self.file, self.numbers[index])
         return self.file.lines_before + self.numbers[index]
+
+
+def filesystem_of(url: str) -> tuple[Any, str]:
+    """fsspec's file system for a URL, and the path within it."""
+    import fsspec
+
+    options = {}
+    if url.startswith("http"):
+        from aiohttp import ClientTimeout
+
+        # By default aiohttp ends any download after five minutes, and ignores the user's proxy.
+        timeout = ClientTimeout(sock_connect=TIMEOUT_SECONDS, sock_read=TIMEOUT_SECONDS)
+        options["client_kwargs"] = {"timeout": timeout, "trust_env": True}
+    filesystem, path = fsspec.core.url_to_fs(url, **options)
+    return filesystem, path
 
 
 def _rest_of_line(stream: IO[bytes]) -> Iterator[bytes]:

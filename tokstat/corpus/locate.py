@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tokstat import store
-from tokstat.corpus.file import COMPRESSED_SUFFIXES, File, unreadable
+from tokstat.corpus.file import COMPRESSED_SUFFIXES, File, filesystem_of, unreadable
 from tokstat.corpus.formats import EXTENSIONS, FORMATS
 from tokstat.corpus.named import corpus_names
 from tokstat.corpus.options import CorpusName
@@ -142,10 +142,8 @@ def _shown(url: str) -> str:
 def _remote(url: str) -> tuple[list[File], bool]:
     if store.offline() and not url.startswith(("file://", "memory://")):
         raise TokstatError(f"{_shown(url)} is remote, and TOKSTAT_OFFLINE forbids downloads. Unset it, or use a copy.")
-    import fsspec
-
     try:
-        filesystem, path = fsspec.core.url_to_fs(url)
+        filesystem, path = filesystem_of(url)
         pattern = glob.has_magic(path) and not url.startswith("http")
         if not pattern and (info := filesystem.info(path))["type"] != "directory":
             return [File(_shown(url), url, info.get("size"))], True

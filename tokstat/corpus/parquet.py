@@ -20,12 +20,15 @@ def _groups(table: Any) -> list[tuple[int, Any]]:
 def parquet_records(file: File, columns: Sequence[str] | None = None) -> Iterator[tuple[int, dict[str, Any]]]:
     with file.open() as stream:
         table = pyarrow.parquet.ParquetFile(stream, buffer_size=BATCH_BYTES, pre_buffer=False)
-        wanted = columns and [name for name in table.schema_arrow.names if name in columns]
+        # Times are never the text, and Python has no type for those in nanoseconds.
+        names = [column.name for column in table.schema_arrow if not pyarrow.types.is_temporal(column.type)]
+        wanted = [name for name in names if columns is None or name in columns]
         for index, (before, group) in enumerate(_groups(table)):
             if before >= file.start and (file.end is None or before < file.end):
                 size = min(1024, 1 + BATCH_BYTES * group.num_rows // (1 + group.total_byte_size))
                 batches = table.iter_batches(size, row_groups=[index], columns=wanted, use_threads=False)
-                yield from enumerate((record for batch in batches for record in batch.to_pylist()), before + 1)
+                records = (record for batch in batches for record in batch.to_pylist(maps_as_pydicts="lossy"))
+                yield from enumerate(records, before + 1)
 
 
 def row_group_shares(file: File, part_bytes: int) -> list[File]:

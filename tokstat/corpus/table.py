@@ -1,10 +1,11 @@
 """A table or a list of records as a corpus: one text column, chat, translations, or a language for each row."""
 
 import json
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import zip_longest
+from itertools import repeat, zip_longest
 from typing import Any, Self
 
 from tokstat.corpus.columns import Choices, Columns, Field, is_list, texts_in, value_at
@@ -22,7 +23,7 @@ from tokstat.languages import UNKNOWN_LANGUAGE, as_language, matches, select
 
 @lru_cache(maxsize=4096)
 def _row_language(value: str) -> str:
-    return as_language(value) or as_language(value.strip(". ")) or UNKNOWN_LANGUAGE
+    return as_language(unicodedata.normalize("NFKC", value).strip(". ")) or UNKNOWN_LANGUAGE
 
 
 @dataclass(frozen=True)
@@ -54,9 +55,16 @@ class Table(Source):
     def _single_rows(self) -> Iterator[tuple[int, tuple[str, ...], Sequence[str]]]:
         fields = [field for choices in self.choices for group in choices for field in group]
         languages = self.languages
+        # Nearly always each language is one string under one key, which needs none of the work below.
+        keys = [choices[0][0][0] for choices in self.choices]
+        plain = all(len(choices[0]) == len(choices[0][0]) == 1 for choices in self.choices)
+        plain = plain and set(map(plain_name, keys)).isdisjoint(CHAT_NAMES)
         for line, record in self.records.read([field[0] for field in (*fields, self.language_field) if field]):
             if self.language_field:
                 languages = (_row_language(str(value_at(record, self.language_field))),)
+            if plain and set(map(type, values := list(map(record.get, keys, repeat(""))))) == {str} and all(values):
+                yield line, languages, values
+                continue
             columns = [self._texts(line, record, choices) for choices in self.choices]
             if len(columns) > 1 and len({len(texts) for texts in columns if texts != [""]}) > 1:
                 counts = ", ".join(f"{len(texts)} in {code}" for code, texts in zip(languages, columns, strict=True))
