@@ -136,6 +136,20 @@ def test_a_language_column_groups_rows_and_lang_selects_them(write, read, refusa
     assert "names no language" in refusal(write("b.csv", "text,n\nOne,1\n"), lang_column="n")
 
 
+def test_a_script_in_brackets_is_kept(write, read):
+    write("a.csv", "Chinese (Simplified),Chinese (Traditional),Serbian (Latin)\n你们好,你們好,Zdravo svima\n")
+    assert list(read("a.csv")) == ["zho_Hans", "zho_Hant", "srp_Latn"]
+
+
+def test_the_header_that_pandas_writes_is_not_text(write, read):
+    assert read(write("a.csv", ",text\n0,Hello there\n1,Bye\n")) == {"und": ["Hello there", "Bye"]}
+
+
+def test_prose_that_begins_like_a_header_is_prose(write, read):
+    lines = ["Title\tSubtitle", "Some prose.", "More prose."]
+    assert read(write("a.txt", "\n".join(lines))) == {"und": lines}
+
+
 def test_a_column_of_plain_text_is_refused(write, refusal):
     assert "no columns" in refusal(write("a.txt", "One, two.\n"), column="text")
 

@@ -87,11 +87,14 @@ class Columns:
         values = self.texts[field]
         return 2 * sum(not _IDENTIFIER.fullmatch(value.strip()[:200]) for value in values) > len(values)
 
+    def _is_varied(self, field: Field) -> bool:
+        return 2 * len(set(self.texts[field])) > len(self.texts[field])
+
     def _has_prose(self, field: Field) -> bool:
         """Words that are more than labels: varied, and spaced or in another script than ASCII."""
         values = self.texts[field]
         phrases = sum(" " in value.strip() or not value.isascii() for value in values)
-        return self._has_words(field) and 2 * phrases > len(values) and 2 * len(set(values)) > len(values)
+        return self._has_words(field) and 2 * phrases > len(values) and self._is_varied(field)
 
     def _called(self, *names: str) -> tuple[Field, ...]:
         return tuple(field for name in names for field in self.texts if plain_name(".".join(field)) == name)
@@ -171,8 +174,8 @@ class Columns:
         """The one column that can be the text, where none is obvious."""
         worded = [field for field in self.texts if self._has_words(field)]
         usual = [field for field in worded if plain_name(field[-1]) in TEXT_NAMES]
-        prose = list(filter(self._has_prose, worded))
-        candidates = usual or (worded if self.headerless or not prose else prose)
+        varied = list(filter(self._is_varied, worded))
+        candidates = usual or (worded if self.headerless or not varied else varied)
         if len(candidates) != 1:
             self.ambiguous(candidates)
         if len(worded) > 1:

@@ -103,7 +103,9 @@ def _text_format(head: str, by_extension: str | None, expected: Sequence[str]) -
     if re.match(r"(#.*\n)*1(-\d+)?(\t[^\t\n]+){9}\n", head):
         return "conllu"
     names = re.split("[,;\t]", lines[0].replace('"', ""))
-    if is_header(names, expected) and (expected or not re.search("[,;] ", lines[0])):
+    separator = re.search("[,;\t] ?|$", lines[0])
+    recurs = separator and " " not in separator[0] and 2 * sum(separator[0] in line for line in lines) > len(lines)
+    if is_header(names, expected) and (expected or recurs):
         return "tsv" if "\t" in lines[0] else "csv"
     tabs = {line.strip().count("\t") for line in lines}
     regular = len(lines) > 2 and len(tabs) == 1 and tabs != {0}

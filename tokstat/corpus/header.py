@@ -69,8 +69,10 @@ def find_header(rows: Sequence[Row], expected: Sequence[str] = (), required: boo
         full_above, previous = full_above + (len(values) >= usual_width), line
     full, known, negated = max(candidates, default=(False, 0, 0))
     index = -negated
-    if not full and known < 2:  # such as a title that happens to be Text
-        known, index = 0, next(index for index, row in enumerate(filled) if len(row[2]) >= min(2, usual_width))
+    first_full = next(index for index, row in enumerate(filled) if len(row[2]) >= min(2, usual_width))
+    # A narrow row with one known name is a title if names stand below it, and else a header with a blank, as pandas's.
+    if not known or (not full and known < 2 and (first_full < index or _could_be_names(filled[first_full][2]))):
+        known, index = 0, first_full
         below = [values for *_, values in filled[index + 1 :]]
         stands_out = _could_be_names(filled[index][2]) and 2 * sum(map(_could_be_names, below)) < len(below)
         if not (stands_out or required or _known(filled[index][2], expected)):
