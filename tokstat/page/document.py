@@ -2,26 +2,26 @@
 
 import base64
 import hashlib
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib.resources import files
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, FunctionLoader, StrictUndefined
 from markupsafe import Markup
 
 from tokstat.analyses.layout import percent
-from tokstat.languages import language_name
+from tokstat.languages import UNKNOWN_LANGUAGE, language_name
 from tokstat.page.panels import Panel, Sentence
 from tokstat.page.quotes import attributes, cut
-from tokstat.page.standings import headline, standings
+from tokstat.page.standings import FEW, headline, listed, standings
 from tokstat.render.formats import signature_line
 from tokstat.render.scales import FIRST_DARK, RAMP, scale_of
 from tokstat.render.text import printable
 from tokstat.result import UNKNOWN, Result, label
 
-SHOWN_UP_TO = 6
-"""Languages. With more, the reader chooses one at a time."""
+_LONGEST_LIST = 50
 
 
 @dataclass(frozen=True)
@@ -34,10 +34,10 @@ class Page:
 
 
 def _title(panels: Sequence[Panel]) -> str:
-    *others, last = ["this text" if panel.language == "und" else panel.name for panel in panels]
-    if len(panels) > 4:
-        return f"What {len(panels)} languages cost in tokens"
-    return f"What {', '.join(others)} and {last} cost in tokens" if others else f"What {last} costs in tokens"
+    names = listed(["this text" if panel.language == UNKNOWN_LANGUAGE else panel.name for panel in panels])
+    if len(panels) == 1:
+        return f"What {names} costs in tokens"
+    return f"What {names if len(names) <= _LONGEST_LIST else f'{len(panels)} languages'} cost in tokens"
 
 
 def _plain(value: Any) -> Any:
@@ -45,18 +45,22 @@ def _plain(value: Any) -> Any:
     return printable(value) if type(value) is str else value
 
 
-def _asset(name: str) -> Markup:
-    return Markup((files(__package__) / "templates" / name).read_text("utf-8"))
+def _asset(name: str) -> str:
+    return (files("tokstat.page") / "templates" / name).read_text("utf-8")
+
+
+def _template(name: str) -> str:
+    """Without its indentation, which would be a tenth of a large page."""
+    return re.sub(r"(?m)^ +", "", _asset(name))
 
 
 def to_document(page: Page) -> str:
     environment = Environment(
-        loader=PackageLoader(__package__),
+        loader=FunctionLoader(_template),
         autoescape=True,
         finalize=_plain,
         undefined=StrictUndefined,
         trim_blocks=True,
-        lstrip_blocks=True,
     )
     environment.filters |= {
         "cut": cut,
@@ -65,10 +69,10 @@ def to_document(page: Page) -> str:
         "figure": lambda value, spec=".2f": UNKNOWN if value is None else format(value, spec),
     }
     environment.globals["attributes"] = attributes
-    result, script, many = page.comparison, _asset("page.js"), len(page.panels) > SHOWN_UP_TO
+    result, script, many = page.comparison, _asset("page.js"), len(page.panels) > FEW
     names = {panel.language: panel.name for panel in page.panels}
     view = result.views[0]
-    document = environment.get_template("page.html").render(
+    return environment.get_template("page.html").render(
         title=page.title or _title(page.panels),
         headline=headline(result),
         result=result,
@@ -82,11 +86,7 @@ def to_document(page: Page) -> str:
         signature=signature_line(result.signature),
         ramp=RAMP,
         first_dark=FIRST_DARK,
-        style=_asset("page.css"),
-        script=script,
+        style=Markup(_asset("page.css")),
+        script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
-    # The templates' indentation would be a tenth of a large page. No text of the user's holds a line break.
-    head, body = document.split("</style>")
-    markup, tail = body.split("<script>")
-    return f"{head}</style>{chr(10).join(map(str.lstrip, markup.split(chr(10))))}<script>{tail}\n"

@@ -56,7 +56,10 @@ def _piece(piece: Mapping[str, Any]) -> str:
     for lost, places in groupby(range(len(text)), piece["lost"].__contains__):
         run = _characters("".join(text[place] for place in places))
         markup += f"<s>{run}</s>" if lost else run
-    return f"<b>{markup or ' '}{f'<sup>{tokens}</sup>' * (tokens > 1)}</b>" if tokens else markup
+    if not tokens:
+        return markup
+    # A box never breaks, so a line has to break before a space, which a browser does not do unasked.
+    return f"{'<wbr>' * text.startswith(' ')}<b>{markup or ' '}{f'<sup>{tokens}</sup>' * (tokens > 1)}</b>"
 
 
 def cut(pieces: Iterable[Mapping[str, Any]]) -> Markup:

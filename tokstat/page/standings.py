@@ -10,6 +10,9 @@ from tokstat.languages import language_name
 from tokstat.render.scales import scale_of
 from tokstat.result import UNKNOWN, Column, Result, Row, View, label
 
+FEW = 6
+"""Up to so many languages are shown together. Of more, the page gives medians, and one language at a time."""
+
 
 def group(rows: Sequence[Row], field: str) -> dict[str, list[Row]]:
     groups: dict[str, list[Row]] = {}
@@ -30,30 +33,53 @@ def _median(rows: Sequence[Row], field: str) -> float | None:
     return None if middle == inf else middle
 
 
+def _wins(result: Result) -> Counter[str]:
+    verdicts = result.details["verdicts"]
+    return Counter(verdict["cheapest"] for verdict in verdicts if verdict["cheapest"] and verdict["saving"] != 0)
+
+
+def listed(names: Sequence[str]) -> str:
+    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else names[0]
+
+
 def headline(result: Result) -> str:
-    """The range of the cost, from the best tokenizer to the worst, for the one language or for the median one."""
+    """The range of the cost, for a few languages or for the median of many, and the tokenizer that spends least."""
     scale, rows = scale_of(result), _compared(result)
     names = list(spoken_names(list(group(rows, "language"))).values())
-    medians = {name: _median(own, scale.field) for name, own in group(rows, "tokenizer").items()}
-    ranked = sorted((value, name) for name, value in medians.items() if value is not None)
-    if not ranked:
-        where = names[0] if len(names) == 1 else f"at least half of these {len(names)} languages"
-        return f"Every tokenizer here loses over 1% of the characters in {where}."
-    subject = {1: names[0], 2: f"on average, {' or '.join(names)}"}.get(len(names))
-    subject = subject or f"the median of these {len(names)} languages"
+    subject = listed(names) if len(names) <= 2 else f"these {len(names)} languages"
+    if many := len(names) > FEW:
+        subject = "the median language"
+        values = [_median(own, scale.field) for own in group(rows, "tokenizer").values()]
+    else:
+        values = [row[scale.field] for row in rows if not row["lossy"]]
+    if not (known := sorted(value for value in values if value is not None)):
+        return f"Every tokenizer here loses over 1% of the characters in {subject}."
+    extent = " to ".join(dict.fromkeys(f"{value:.2f}" for value in (known[0], known[-1])))
+    unit = scale.meaning.lower()
     if scale.field == "premium":
         unit = f"times as many tokens as {language_name(result.signature['baseline'])}"
-    else:
-        unit = scale.meaning.lower()
-    sentence = f"{subject[0].upper()}{subject[1:]} takes {ranked[0][0]:.2f} {unit} under {ranked[0][1]}"
-    return sentence + (f", and {ranked[-1][0]:.2f} under {ranked[-1][1]}." if len(ranked) > 1 else ".")
+    verb = "takes" if many or len(names) == 1 else "take"
+    return f"{subject[0].upper()}{subject[1:]} {verb} {extent} {unit}{_winner(result)}."
+
+
+def _winner(result: Result) -> str:
+    tokenizers, languages = list(group(result.rows, "tokenizer")), len(result.details["verdicts"])
+    if len(tokenizers) == 1:
+        return f" under {tokenizers[0]}"
+    wins = _wins(result)
+    leaders = [name for name, count in wins.items() if count == max(wins.values())]
+    if len(leaders) != 1:
+        return ", depending on the tokenizer"
+    won = wins[leaders[0]]
+    where = f" for {won} of {languages} languages" if won < languages else {1: "", 2: " for both"}.get(won, " for all")
+    return f"; {leaders[0]} is the cheapest tokenizer{where}"
 
 
 def standings(result: Result) -> View:
     """One row for each tokenizer, the lowest median first."""
     scale = scale_of(result)
     names = spoken_names(list(group(result.rows, "language")))
-    wins = Counter(verdict["cheapest"] for verdict in result.details["verdicts"] if verdict["saving"] != 0)
+    wins = _wins(result)
     lossy = Counter(row["tokenizer"] for row in result.rows if row["lossy"])
     rows: list[Row] = []
     for name, own in group(_compared(result), "tokenizer").items():
@@ -73,7 +99,7 @@ def standings(result: Result) -> View:
     ]
     note = (
         "Cheapest for, lossy on: numbers of languages; a tie counts for neither. "
-        "In the median a lossy language counts as the dearest, so a tokenizer that is lossy on half of them has none."
+        "In the median a lossy language counts as the dearest, so a tokenizer that is lossy on half has none."
     )
     return View(f"The tokenizers over {len(names)} languages", columns, sorted(rows, key=_by_median), [note])
 
