@@ -161,7 +161,11 @@ def select(typed: Iterable[str], available: Sequence[str], where: str) -> list[s
             raise _unknown(item, [*map(language_name, available), *(language[:3] for language in available)])
         else:
             near = matches(parse_language(item)[:3], available) or available
-            listing = ", ".join(near) if len(near) <= 30 else f"{len(near)} languages; `tokstat list` shows them"
+            listing = (
+                ", ".join(near)
+                if len(near) <= 30
+                else f"{len(near)} languages; `tokstat list CORPUS` shows a named corpus's"
+            )
             raise TokstatError(f"{where} has no {item} ({language_name(parse_language(item))}). It has {listing}.")
     return list(dict.fromkeys(chosen))
 

@@ -11,6 +11,7 @@ from typing import Any, Generic, Literal, TypeVar, get_args
 
 from tokstat.corpus import Batch, Corpus
 from tokstat.errors import TokstatError
+from tokstat.fast import fast_ids, repays_start_up
 from tokstat.feedback import notice, progress
 from tokstat.loaders import Tokenizer
 from tokstat.measure.counting import TextCounts, count_text
@@ -52,11 +53,7 @@ class Counting(Generic[T]):
         return {batch.language: Counts(count_text(words, position), counts)}
 
     def _encode(self, tokenizer: Tokenizer, batch: Batch, position: int) -> Encoding:
-        if tokenizer.name not in self.fast:
-            return encode(tokenizer, batch)
-        from tokstat.measure.fast import fast_ids
-
-        return encode(tokenizer, batch, fast_ids(tokenizer, batch, position))
+        return encode(tokenizer, batch, fast_ids(tokenizer, batch, position) if tokenizer.name in self.fast else None)
 
     def __call__(self, batches: Iterable[Batch], before: Mapping[str, int]) -> dict[str, Counts[T]]:
         """Count on this thread. `before` is each language's number of segments ahead of these batches."""
@@ -152,8 +149,6 @@ def survey(
             raise TokstatError(f"{option} is {value!r}. Use {' or '.join(get_args(kind))}.")
     counting = Counting(tokenizers, count, words)
     if engine == "auto":
-        from tokstat.measure.fast import repays_start_up
-
         counting = replace(counting, fast=frozenset(t.name for t in tokenizers if repays_start_up(t, corpus.size)))
     while True:
         try:

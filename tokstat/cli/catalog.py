@@ -1,2 +1,34 @@
-def list_names() -> None: ...
-def fetch() -> None: ...
+"""`list` and `fetch`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from tokstat.cli import options as o
+from tokstat.cli.output import emit
+
+
+def list_names(
+    corpus: Annotated[str | None, Argument(help="A corpus whose languages to list: flores, ntrex or sample.")] = None,
+    format: o.Format = None,
+    output: o.OutputFile = None,
+) -> None:
+    """What is there by name? The tokenizers and the corpora."""
+    from tokstat import named
+
+    emit(named.list_languages(corpus) if corpus else named.list_names(), format, output)
+
+
+def fetch(
+    names: Annotated[list[str], Argument(help="Aliases, Hub ids, corpora, or 'all'.")],
+    lang: o.Lang = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FOLDER", help="Also copy the files here, for TOKSTAT_MIRROR.")
+    ] = None,
+    format: o.Format = None,
+) -> None:
+    """Download tokenizers and corpora, for use without internet."""
+    from tokstat import named
+
+    emit(named.fetch(names, lang, output), format)

@@ -1,0 +1,107 @@
+"""The fast encoder and its three guards: special tokens, doubtful characters, and a sample of every batch."""
+
+from collections.abc import Sequence
+from threading import Lock
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import xxhash
+
+from tokstat.corpus import Batch
+from tokstat.fast.conversion import converted, is_convertible
+from tokstat.loaders import Tokenizer, catalog
+from tokstat.loaders.tokenizer import Ids
+from tokstat.measure.encoding import DisagreementError, ask
+
+CHECK_ONE_IN = 250
+"""One segment in this many, and at least one of each batch, is also encoded by the maker's library."""
+WORTHWHILE_BYTES = 12 << 20
+"""On less text, loading gigatoken costs more than it saves. Against the slower `tokenizers`, a quarter will do."""
+
+# gigatoken reads these two rank files as they are, which is quicker than any conversion.
+_SCHEMES = {"gpt4": "gpt4", "gpt4o": "o200k"}
+
+
+def repays_start_up(tokenizer: Tokenizer, size: int | None) -> bool:
+    """`size` is the corpus's, in bytes; None where it is not known."""
+    enough = WORTHWHILE_BYTES // (4 if tokenizer.format == "tokenizer.json" else 1)
+    return (size is None or size >= enough) and is_convertible(tokenizer)
+
+
+class FastEncoder:
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        import gigatoken
+
+        known, source = catalog.by_hash(tokenizer.source.sha256), tokenizer.source
+        if known and known.alias in _SCHEMES and source.path and source.path.is_file():
+            special_tokens = dict(source.special_tokens)
+            self._engine: Any = gigatoken.Tokenizer.from_tiktoken(source.path, _SCHEMES[known.alias], special_tokens)
+            doubtful = list(special_tokens.values())
+        else:
+            content, doubtful = converted(tokenizer)
+            self._engine = gigatoken.Tokenizer.from_json(content)
+        self._doubtful = np.zeros(max(self._engine.vocab_size, max(doubtful, default=0) + 1), np.bool_)
+        self._doubtful[doubtful] = True
+        # SentencePiece reads a literal ▁ as a space, also when it matches user-defined pieces.
+        self._disputed = set() if tokenizer.format in ("ranks", "tekken") else {"▁"}
+        self._probed: set[int] = set()
+        self._lock = Lock()
+
+    def ids(self, tokenizer: Tokenizer, batch: Batch, position: int) -> Ids:
+        ids = self._encode(tokenizer, batch, self._holding_disputed(tokenizer, batch))
+        size = len(batch.texts)
+        start = xxhash.xxh3_64_intdigest(batch.encoded[0], position) % min(size, CHECK_ONE_IN)
+        sample = range(start, size, CHECK_ONE_IN)
+        if ask(tokenizer, tokenizer.ids, batch, sample).tolist() != [ids[segment].tolist() for segment in sample]:
+            raise DisagreementError(tokenizer.name)
+        return ids
+
+    def _encode(self, tokenizer: Tokenizer, batch: Batch, for_the_maker: Sequence[int] = ()) -> Ids:
+        """A special token's spelling shows as its id, and the maker's library then redoes the segment."""
+        rows = self._engine.encode_batch(batch.encoded, parallel=False).layout
+        ids = Ids(rows.content.data.astype(np.intp), rows.offsets.data.astype(np.intp))
+        found = np.searchsorted(ids.bounds, np.flatnonzero(self._doubtful.take(ids.flat)), side="right") - 1
+        redone = sorted({*found.tolist(), *for_the_maker})
+        return _replaced(ids, redone, ask(tokenizer, tokenizer.ids, batch, redone)) if redone else ids
+
+    def _holding_disputed(self, tokenizer: Tokenizer, batch: Batch) -> list[int]:
+        """The libraries know different versions of Unicode, so each character is tried on both when first met."""
+        alphabet = set(batch.alphabet.tolist())
+        with self._lock:
+            if new := [chr(code_point) for code_point in alphabet - self._probed]:
+                probes = Batch(batch.language, [f"a{c}'s {c}.1{c}{c}A{c}b{c}\u0323!" for c in new], batch.source)
+                pairs = zip(
+                    new, self._encode(tokenizer, probes).tolist(), tokenizer.ids(probes.texts).tolist(), strict=True
+                )
+                self._disputed |= {character for character, ours, theirs in pairs if ours != theirs}
+                self._probed |= alphabet
+            present = {character for character in self._disputed if ord(character) in alphabet}
+        return [index for index, text in enumerate(batch.texts) if not present.isdisjoint(text)] if present else []
+
+
+def _replaced(ids: Ids, segments: list[int], theirs: Ids) -> Ids:
+    """`ids` with those of the rising `segments` taken from `theirs`."""
+    parts, done = [], 0
+    for index, segment in enumerate(segments):
+        parts += [ids.flat[done : ids.bounds[segment]], theirs[index]]
+        done = ids.bounds[segment + 1]
+    counts = ids.counts
+    counts[segments] = theirs.counts
+    return Ids(np.concatenate([*parts, ids.flat[done:]]), np.concatenate([[0], np.cumsum(counts)]))
+
+
+_encoders: WeakKeyDictionary[Tokenizer, FastEncoder | None] = WeakKeyDictionary()
+_loading = Lock()
+
+
+def fast_ids(tokenizer: Tokenizer, batch: Batch, position: int) -> Ids | None:
+    """The batch's ids; None if gigatoken turns out not to support the tokenizer."""
+    with _loading:
+        if tokenizer not in _encoders:
+            try:
+                _encoders[tokenizer] = FastEncoder(tokenizer)
+            except (RuntimeError, ValueError):
+                _encoders[tokenizer] = None
+    encoder = _encoders[tokenizer]
+    return encoder and encoder.ids(tokenizer, batch, position)
