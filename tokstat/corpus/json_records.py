@@ -153,7 +153,7 @@ def _unwrap(whole: Record) -> list[Record]:
     names = set(map(plain_name, whole))
     if (
         not lists
-        or names & {*CHAT_NAMES, "instruction"}
+        or names & {*CHAT_NAMES, "instruction", "question"}
         or any(plain_name(n) in TEXT_NAMES for n in whole.keys() - lists)
     ):
         return [whole]

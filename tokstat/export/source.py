@@ -94,11 +94,11 @@ def open_model(spec: str | Path) -> Model:
         folder, revision = Path(found), Path(found).name
     if not (folder / "config.json").is_file():
         if (folder / "adapter_config.json").is_file():
-            raise TokstatError(f"{name} is a PEFT adapter. Merge it into its base, or give the base as --model.")
+            raise TokstatError(f"{name} is a PEFT adapter. Merge it into its base, or give the base.")
         raise _no_weights(name, [*folder.glob("*.gguf")]) if any(folder.glob("*.gguf")) else _not_a_model(name)
     config = read_json(folder / "config.json")
     if any(part.get("quantization_config") or part.get("quantization") for part in (config, text_config(config))):
-        raise TokstatError(f"{name} is quantized, and cannot be trained. Export the model that it was made from.")
+        raise TokstatError(f"{name} is quantized. Give the model that it was made from.")
     return Model(name, folder, config, repository, revision)
 
 
@@ -106,7 +106,7 @@ _OTHER_WEIGHTS = (".gguf", ".bin", ".pt", ".pth", ".ckpt")
 
 
 def _not_a_model(name: str, cause: str = "has no config.json") -> TokstatError:
-    return TokstatError(f"{name} {cause}. --model takes a Hugging Face model's folder, or its Hub id (owner/name).")
+    return TokstatError(f"{name} {cause}. Give a Hugging Face model's folder, or its Hub id (owner/name).")
 
 
 def _no_weights(name: str, files: list[Path]) -> TokstatError:
