@@ -27,18 +27,21 @@ _DTYPES = {"BF16": torch.bfloat16, "F16": torch.float16}
 
 
 @contextmanager
-def quiet_transformers() -> Iterator[None]:
-    """Without the library's bars and advice. What matters in them is checked here and refused."""
+def running_models() -> Iterator[None]:
+    """Without transformers' bars and advice: what matters in them is checked here. Downloads keep their bars."""
     logging: Any = transformers.logging
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    verbosity = logging.get_verbosity()
+    hook = logging.set_tqdm_hook(lambda bar, given, options: bar(*given, **options | {"disable": True}))
     logging.set_verbosity_error()
-    logging.disable_progress_bar()
     try:
         yield
+    except torch.OutOfMemoryError as error:
+        raise TokstatError(
+            "the GPU is out of memory. Lower --batch-size or --length (tune) or --context (evaluate)."
+        ) from error
     finally:
         logging.set_verbosity(verbosity)
-        if bars:
-            logging.enable_progress_bar()
+        logging.set_tqdm_hook(hook)
 
 
 @contextmanager
@@ -73,8 +76,9 @@ class Checkpoint:
         """The config's id for `bos` or `eos`, else the tokenizer's. Of several, the first is the end of a text."""
         found = getattr(self.config.get_text_config(), f"{role}_token_id", None)
         found = found[0] if isinstance(found, list) and found else found
-        valid = isinstance(found, int) and 0 <= found < len(self.tokenizer.vocabulary.pieces)
-        return found if valid else getattr(self.wrapped, f"{role}_token_id")
+        if not (isinstance(found, int) and 0 <= found < len(self.tokenizer.vocabulary.pieces)):
+            found = getattr(self.wrapped, f"{role}_token_id")
+        return found if isinstance(found, int) else None
 
     @cached_property
     def start(self) -> int:

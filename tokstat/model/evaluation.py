@@ -62,7 +62,7 @@ def evaluate(
     all_pairs = read_pairs(pairs, options.encoding) if pairs else []
     questions = read_questions(choices, options.encoding) if choices else []
 
-    from tokstat.model.checkpoints import best_device, open_checkpoint, quiet_transformers
+    from tokstat.model.checkpoints import best_device, open_checkpoint, running_models
     from tokstat.model.tasks import ChoicesTask, CorpusTask, PairsTask
 
     tasks: list[Task] = []
@@ -80,7 +80,7 @@ def evaluate(
         tasks.append(translation)
 
     outcomes: dict[str, dict[str, list[Outcome]]] = {task.name: {} for task in tasks}
-    with quiet_transformers():
+    with running_models():
         checkpoints = list(map(open_checkpoint, models))
         for checkpoint in checkpoints:
             for task in tasks:
@@ -136,7 +136,7 @@ def _translation(direction: str, corpus: CorpusSpec, shots: int, reading: Readin
     name, source, target = read(corpus)
     spare = []
     # FLORES has a split for examples, so that all of devtest is scored, as in published figures.
-    if shots and "devtest" in name and corpus in (None, [], "flores", ["flores"], "flores:devtest", ["flores:devtest"]):
+    if shots and name == "FLORES-200 devtest":
         _, *sides = read("flores:dev")
         spare = list(zip(sides[0].texts, sides[1].texts, strict=True))
     return TranslationTask.of(name, source, target, shots, reading, spare)

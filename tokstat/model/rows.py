@@ -28,7 +28,7 @@ class NewRows:
     def _embed(self, module: nn.Module, given: tuple[Tensor], vectors: Tensor) -> Tensor:
         slots = self._slots[given[0]]
         scale: Any = getattr(module, "embed_scale", 1)  # Gemma multiplies within its embedding
-        change = nn.functional.embedding(slots.clamp(min=0), self.changes[0]) * (slots >= 0)[..., None] * scale
+        change: Tensor = nn.functional.embedding(slots.clamp(min=0), self.changes[0]) * (slots >= 0)[..., None] * scale
         return vectors + change.to(vectors.dtype)
 
     def _predict(self, module: nn.Module, given: tuple[Tensor], logits: Tensor) -> Tensor:
@@ -43,7 +43,7 @@ class NewRows:
 
 
 def orthogonalize(matrix: Tensor) -> Tensor:
-    """The matrix with all its singular values brought near 1, by the Newton-Schulz steps of Muon (Jordan et al. 2024)."""
+    """The matrix with its singular values brought near 1, by the Newton-Schulz steps of Muon (Jordan et al. 2024)."""
     if matrix.shape[0] < matrix.shape[1]:
         return orthogonalize(matrix.T).T
     matrix = (matrix / (matrix.norm() + 1e-12)).to(torch.bfloat16 if matrix.is_cuda else torch.float32)

@@ -25,7 +25,7 @@ def plan_of(checkpoint: Checkpoint) -> Plan | None:
 
 
 def with_config(checkpoint: Checkpoint, path: Path) -> Checkpoint:
-    """The checkpoint's tokenizer with another architecture: a whole config, or the settings that differ from its own."""
+    """The checkpoint's tokenizer with another architecture: a whole config, or the settings that differ."""
     given, own = read_json(path / "config.json" if path.is_dir() else path), checkpoint.config.get_text_config()
     inherited = {} if "model_type" in given else own.to_dict()
     if "num_hidden_layers" in given and inherited.get("layer_types"):

@@ -125,12 +125,12 @@ def _option_named(record: Record, answer: Any, markers: list[str], options: list
     typed = str(answer).strip()
     if typed.upper() in markers:
         return markers.index(typed.upper())
-    if typed in options:
+    if typed in options and not typed.isdigit():
         return options.index(typed)
     # Files count from 0 or from 1, and a wrong guess would give a wrong score.
     raise record.error(
-        f"the answer {typed!r} is neither an option's marker ({', '.join(markers)}) nor its text. "
-        "Give one of those, or name the field answer_index if it counts the options from 0"
+        f"the answer {typed!r} is neither an option's marker ({', '.join(markers)}) nor its words. "
+        "Give the marker, or name the field answer_index if it counts the options from 0"
     )
 
 

@@ -1,9 +1,9 @@
 """The tasks that likelihood alone decides: bits per byte, minimal pairs and multiple choice."""
 
 import math
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -133,7 +133,8 @@ class ChoicesTask:
             texts = [question.text, *(f"{question.text} {option}" for option in question.options)]
             encoded = checkpoint.tokenizer.ids(texts).tolist()
             # A token may span the joint, so the options start where the encodings part.
-            given += [len(os.path.commonprefix(encoded))] * len(question.options)  # type: ignore[arg-type,unused-ignore]
+            shared = takewhile(lambda ids: len(set(ids)) == 1, zip(*encoded, strict=False))
+            given += [len(list(shared))] * len(question.options)
             rows += encoded[1:]
         nats = iter(surprisal(checkpoint, network, rows, self.context, f"{checkpoint.name}, choices", given))
         return [

@@ -71,7 +71,8 @@ def arguments(state: Path, settings: Settings, save_every: int) -> TrainingArgum
 
 
 def steps_in_a_pass(text: TrainingText, made: TrainingArguments) -> int:
-    return math.ceil(len(text) / (made.train_batch_size * made.gradient_accumulation_steps * made.world_size))
+    windows: int = made.train_batch_size * made.gradient_accumulation_steps * made.world_size
+    return math.ceil(len(text) / windows)
 
 
 def _whole_saves(state: Path) -> dict[int, Path]:

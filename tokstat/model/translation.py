@@ -10,13 +10,15 @@ from typing import Any
 
 import numpy as np
 import torch
-import webencodings
 from sacrebleu.metrics.bleu import BLEU
 from sacrebleu.metrics.chrf import CHRF
 from transformers import GenerationConfig
 
 from tokstat.characters import script_of
 from tokstat.corpus import Batch, Reading
+from tokstat.corpus.formats import codec_name, identify
+from tokstat.corpus.locate import locate
+from tokstat.corpus.options import CorpusName
 from tokstat.errors import TokstatError
 from tokstat.feedback import progress
 from tokstat.languages import language_name, scripts_of
@@ -56,7 +58,7 @@ def generate_lines(
     stops |= {id for id, piece in enumerate(vocabulary.pieces) if b"\n" in piece}
     spelled = {id: piece for id, piece in enumerate(vocabulary.pieces) if not vocabulary.special[id]}
     # A checkpoint's own sampling and penalties would make the models incomparable.
-    network.generation_config = GenerationConfig(eos_token_id=sorted(stops), pad_token_id=checkpoint.end)
+    network.generation_config = GenerationConfig(eos_token_id=sorted(stops), pad_token_id=checkpoint.end)  # type: ignore[no-untyped-call]
     lines = [""] * len(prompts)
     with progress(f"{checkpoint.name}, translating", len(prompts), " lines") as advance:
         for indexes in batches(list(map(len, prompts)), 8 * BATCH_TOKENS[network.device.type]):
@@ -144,11 +146,8 @@ class TranslationTask:
 
     def read_hypotheses(self, path: str | Path, reading: Reading) -> list[str]:
         """The tested lines of a file that has a line for each of the corpus's. An empty one is a failed translation."""
-        try:
-            text = webencodings.decode(Path(path).read_bytes(), reading.encoding or "utf-8", "strict")[0]
-        except (OSError, ValueError, LookupError) as error:
-            raise TokstatError(f"{path}: {error}") from error
-        lines = [line.strip() for line in text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n").split("\n")]
+        files = [identify(found.file) for found in locate(CorpusName(path), codec_name(reading.encoding))]
+        lines = [line.strip() for file in files for _, run in file.lines() for line in run]
         whole = len(self.source.texts)
         while len(lines) > whole and not lines[-1]:
             lines.pop()

@@ -12,7 +12,7 @@ from tokstat.corpus import CorpusSpec, Reading, ReadingOptions, open_corpus
 from tokstat.errors import TokstatError, require_extra
 from tokstat.feedback import notice
 from tokstat.model.evaluation import CONTEXT, Paths, names
-from tokstat.model.scores import score_columns
+from tokstat.model.scores import content_hash, score_columns
 from tokstat.model.settings import Settings, Train
 from tokstat.result import Column, Result, Row, View, sign
 
@@ -55,8 +55,19 @@ def tune(
     if learning_rate is None:
         learning_rate = 1e-3 if from_config else 2e-4 if train == "lora" else 2e-5
     settings = Settings(
-        train, alpha, temperature, steps, batch_size, accumulate, length, row_rate, learning_rate, lora_rank, held_out, options.seed
-    )  # fmt: skip
+        train,
+        alpha,
+        temperature,
+        steps,
+        batch_size,
+        accumulate,
+        length,
+        row_rate,
+        learning_rate,
+        lora_rank,
+        held_out,
+        options.seed,
+    )
     opened = open_corpus(corpus, languages, options)
     output, teachers = Path(output).expanduser(), names(teachers)
     inputs = [Path(path).expanduser() for path in (checkpoint, *teachers, *names(from_config), *opened.paths)]
@@ -66,13 +77,13 @@ def tune(
 
     from tokstat.export.source import write_json
     from tokstat.model import training
-    from tokstat.model.checkpoints import open_checkpoint, quiet_transformers
+    from tokstat.model.checkpoints import open_checkpoint, running_models
     from tokstat.model.distillation import Distillation, Teacher, teacher_spelling
     from tokstat.model.student import load_student, plan_of, with_config
     from tokstat.model.tasks import bits_per_byte
     from tokstat.model.training_text import read_training_text
 
-    with quiet_transformers():
+    with running_models():
         source = open_checkpoint(checkpoint)
         source = with_config(source, Path(from_config).expanduser()) if from_config else source
         source.require_causal("tune")
@@ -86,7 +97,7 @@ def tune(
         text = read_training_text(opened, source, min(length, source.context), held_out)
         made.max_steps = steps or training.steps_in_a_pass(text, made)
         run = sign(
-            model=source.files.config | source.config.to_diff_dict() if from_config else source.identity,
+            model=content_hash(source.config.to_json_string()) if from_config else source.identity,
             teachers=[guide.identity for guide, _ in guides],
             corpus_hash=text.digest,
             **asdict(settings) | {"steps": made.max_steps, "length": text.length},

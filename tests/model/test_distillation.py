@@ -1,0 +1,61 @@
+import pytest
+import torch
+
+from tokstat.extend.plan import read_plan
+from tokstat.model.checkpoints import open_checkpoint
+from tokstat.model.distillation import Distillation, Teacher, teacher_spelling
+from tokstat.model.settings import Settings
+from tokstat.model.student import load_student, plan_of
+from tokstat.model.training import Objective
+
+CPU = torch.device("cpu")
+
+
+def objective(folder, teachers, alpha, temperature):
+    student = open_checkpoint(folder)
+    guides = [
+        Teacher(guide.load(CPU), teacher_spelling(guide, student, plan_of(student)), guide.context)
+        for guide in map(open_checkpoint, teachers)
+    ]
+    settings = Settings("all", alpha, temperature, 1, 1, 1, 8, 0.02, 1e-3, 4, 1, 0)
+    distillation = Distillation(guides, len(student.tokenizer.vocabulary.pieces), temperature)
+    return Objective(load_student(student, None, settings, CPU, random=False), distillation, alpha)
+
+
+def divergence(teacher, student):
+    return (teacher * (teacher / student).log()).sum(-1).mean()
+
+
+def test_the_loss_is_the_stated_formula_against_the_mean_of_the_teachers(tiny, direct, sample):
+    teachers = [tiny("tied"), tiny("gemma")]
+    student, encode = direct(tiny("untied"))
+    ids = torch.tensor([[0, *encode(line)[:12]] for line in sample("eng_Latn")[:2]])
+    output = student(ids, labels=ids)
+    soft = sum((direct(folder)[0](ids).logits[:, :-1] / 3).softmax(-1) for folder in teachers) / 2
+    expected = 0.25 * output.loss + 0.75 * 9 * divergence(soft, (output.logits[:, :-1] / 3).softmax(-1))
+    assert objective(tiny("untied"), teachers, 0.25, 3)(ids)["loss"].item() == pytest.approx(expected.item(), rel=1e-4)
+
+
+def test_the_base_teaches_at_the_new_boundaries_through_first_pieces(tiny, exported, direct, sample):
+    (student, encode), (base, encode_base) = direct(exported("tied")), direct(tiny("tied"))
+    pieces = {token.id: token.pieces for token in read_plan(exported("tied") / "extension").tokens}
+    ids = [0, *encode(sample("ukr_Cyrl")[0])]
+    spelled = [pieces.get(id, [id]) for id in ids]
+    assert [id for part in spelled[1:] for id in part] == encode_base(sample("ukr_Cyrl")[0]) != ids[1:]
+
+    prefixes = [[id for part in spelled[:end] for id in part] for end in range(1, len(ids))]
+    soft = torch.stack([(base(torch.tensor([prefix])).logits[0, -1] / 2).softmax(-1) for prefix in prefixes])
+    whole = student(torch.tensor([ids[:-1]])).logits[0].softmax(-1)
+    summed = whole[:, :400].clone()
+    for id, (first, *_) in pieces.items():
+        summed[:, first] += whole[:, id]
+    expected = 4 * divergence(soft, summed.sqrt() / summed.sqrt().sum(-1, keepdim=True))
+    loss = objective(exported("tied"), [tiny("tied")], 0, 2)(torch.tensor([ids]))["loss"]
+    assert loss.item() == pytest.approx(expected.item(), rel=1e-3)
+
+
+def test_a_teacher_reads_on_past_its_context(tiny, direct):
+    model, _ = direct(tiny("gpt2"))
+    logits = Teacher(model, {400: (7, 8, 9)}, 40).logits(torch.tensor([[0] + [400] * 20]))
+    assert len(logits) == 21
+    assert torch.allclose(logits[-1], model(torch.tensor([[0] + [7, 8, 9] * 7])).logits[0, -1], atol=1e-5)

@@ -1,0 +1,99 @@
+import pytest
+import sacrebleu
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tokstat
+from tokstat import TokstatError
+from tokstat.model.translation import in_script, split_examples
+
+
+def test_translations_are_the_greedy_continuation_up_to_the_first_newline(direct):
+    name = "distilbert/distilgpt2"
+    english = ["Red.", "A dog.", "Good day.", "Two cats.", "The sea is blue.", "Water.", "One house."]
+    maori = ["Whero.", "He kurī.", "Kia ora.", "E rua ngeru.", "He kikorangi te moana.", "Wai.", "Kotahi whare."]
+    result = tokstat.evaluate(name, {"eng": english, "mri": maori}, translate="eng:mri", parallel=True)
+    examples, tested = split_examples(list(zip(english, maori, strict=True)), list(range(7)), 5, 0)
+    model, encode = direct(name)
+    expected = []
+    for index in tested:
+        shots = "".join(f"English: {source}\nMāori: {target}\n\n" for source, target in examples)
+        ids = torch.tensor([[50256, *encode(f"{shots}English: {english[index]}\nMāori:")]])
+        expected.append(model.generate(ids, max_new_tokens=16, do_sample=False)[0, ids.shape[1] :].tolist())
+    expected = [ids[: ids.index(198)] for ids in expected]  # 198 is GPT-2's newline
+    translations = result.details["translations"][name]
+    assert [encode(f" {line}") for line in translations] == expected
+    references = [[maori[index] for index in tested]]
+    assert result.rows[0]["chrf"] == pytest.approx(sacrebleu.corpus_chrf(translations, references).score)
+    assert (result.rows[0]["items"], result.signature["shots"]) == (2, 5)
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from("abcdefgh"), st.sampled_from("stuvwxyz"))), st.integers(0, 30), st.integers(0, 9)
+)
+def test_no_tested_line_shares_a_side_with_an_example(lines, limit, seed):
+    examples, tested = split_examples(lines, list(range(len(lines)))[:limit], 2, seed)
+    assert len(examples) == min(2, len(set(lines)))
+    assert not {side for line in examples for side in line} & {side for index in tested for side in lines[index]}
+
+
+def test_a_limit_takes_its_examples_from_the_other_lines():
+    lines = [(f"s{index}", f"t{index}") for index in range(20)]
+    assert split_examples(lines, list(range(10)), 5, 0)[1] == list(range(10))
+
+
+def test_flores_takes_its_examples_from_dev(mirror):
+    from tokstat.corpus import Reading
+    from tokstat.model.evaluation import _translation
+
+    task = _translation("eng:mri", "flores", 5, Reading())
+    dev = (mirror / "flores200_dataset/dev/eng_Latn.dev").read_text("utf-8").splitlines()
+    assert len(task.tested) == 1012 and all(source in dev for source, _ in task.examples)
+
+
+@pytest.mark.parametrize(("language", "tokenize"), [("ukr_Cyrl", "13a"), ("zho_Hans", "zh"), ("tha_Thai", "char")])
+def test_hypotheses_get_sacrebleus_scores(language, tokenize, sample, tmp_path):
+    references = sample(language)
+    lines = ["", *sample("eng_Latn")[1:16], *(line[:-9].strip() for line in references[16:])]
+    (tmp_path / "system.txt").write_bytes("\r\n".join([*lines, "", ""]).encode("utf-16"))
+    (tmp_path / "perfect.txt").write_text("\n".join(references), "utf-8")
+    files = [tmp_path / "system.txt", tmp_path / "perfect.txt"]
+    result = tokstat.evaluate(corpus="sample", translate=f"eng:{language}", hypotheses=files)
+    row, perfect = result.rows
+    for name, metric in {"chrf": sacrebleu.CHRF(), "bleu": sacrebleu.BLEU(tokenize=tokenize)}.items():
+        assert row[name] == pytest.approx(metric.corpus_score(lines, [references]).score)
+        assert row[f"{name}_low"] < row[name] < row[f"{name}_high"]
+        assert result.signature[name] == str(metric.get_signature())
+        assert perfect[name] == pytest.approx(100) and perfect[f"{name}_p_value"] < 0.01
+    assert row["target_script_rate"] == 48 / 64
+
+
+def test_hypotheses_beside_a_model_are_scored_on_the_same_lines(tiny, tmp_path):
+    corpus = {"eng": ["one", "two", "three", "four"], "mri": ["tahi", "rua", "toru", "whā"]}
+    (tmp_path / "system.txt").write_text("\n".join(corpus["mri"]), "utf-8")
+    options = {"translate": "eng:mri", "parallel": True, "shots": 1, "hypotheses": tmp_path / "system.txt"}
+    model, system = tokstat.evaluate(tiny("tied"), corpus, **options).rows
+    assert (model["items"], system["items"], system["chrf"]) == (3, 3, 100)
+
+
+def test_an_output_is_in_the_script_of_most_of_its_letters():
+    texts = ["Це новий iPad.", "This is Київ.", "2024", ""]
+    assert [in_script(text, frozenset({"Cyrillic"})) for text in texts] == [True, False, False, False]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"translate": "eng-mri"}, "takes SOURCE:TARGET"),
+        ({"translate": "eng:en"}, "one language on each side"),
+        ({"corpus": {"eng": ["a"], "mri": ["b"]}}, "needs parallel text"),
+        ({"corpus": {"eng": ["a"], "mri": ["b"]}, "parallel": True}, "too few for 5 examples"),
+        ({}, "reads 256 tokens at most.* fewer --shots"),
+        ({"hypotheses": __file__}, r"has \d+ lines, and .* has 64"),
+        ({"hypotheses": __file__, "translate": None}, "--hypotheses needs --translate"),
+    ],
+)
+def test_a_translation_that_cannot_be_scored_is_refused(options, message, tiny):
+    with pytest.raises(TokstatError, match=message):
+        tokstat.evaluate(tiny("tied"), **{"corpus": "sample", "translate": "eng:mri"} | options)
