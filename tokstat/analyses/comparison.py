@@ -9,7 +9,7 @@ from tokstat.analyses.extras import Extras
 from tokstat.analyses.inputs import DEFAULT_BASELINE, open_inputs
 from tokstat.analyses.layout import LANGUAGE, TOKENIZER, lossy_notes, share, word_notes
 from tokstat.analyses.verdicts import judge, summarise
-from tokstat.corpus import CorpusSpec, ReadingOptions
+from tokstat.corpus import Corpus, CorpusSpec, ReadingOptions
 from tokstat.errors import TokstatError
 from tokstat.languages import language_name
 from tokstat.loaders import TokenizerSpecs
@@ -40,16 +40,21 @@ def compare(
 
     A tokenizer that cannot be loaded is named in the result's `failures`, and the others are still measured.
     """
-    extras = Extras.of(metrics, context, price, morphemes)
+    extras = Extras.of(metrics, context, price, morphemes, reading.get("encoding"))
     opened, loaded, failures = open_inputs(
         languages, tokenizers, corpus, pattern, reading, baseline or DEFAULT_BASELINE
     )
-    if baseline and not (opened.parallel and opened.baseline):
-        lack = f"has no {baseline}" if opened.parallel else "is not parallel text (for LANG=PATH files, add --parallel)"
-        raise TokstatError(f"there can be no premiums against {baseline}: {opened.name} {lack}.")
+    check_baseline(opened, baseline)
     extras = extras.supported_by(opened)
     found = survey(opened, loaded, extras.count, words, engine, cluster)
     return extras.added_to(comparison(found, failures), found)
+
+
+def check_baseline(opened: Corpus, baseline: str | None) -> None:
+    """Refuse a baseline that the user named and the corpus cannot serve."""
+    if baseline and not (opened.parallel and opened.baseline):
+        lack = f"has no {baseline}" if opened.parallel else "is not parallel text (for LANG=PATH files, add --parallel)"
+        raise TokstatError(f"there can be no premiums against {baseline}: {opened.name} {lack}.")
 
 
 def comparison(found: Survey[TokenCounts], failures: Sequence[str] = ()) -> Result:

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar, Unpack
 
-from tokstat.analyses.comparison import comparison
+from tokstat.analyses.comparison import check_baseline, comparison
 from tokstat.analyses.costly_words import word_result
 from tokstat.analyses.inputs import DEFAULT_BASELINE, open_inputs
 from tokstat.analyses.verdicts import Verdict, spoken_names, summarise
@@ -67,6 +67,7 @@ def report(
     opened, loaded, failures = open_inputs(
         languages, tokenizers, corpus, pattern, reading, baseline or DEFAULT_BASELINE
     )
+    check_baseline(opened, baseline)
     protect_inputs(path, [*opened.paths, *filter(None, (tokenizer.source.path for tokenizer in loaded))])
     found = survey(opened, loaded, partial(_count, quotes=quotes), words, engine, cluster)
     result = comparison(_part(found, lambda counts: counts.tokens), failures)

@@ -98,8 +98,8 @@ def standings(result: Result) -> View:
         label("in", "where"),
     ]
     note = (
-        "Cheapest for, lossy on: numbers of languages; a tie counts for neither. "
-        "In the median a lossy language counts as the dearest, so a tokenizer that is lossy on half has none."
+        "Cheapest for: the languages on which it alone spends the fewest tokens. Lossy on: those of which it loses "
+        "over 1% of the characters. They count as the dearest in its median, and are left out of its highest."
     )
     return View(f"The tokenizers over {len(names)} languages", columns, sorted(rows, key=_by_median), [note])
 
