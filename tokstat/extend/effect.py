@@ -1,7 +1,9 @@
-"""What a plan does to held-out text. Every figure comes from the maker's library, run on the extended tokenizer."""
+"""What a plan does to held-out text."""
 
 from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from tokstat.corpus import Batch
 from tokstat.extend.apply import extended
@@ -48,14 +50,37 @@ def measure(
     def costs(tokenizer: Extendable) -> dict[str, Any]:
         return cost(text, count_tokens(words, encode(tokenizer, batch), 0), unit)
 
-    before = costs(base)
+    before, after = costs(base), costs(whole)
+    undone = None if before["unk_tokens"] else _totals_by_size(plan, whole, texts)
     rows = [row(plan.cut(0), before)]
     for cut in map(plan.cut, curve_sizes(len(plan.tokens))):
-        if len(cut.tokens) > rows[-1]["added_tokens"]:
+        if len(cut.tokens) == rows[-1]["added_tokens"]:
+            continue
+        if undone and undone[0] == before["tokens"]:
+            total = undone[len(cut.tokens)]
+            rates = {f"tokens_per_{name}": ratio(total, before[f"{name}s"]) for name in ("word", "character")}
+            rows.append(row(cut, before | rates | {"tokens": total}))
+        else:
             rows.append(row(cut, costs(extended(cut, base))))
-    rows.append(row(plan, costs(whole)))
+    rows.append(row(plan, after))
     facts = {name: before[name] for name in ("segments", "bytes", "characters", "words", "word_unit")}
     return rows, facts | {"floor": ratio(floor(base, texts, plan.phrases), before["words"])}
+
+
+def _totals_by_size(plan: Plan, whole: Extendable, texts: Sequence[str]) -> list[int] | None:
+    """BPE: the texts' tokens under each cut, by undoing the later merges, which spares building a tokenizer for each.
+
+    It holds if undoing all of them gives the base's count; not where a new token completed or replaced an old one.
+    """
+    if plan.base.algorithm != "bpe":
+        return None
+    ids = whole.ids(texts).flat
+    made, totals = np.bincount(ids, minlength=plan.size).tolist(), [len(ids)]
+    for token in reversed(plan.tokens):
+        for parent in token.parents or ():
+            made[parent] += made[token.id]
+        totals.append(totals[-1] + made[token.id] * (len(token.parents or token.pieces) - 1))
+    return totals[::-1]
 
 
 def floor(base: Extendable, texts: Sequence[str], phrases: bool) -> int | None:

@@ -1,11 +1,13 @@
 """The extension's folder: every file written, reloaded and checked."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from tokstat.extend.apply import as_json, check_fit, extended, write_tokenizer
+from tokstat.extend.auto_tokenizer import encode_with_auto_tokenizer
 from tokstat.extend.companions import write_config
 from tokstat.extend.plan import Plan, write_plan
 from tokstat.extend.stages import Extendable
@@ -23,20 +25,22 @@ def write_folder(
     check_fit(plan, base)
     step = sum(len(text.encode()) for text in held_out) // VERIFIED_BYTES + 1
     texts = [*probe_texts(plan, base), *held_out[::step]]
-    with progress("writing and checking", 3, "step") as advance:
-        write_plan(plan, folder)
-        own = as_hub = verify_file(plan, base, write_tokenizer(extended(plan, base), folder), texts)
-        checks, twin = [*own.checks], as_json(base)
-        advance(1)
-        if twin is not base:
-            as_hub = verify_file(plan, twin, write_tokenizer(extended(plan, twin), folder), texts)
-            agreeing = verify_agreement(own, as_hub)
-            checks.append(f"both formats give the same ids on the {agreeing:,} texts where the base's do")
+    with progress("writing and checking", 3, "step") as advance, ThreadPoolExecutor(1) as pool:
+        twin = as_json(base)
+        own_path = write_tokenizer(extended(plan, base), folder)
+        hub_path = own_path if twin is base else write_tokenizer(extended(plan, twin), folder)
         write_config(twin, folder)
+        auto = pool.submit(encode_with_auto_tokenizer, folder, texts) if find_spec("transformers") else None
+        write_plan(plan, folder)
         advance(1)
-        skipped = []
-        if find_spec("transformers"):
-            verify_auto_tokenizer(folder, as_hub)
+        own = hub = verify_file(plan, base, own_path, texts)
+        checks, skipped = [*own.checks], []
+        if twin is not base:
+            hub = verify_file(plan, twin, hub_path, texts)
+            checks.append(f"both formats give the same ids on the {verify_agreement(own, hub):,} where the base's do")
+        advance(1)
+        if auto:
+            verify_auto_tokenizer(folder, hub, auto.result())
             checks.append("AutoTokenizer loads the folder and gives the same ids")
         else:
             skipped.append("reloading with AutoTokenizer, as transformers is not installed")

@@ -27,10 +27,12 @@ SURPLUS = {"bpe": 0.01, "unigram": 0.15, "wordpiece": 0.15}
 _UNK_COST = 1 << 32
 
 
-def missing_characters(base: stages.Extendable, target: Target, characters: Mapping[str, int]) -> list[NewToken]:
+def missing_characters(
+    base: stages.Extendable, target: Target, characters: Mapping[str, int]
+) -> dict[bytes, list[int]]:
     """The target script's characters that the base gives as fallback bytes or UNK, which no merge can join."""
     if stages.is_byte_level(base):
-        return []
+        return {}
     counts = Counter[str]()
     for character, uses in characters.items():
         for normal in filter(target.occurs_in, stages.normalize(base, character)):
@@ -43,7 +45,7 @@ def missing_characters(base: stages.Extendable, target: Target, characters: Mapp
         spelled = [[base.vocabulary.unk_id or 0]] * len(missing)
     else:
         spelled = stages.spell(base, missing) if missing else []
-    return [NewToken(0, piece, tuple(ids), 0) for piece, ids in zip(missing, spelled, strict=True) if ids]
+    return {piece: ids for piece, ids in zip(missing, spelled, strict=True) if ids}
 
 
 class Candidates:
@@ -58,10 +60,10 @@ class Candidates:
         self._scores = stages.scores(base) if base.algorithm == "unigram" else []
         self._typical = float(np.median(self._scores or [0]))
 
-    def add(self, token: NewToken) -> int:
+    def add(self, piece: bytes, pieces: tuple[int, ...], parents: tuple[int, int] | None = None) -> int:
         id = self.first_id + len(self.tokens)
-        self.tokens[id] = replace(token, id=id, score=self._score(token.pieces))
-        self._pieces[id], self._ids[token.piece] = token.piece, id
+        self.tokens[id] = NewToken(id, piece, pieces, 0, parents, self._score(pieces))
+        self._pieces[id], self._ids[piece] = piece, id
         return id
 
     def merge(self, left: int | None, right: int | None) -> int | None:
@@ -72,7 +74,7 @@ class Candidates:
         if piece in self._ids:
             return self._ids[piece]
         pieces = [id for part in (left, right) for id in (self.tokens[part].pieces if part in self.tokens else [part])]
-        return self.add(NewToken(0, piece, tuple(pieces), 0, (left, right)))
+        return self.add(piece, tuple(pieces), (left, right))
 
     def _score(self, pieces: Sequence[int]) -> float | None:
         """Unigram: a typical score, so that the likeliest path is about the shortest, but one that beats the pieces."""
@@ -99,8 +101,8 @@ def learn(
     def planned(chosen: Sequence[NewToken]) -> Plan:
         return replace(empty, tokens=tuple(chosen))
 
-    for character in missing_characters(base, target, characters):
-        candidates.add(character)
+    for piece, pieces in missing_characters(base, target, characters).items():
+        candidates.add(piece, tuple(pieces))
     seeded = extended(planned([*candidates.tokens.values()]), base) if candidates.tokens else base
     units, alphabet = count_units(chunks, seeded, target)
     ids, savings = _whole_characters(candidates, alphabet)

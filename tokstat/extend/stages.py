@@ -66,6 +66,15 @@ def normalize(tokenizer: Extendable, text: str) -> str:
     return str(normalizer.normalize_str(text)) if normalizer else text
 
 
+def encode_short(tokenizer: Extendable, texts: Sequence[str]) -> Ids:
+    """The same as `tokenizer.ids`, by the calls that are faster for single words: those that give lists."""
+    if isinstance(tokenizer, SentencePieceTokenizer):
+        return Ids.of(tokenizer.processor.encode(list(texts)))
+    if isinstance(tokenizer, RankTokenizer):
+        return Ids.of(list(map(tokenizer.encoding.encode_ordinary, texts)))
+    return tokenizer.ids(texts)
+
+
 def pretokenize(tokenizer: Extendable, texts: Sequence[str]) -> tuple[Ids, NDArray[np.bool_]]:
     """The ids, and whether each opens a pre-token: a stretch of text that no token can reach beyond."""
     if isinstance(tokenizer, JsonTokenizer):
@@ -75,12 +84,12 @@ def pretokenize(tokenizer: Extendable, texts: Sequence[str]) -> tuple[Ids, NDArr
             np.diff(np.fromiter(chain.from_iterable(segment.word_ids for segment in found), np.intp), prepend=-1) != 0
         )
     elif isinstance(tokenizer, RankTokenizer):
-        ids, find = tokenizer.ids(texts), regex.compile(tokenizer.pattern).finditer
+        ids, find = encode_short(tokenizer, texts), regex.compile(tokenizer.pattern).finditer
         sizes = np.array([len(pretoken[0].encode()) for text in texts for pretoken in find(text)], np.intp)
         lengths = tokenizer.vocabulary.lengths[ids.flat]
         opens = np.isin(np.cumsum(lengths) - lengths, np.cumsum(sizes))
     else:
-        ids = tokenizer.ids(texts)
+        ids = encode_short(tokenizer, texts)
         opens = np.zeros(len(ids.flat), np.bool_)
     opens[ids.bounds[:-1][ids.counts > 0]] = True
     return ids, opens

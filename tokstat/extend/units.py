@@ -13,48 +13,53 @@ from itertools import islice
 import numpy as np
 from numpy.typing import NDArray
 
-from tokstat.extend.stages import Extendable, is_byte_level, plain_pieces, pretokenize
+from tokstat.extend.stages import Extendable, encode_short, is_byte_level, plain_pieces, pretokenize
 from tokstat.extend.target import Role, Target
 from tokstat.feedback import progress
 
 FIRST_SYMBOL, SYMBOLS = 0x10000, 0x110000
 _CHUNK, _CUT, _INSIDE = map(ord, "\n +")
 _SPELLED_IN_BYTES = re.compile(r"[^\n ](?:\+.)+")
-_GROUP_CHARACTERS = 1 << 18
+_GROUP_BYTES = 1 << 19
+_END = b"\xff"
+"""No UTF-8 text holds this byte."""
 
 
 @dataclass(frozen=True)
 class Chunks:
     """Text that encodes the same out of context, with its counts: words with their space, or whole passages."""
 
-    counts: Counter[str]
+    counts: Counter[bytes]
     size: int
     """The bytes of text that were counted."""
 
     def groups(self, description: str) -> Iterator[tuple[list[str], NDArray[np.int64]]]:
         total, items = sum(map(len, self.counts)), iter(self.counts.items())
-        step = _GROUP_CHARACTERS * len(self.counts) // max(total, 1) + 1
+        step = _GROUP_BYTES * len(self.counts) // max(total, 1) + 1
         with progress(description, len(self.counts), "") as advance:
             while group := dict(islice(items, step)):
-                yield list(group), np.fromiter(group.values(), np.int64)
+                yield list(map(bytes.decode, group)), np.fromiter(group.values(), np.int64)
                 advance(len(group))
 
 
 def count_chunks(passages: Mapping[bytes, int], base: Extendable, phrases: bool, budget: int) -> Chunks:
     """Count passages in order, until the distinct chunks, which the learner's memory follows, reach `budget` bytes."""
-    counts, size, distinct = Counter[str](), 0, 0
-    space = "\0" if base.adds_space or not base.keeps_spaces else "\0 "
-    for passage, repeats in passages.items():
-        chunks = [passage.decode()] if phrases else passage.decode().replace(" ", space).split("\0")
+    counts, size, distinct = Counter[bytes](), 0, 0
+    space = _END if base.adds_space or not base.keeps_spaces else _END + b" "
+
+    def cut(text: bytes) -> list[bytes]:
+        # A word is the same word before a comma or a full stop, and that leaves a third fewer to encode.
+        return (text if phrases else text.replace(b", ", b" ").replace(b". ", b" ").replace(b" ", space)).split(_END)
+
+    items = iter(passages.items())
+    while distinct < budget and (group := dict(islice(items, 64))):
         before = len(counts)
-        if repeats == 1:
-            counts.update(chunks)
-        else:
-            counts.update({chunk: count * repeats for chunk, count in Counter(chunks).items()})
-        size += len(passage) * repeats
-        distinct += sum(len(chunk.encode()) for chunk in islice(reversed(counts), len(counts) - before))
-        if distinct > budget:
-            break
+        counts.update(cut(_END.join(group)))
+        for passage, repeats in group.items():
+            size += len(passage) * repeats
+            for chunk in cut(passage) if repeats > 1 else ():
+                counts[chunk] += repeats - 1
+        distinct += sum(map(len, islice(reversed(counts), len(counts) - before)))
     return Chunks(counts, size)
 
 
@@ -133,6 +138,6 @@ def count_tokens(chunks: Chunks, tokenizer: Extendable, size: int) -> NDArray[np
     """How often each id occurs in the counted text."""
     totals = np.zeros(size, np.int64)
     for texts, counts in chunks.groups("counting the new tokens"):
-        ids = tokenizer.ids(texts)
+        ids = encode_short(tokenizer, texts)
         np.add.at(totals, ids.flat, np.repeat(counts, ids.counts))
     return totals

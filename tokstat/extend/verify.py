@@ -3,7 +3,7 @@
 import random
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import Any
 from tokstat.characters import COMMON, script_of
 from tokstat.errors import TokstatError
 from tokstat.extend import stages
+from tokstat.extend.auto_tokenizer import encode_with_auto_tokenizer
 from tokstat.extend.plan import Plan
 from tokstat.extend.target import Target
 from tokstat.loaders.files import load_file
@@ -172,18 +173,19 @@ def verify_agreement(first: Verified, second: Verified) -> int:
     return len(comparable)
 
 
-def verify_auto_tokenizer(folder: Path, found: Verified) -> None:
-    """transformers must load the folder, move no id, and give the ids of its tokenizer.json."""
-    from transformers import AutoTokenizer
-
-    loaded = AutoTokenizer.from_pretrained(str(folder), trust_remote_code=False, local_files_only=True)
-    pieces, added = found.tokenizer.vocabulary.pieces, loaded.get_added_vocab()
-    if len(loaded) < len(pieces):
-        raise VerificationError(found.path, f"AutoTokenizer gives it {len(loaded):,} ids and not {len(pieces):,}")
+def verify_auto_tokenizer(folder: Path, found: Verified, loaded: Mapping[str, Any] | None = None) -> None:
+    """transformers must load the folder and give the ids of its tokenizer.json. `loaded` may have been got before."""
+    loaded = loaded or encode_with_auto_tokenizer(folder, list(found.texts))
+    if "error" in loaded:
+        raise VerificationError(found.path, f"AutoTokenizer cannot load it ({loaded['error']})")
+    pieces, special = found.tokenizer.vocabulary.pieces, found.tokenizer.vocabulary.special
+    if loaded["size"] < len(pieces):
+        raise VerificationError(found.path, f"AutoTokenizer gives it {loaded['size']:,} ids and not {len(pieces):,}")
+    for name, id in loaded["added"].items():
+        if id >= len(pieces) or (special[id] and pieces[id].decode().replace(" ", "▁") != name.replace(" ", "▁")):
+            raise VerificationError(found.path, f"AutoTokenizer moves {name} to id {id}")
     # AutoTokenizer obeys a special token's spelling in the text, which tokstat counts as text.
-    spelled = re.compile("|".join(map(re.escape, added)) or "(?!)")
-    rows = [row for row in zip(found.texts, found.after, strict=True) if not spelled.search(row[0])]
-    encoded = loaded([text for text, _ in rows], add_special_tokens=False, verbose=False)["input_ids"]
-    for (text, expected), ids in zip(rows, encoded, strict=True):
-        if ids != expected:
+    spelled = re.compile("|".join(map(re.escape, loaded["added"])) or "(?!)")
+    for text, expected, ids in zip(found.texts, found.after, loaded["ids"], strict=True):
+        if ids != expected and not spelled.search(text):
             raise VerificationError(found.path, "AutoTokenizer gives other ids", text)
