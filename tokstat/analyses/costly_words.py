@@ -18,7 +18,7 @@ from tokstat.errors import TokstatError
 from tokstat.loaders import TokenizerSpecs
 from tokstat.measure.metrics import ratio, word_unit
 from tokstat.measure.tally import Histogram
-from tokstat.measure.word_counts import WordCounts, count_words, read_cut, word_table
+from tokstat.measure.word_counts import WordCounts, count_words, cut_table, read_cut, top_words
 from tokstat.measure.words import WordUnit
 from tokstat.render.pieces import legend, spell_text
 from tokstat.result import Column, Result, Row, View, label
@@ -64,9 +64,9 @@ def word_result(
             key = {"tokenizer": name, "language": language}
             lost += [key | row for row in _lost(counts.lost, top)]
             if units[language]:
-                table = word_table(counts.cuts)
-                wasteful, odd = table.filter(pl.col("extra_tokens") > 0), table.filter(script=SCRIPTS.index(MIXED))
-                costliest += [key | row for row in _top(wasteful, "extra_tokens", top, counts.tokens)]
+                table = cut_table(counts.cuts)
+                odd = table.filter(script=SCRIPTS.index(MIXED))
+                costliest += [key | row for row in _top(table, "extra_tokens", top, counts.tokens)]
                 mixed += [key | row | _strays(row["word"]) for row in _top(odd, "count", top, counts.tokens)]
     caveats = word_notes([{"language": code, "word_unit": unit, "words": unit} for code, unit in units.items()])
     note = "Extra: tokens beyond one for each use. Share: of all the text's tokens. Pieces: the commonest cut."
@@ -100,7 +100,7 @@ def _top(table: pl.DataFrame, by: str, top: int, all_tokens: int) -> list[Row]:
             "extra_share": ratio(row["extra_tokens"], all_tokens),
             "pieces": piece_rows(read_cut(row["cut"])),
         }
-        for row in table.sort(by, "word", descending=[True, False]).head(min(top, len(table))).iter_rows(named=True)
+        for row in top_words(table, by, top).iter_rows(named=True)
     ]
 
 

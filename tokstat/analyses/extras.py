@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from tokstat.analyses import extra_views
-from tokstat.corpus import Corpus
+from tokstat.corpus import Corpus, read_records
 from tokstat.errors import TokstatError, suggest
 from tokstat.feedback import notice
 from tokstat.languages import language_name
@@ -17,7 +17,7 @@ from tokstat.measure.counting import TokenCounts, count_tokens
 from tokstat.measure.distributions import RENYI_POWER, count_in_detail
 from tokstat.measure.encoding import Encoding
 from tokstat.measure.metrics import ratio
-from tokstat.measure.morphemes import GoldWords, read_gold_words, score_morphemes
+from tokstat.measure.morphemes import GoldWords, score_morphemes
 from tokstat.measure.tally import Histogram
 from tokstat.measure.words import Words
 from tokstat.result import Result, Row, View
@@ -53,6 +53,31 @@ def _metric(typed: str) -> str:
     return name
 
 
+def _read_gold_words(path: str | Path, encoding: str | None) -> GoldWords:
+    """A table in MorphScore's layout. Rows that do not give one boundary inside their word are left out."""
+    words, skipped = [], []
+    for line, record in read_records(path, encoding):
+        cells = {str(name).strip().lower(): "" if value is None else str(value) for name, value in record.items()}
+        if missing := [column for column in ("full_word", "pt1", "rest") if column not in cells]:
+            raise TokstatError(
+                f"{path}, line {line}: there is no {' or '.join(missing)}. --morphemes takes a table with the columns "
+                "full_word, pt1 and rest, as in: walked,walk,ed"
+            )
+        word, first, rest = cells["full_word"].strip(), cells["pt1"].strip(), cells["rest"].strip()
+        if first and rest and first + rest == word:
+            words.append((first, rest))
+        elif word or first or rest:
+            skipped.append(line)
+    if not words:
+        raise TokstatError(f"{path} has no row whose pt1 and rest join to its full_word, as in: walked,walk,ed")
+    if skipped:
+        notice(
+            f"Skipped {len(skipped):,} of the rows of {path}, where pt1 and rest are not two parts that join to "
+            f"full_word (first: line {skipped[0]})."
+        )
+    return GoldWords(Path(path).name, words)
+
+
 def _why_no_gini(corpus: Corpus) -> str | None:
     if not corpus.parallel:
         return (
@@ -72,7 +97,14 @@ class Extras:
     gold: GoldWords | None = None
 
     @classmethod
-    def of(cls, metrics: str | Sequence[str] | None, context: Any, price: Any, morphemes: str | Path | None) -> Self:
+    def of(
+        cls,
+        metrics: str | Sequence[str] | None,
+        context: Any,
+        price: Any,
+        morphemes: str | Path | None,
+        encoding: str | None,
+    ) -> Self:
         """Refuse what is wrong before any tokenizer is loaded."""
         typed = ",".join([metrics] if isinstance(metrics, str) else metrics or ()).split(",")
         names = tuple(dict.fromkeys(map(_metric, filter(None, map(str.strip, typed)))))
@@ -80,8 +112,8 @@ class Extras:
             raise TokstatError(f"--context is {context!r}. Give the window's size in tokens, such as 8192.")
         if price is not None and not (isinstance(price, Real) and 0 <= float(price) < 1e15):
             raise TokstatError(f"--price is {price!r}. Give the price of a million tokens, such as 2.5.")
-        gold = None if morphemes is None else read_gold_words(morphemes)
-        return cls(names, context and int(context), None if price is None else float(price), gold)
+        gold = None if morphemes is None else _read_gold_words(morphemes, encoding)
+        return cls(names, None if context is None else int(context), None if price is None else float(price), gold)
 
     def supported_by(self, corpus: Corpus) -> Self:
         """`all` becomes the metrics that the corpus supports. One that is asked for by name must be among them."""

@@ -2,21 +2,17 @@
 
 import hashlib
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tokstat.corpus import Batch, read_records
-from tokstat.errors import TokstatError
-from tokstat.feedback import notice
+from tokstat.corpus.batch import Batch
 from tokstat.languages import UNKNOWN_LANGUAGE
 from tokstat.loaders import Tokenizer
 from tokstat.measure.encoding import encode
 from tokstat.measure.metrics import LOSSY_ABOVE, ratio
 from tokstat.measure.pieces import opens_piece
 
-_COLUMNS = ("full_word", "pt1", "rest")
 _BATCH_WORDS = 20_000
 
 
@@ -29,31 +25,6 @@ class GoldWords:
     @property
     def sha256(self) -> str:
         return hashlib.sha256("\n".join(map("\t".join, self.words)).encode()).hexdigest()
-
-
-def read_gold_words(path: str | Path) -> GoldWords:
-    """A table in MorphScore's layout. Rows that do not give one boundary inside their word are left out."""
-    words, skipped = [], []
-    for line, record in read_records(path):
-        cells = {str(name).strip().lower(): "" if value is None else str(value) for name, value in record.items()}
-        if missing := [column for column in _COLUMNS if column not in cells]:
-            raise TokstatError(
-                f"{path}, line {line}: there is no {' or '.join(missing)}. --morphemes takes a table with the columns "
-                "full_word, pt1 and rest, as in: walked,walk,ed"
-            )
-        word, first, rest = cells["full_word"].strip(), cells["pt1"].strip(), cells["rest"].strip()
-        if first and rest and first + rest == word:
-            words.append((first, rest))
-        elif word or first or rest:
-            skipped.append(line)
-    if not words:
-        raise TokstatError(f"{path} has no row whose pt1 and rest join to its full_word, as in: walked,walk,ed")
-    if skipped:
-        notice(
-            f"Skipped {len(skipped):,} of the rows of {path}, where pt1 and rest are not two parts that join to "
-            f"full_word (first: line {skipped[0]})."
-        )
-    return GoldWords(Path(path).name, words)
 
 
 def _count(tokenizer: Tokenizer, name: str, words: list[tuple[str, str]]) -> list[int]:

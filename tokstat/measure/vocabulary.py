@@ -30,7 +30,7 @@ def _byte_tokens(tokenizer: Tokenizer) -> NDArray[np.bool_]:
         for id_ in np.flatnonzero(single).tolist():
             single[id_] = (tokenizer.backend.id_to_token(id_) or "").startswith("<0x")
         return single
-    return single & isinstance(tokenizer, JsonTokenizer | RankTokenizer)
+    return single if isinstance(tokenizer, JsonTokenizer | RankTokenizer) else np.zeros_like(single)
 
 
 def token_kinds(tokenizer: Tokenizer) -> NDArray[np.uint8]:

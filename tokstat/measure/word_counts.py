@@ -19,7 +19,7 @@ from tokstat.measure.pieces import Piece, opens_piece
 from tokstat.measure.tally import Histogram, Tally
 from tokstat.measure.words import Words
 
-MAX_CUTS = 20_000_000
+MAX_CUTS = 10_000_000
 """Distinct cuts of one language under one tokenizer."""
 
 _SPACE = "\x0b"  # a token that is only the space before the word
@@ -27,7 +27,7 @@ _OPENS = "\x1f"  # a token that starts at the next character
 _JOINS = "\x1e"  # a token that shares the next character with the token before
 _LOST = "\x1d"  # the next character is lost
 _END = "\x1c"
-_TOKEN_MARKERS = _SPACE + _OPENS + _JOINS
+_TOKEN_MARKERS = [_SPACE, _OPENS, _JOINS]
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +92,7 @@ def _write_cuts(words: Words, encoding: Encoding) -> str:
     markers = np.concatenate([np.full(len(words), ord(_END)), markers, np.full(len(lost), ord(_LOST))])
     order = np.argsort(places, kind="stable")
     marked = np.insert(np.where(words.at_byte > 0, data, np.uint8(0xFF)), places.take(order), markers.take(order))
-    return marked[marked != 0xFF].tobytes().decode()  # UTF-8 has no 0xFF
+    return str(marked[marked != 0xFF].tobytes(), "utf-8")  # UTF-8 has no 0xFF
 
 
 def count_words(words: Words, encoding: Encoding, position: int = 0) -> WordCounts:
@@ -102,19 +102,28 @@ def count_words(words: Words, encoding: Encoding, position: int = 0) -> WordCoun
     return WordCounts(Cuts((_merged([occurrences]),)), lost, len(encoding.ids.flat))
 
 
-def word_table(cuts: Cuts) -> pl.DataFrame:
-    """A row a word: `word`, `script`, `count`, `tokens`, `extra_tokens` beyond one a use, and commonest `cut`."""
-    tokens = pl.col("cut").str.count_matches(f"[{_TOKEN_MARKERS}]").cast(pl.Int64)
-    count = pl.col("count")
-    table = cuts.total.with_columns(
-        word=pl.col("cut").str.replace_many(list(_TOKEN_MARKERS + _LOST), [""] * 4),
+def cut_table(cuts: Cuts) -> pl.DataFrame:
+    """Each cut with its `word`, and its `tokens` and `extra_tokens` (beyond one a use) over all its uses."""
+    cut, count = pl.col("cut"), pl.col("count")
+    table = cuts.total.with_columns(word=cut.str.replace_many(_TOKEN_MARKERS, [""] * len(_TOKEN_MARKERS)))
+    tokens = (cut.str.len_bytes() - pl.col("word").str.len_bytes()).cast(pl.Int64)
+    return table.with_columns(
+        pl.col("word").str.replace_all(_LOST, "", literal=True),
         tokens=count * tokens,
         extra_tokens=count * (tokens - 1).clip(0),
     )
+
+
+def top_words(table: pl.DataFrame, by: str, top: int) -> pl.DataFrame:
+    """The words of a `cut_table` with the largest positive sums of a column, each with its commonest cut."""
+    sums = table.filter(pl.col(by) > 0).group_by("word").agg(pl.sum(by))
+    chosen = sums.top_k(min(top, len(sums)), by=[by, "word"], reverse=[False, True])
     return (
-        table.sort("count", "cut", descending=[True, False])
+        table.join(chosen, "word", "semi")
+        .sort("count", "cut", descending=[True, False])
         .group_by("word")
-        .agg(pl.first("script"), pl.sum("count", "tokens", "extra_tokens"), pl.first("cut"))
+        .agg(pl.first("script", "cut"), pl.sum("count", "tokens", "extra_tokens"))
+        .sort(by, "word", descending=[True, False])
     )
 
 
