@@ -71,16 +71,17 @@ def to_document(page: Page) -> str:
     environment.globals["attributes"] = attributes
     result, script, many = page.comparison, _asset("page.js"), len(page.panels) > FEW
     names = {panel.language: panel.name for panel in page.panels}
-    view = result.views[0]
+    panels = sorted(page.panels, key=lambda panel: panel.name.casefold()) if many else page.panels
+    columns = [label("language", lambda row: names[row["language"]]), *result.views[0].columns]
     return environment.get_template("page.html").render(
         title=page.title or _title(page.panels),
         headline=headline(result),
         result=result,
         scale=scale_of(result),
         many=many,
-        panels=sorted(page.panels, key=lambda panel: panel.name.casefold()) if many else page.panels,
+        panels=panels,
         standings=standings(result),
-        table=replace(view, columns=[label("language", lambda row: names[row["language"]]), *view.columns]),
+        table=replace(result.views[0], columns=columns, rows=[row for panel in panels for row in panel.rows]),
         yardstick=page.scripts.signature,
         translation=page.baseline_sentence if result.signature["baseline"] else None,
         signature=signature_line(result.signature),

@@ -16,6 +16,7 @@ CANDIDATES = 40
 """The sentence is one of a language's first segments."""
 GOOD_LENGTH, LONGEST = 70, 240
 """In characters. A longer segment is cut short."""
+_LONGEST_BOX = 16
 
 
 def candidates(batch: Batch, position: int) -> dict[int, str]:
@@ -58,8 +59,9 @@ def _piece(piece: Mapping[str, Any]) -> str:
         markup += f"<s>{run}</s>" if lost else run
     if not tokens:
         return markup
-    # A box never breaks, so a line has to break before a space, which a browser does not do unasked.
-    return f"{'<wbr>' * text.startswith(' ')}<b>{markup or ' '}{f'<sup>{tokens}</sup>' * (tokens > 1)}</b>"
+    box = '<b class="long">' if len(text) > _LONGEST_BOX else "<b>"
+    # A short box never breaks, so a line has to break before a space, which a browser does not do unasked.
+    return f"{'<wbr>' * text.startswith(' ')}{box}{markup or ' '}{f'<sup>{tokens}</sup>' * (tokens > 1)}</b>"
 
 
 def cut(pieces: Iterable[Mapping[str, Any]]) -> Markup:
