@@ -1,7 +1,9 @@
 """Real tokenizers, in the files that their models ship. Only SmolLM2's weights are real too."""
 
 import json
+import re
 import shutil
+from dataclasses import replace
 
 import pytest
 import torch
@@ -11,7 +13,8 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from tokstat import TokstatError, export_checkpoint, extend_tokenizer
-from tokstat.extend.plan import read_plan
+from tokstat.extend.companions import first_free_id
+from tokstat.extend.plan import NewToken, Plan, describe_base, read_plan, write_plan
 
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -22,12 +25,25 @@ def few_probes(sample, monkeypatch):
 
 
 @pytest.fixture
-def extend(sample, tmp_path):
-    def learn(base, tokens=50, corpus=None):
-        extend_tokenizer(base, corpus or sample("ukr_Cyrl"), language="ukr", tokens=tokens, output=tmp_path / "plan")
-        return tmp_path / "plan"
+def extend(load, sample, tmp_path):
+    """A plan of five words that the base spells in two pieces. Learning one would double these tests' time."""
 
-    return learn
+    def write(name):
+        base = load(name)
+        space = " " * (name in ("gemma3", "tekken"))
+        words = [
+            space + word for word in sorted(set(" ".join(sample("ukr_Cyrl")).split())) if re.fullmatch("[а-я]+", word)
+        ]
+        pairs = [tuple(ids) for ids in base.ids(words).tolist() if len(ids) == 2][:5]
+        tokens = [
+            NewToken(id, b"".join(base.vocabulary.pieces[piece] for piece in pair), pair, 2, pair, -9.0)
+            for id, pair in enumerate(pairs, first_free_id(base))
+        ]
+        if base.algorithm == "bpe":
+            tokens = [replace(token, score=None) for token in tokens]
+        return write_plan(Plan(describe_base(base), tuple(tokens), scripts=("Cyrillic",)), tmp_path)
+
+    return write
 
 
 @pytest.fixture
@@ -48,8 +64,10 @@ def check_auto_tokenizer(sample):
     return check
 
 
-def test_smollm2_keeps_its_english_logits_and_generates(extend, check_auto_tokenizer, sample, tmp_path):
-    extension = extend(SMOLLM2, 1000, sample("ukr_Cyrl") * 2)
+def test_smollm2_keeps_its_english_logits_and_generates(check_auto_tokenizer, sample, tmp_path):
+    extend_tokenizer(
+        SMOLLM2, sample("ukr_Cyrl") * 2, language="ukr", tokens=1000, output=(extension := tmp_path / "plan")
+    )
     (row,) = export_checkpoint(extension, SMOLLM2, out := tmp_path / "out").rows
     assert (row["new_tokens"], row["rows"], row["added_parameters"]) == (1000, 50_176, 1024 * 576)
     old, tokenizer = check_auto_tokenizer(SMOLLM2, out)
@@ -80,7 +98,7 @@ def test_mistrals_two_tokenizer_files_both_get_the_tokens(
     export_checkpoint(extend("mistral"), model, out := tmp_path / "out")
     _, tokenizer = check_auto_tokenizer(model, out)
     pieces, lines = SentencePieceProcessor(str(out / "tokenizer.model")), sample("ukr_Cyrl")
-    assert len(pieces) == len(tokenizer) == 32_050
+    assert len(pieces) == len(tokenizer) == 32_005
     assert pieces.encode(lines) == tokenizer(lines, add_special_tokens=False)["input_ids"]
 
 
@@ -88,14 +106,12 @@ def test_gemma_3s_image_token_keeps_its_id_past_the_text_vocabulary(build, load,
     model = build("gemma3", rows=262_208, dtype="bfloat16", image_token_index=262_144)
     shutil.copy(load("gemma3").source.path, model / "tokenizer.model")
     (model / "added_tokens.json").write_text(json.dumps({"<image_soft_token>": 262_144}))
-    export_checkpoint(extend("gemma3", 100), model, out := tmp_path / "out")
+    export_checkpoint(extend("gemma3"), model, out := tmp_path / "out")
     tokenizer = Tokenizer.from_file(str(out / "tokenizer.json"))
     assert tokenizer.token_to_id("<image_soft_token>") == 262_144
     assert min(token.id for token in read_plan(out / "extension").tokens) == 262_145
     before, after = (tensors(folder)["language_model.model.embed_tokens.weight"] for folder in (model, out))
-    assert len(after) == 262_272
-    assert torch.equal(after[:262_145], before[:262_145])
-    assert (after[262_145:262_208] != before[262_145:]).any(dim=1).all()
+    assert (after != before).any(dim=1).nonzero().flatten().tolist() == list(range(262_145, 262_150))
 
 
 def test_xlm_rs_sentencepiece_file_is_left_out_since_its_ids_are_not_the_models(
@@ -104,7 +120,7 @@ def test_xlm_rs_sentencepiece_file_is_left_out_since_its_ids_are_not_the_models(
     model = build("xlm-r", rows=250_002, dtype="float16")
     for name in ("tokenizer.json", "sentencepiece.bpe.model"):
         shutil.copy(hf_hub_download("FacebookAI/xlm-roberta-base", name), model / name)
-    export_checkpoint(extend(model), model, out := tmp_path / "out")
+    export_checkpoint(extend("xlm-r"), model, out := tmp_path / "out")
     assert check_auto_tokenizer(model, out)[1].mask_token_id == 250_001
     assert not (out / "sentencepiece.bpe.model").exists()
     assert "sentencepiece.bpe.model is left out" in caplog.text
@@ -114,18 +130,18 @@ def test_mberts_vocabulary_file_grows_with_its_tokenizer(build, extend, check_au
     model = build("bert", rows=119_547, dtype="float16")
     for name in ("tokenizer.json", "tokenizer_config.json", "vocab.txt"):
         shutil.copy(hf_hub_download("google-bert/bert-base-multilingual-cased", name), model / name)
-    export_checkpoint(extend(model), model, out := tmp_path / "out")
+    export_checkpoint(extend("mbert"), model, out := tmp_path / "out")
     assert (out / "vocab.txt").read_bytes().startswith((model / "vocab.txt").read_bytes())
     (out / "tokenizer.json").unlink()
-    assert len(check_auto_tokenizer(model, out)[1]) == 119_597
+    assert len(check_auto_tokenizer(model, out)[1]) == 119_552
 
 
 def test_a_tekken_file_which_autotokenizer_prefers_is_not_stale(build, load, extend, check_auto_tokenizer, tmp_path):
     model = build("mistral", rows=131_072, dtype="bfloat16")
     shutil.copy(load("tekken").source.path, model / "tekken.json")
     export_checkpoint(extend("tekken"), model, out := tmp_path / "out")
-    assert len(check_auto_tokenizer(model, out)[1]) == 131_122
-    assert Tokenizer.from_file(str(out / "tokenizer.json")).get_vocab_size() == 131_122
+    assert len(check_auto_tokenizer(model, out)[1]) == 131_077
+    assert Tokenizer.from_file(str(out / "tokenizer.json")).get_vocab_size() == 131_077
 
 
 def test_a_hub_model_that_the_plan_does_not_fit_is_refused(small, tmp_path):

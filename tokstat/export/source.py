@@ -15,6 +15,7 @@ from tokstat.loaders.hub import hub_errors, hub_file, parse_hub_id
 WEIGHTS = "model.safetensors"
 INDEX = "model.safetensors.index.json"
 TOKENIZERS = ("tokenizer.json", "tekken.json", "tokenizer.model", "spiece.model", "sentencepiece.bpe.model")
+_OTHER_WEIGHTS = (".gguf", ".bin", ".pt", ".pth", ".ckpt")
 VOCABULARIES = ("vocab.txt", "vocab.json", "merges.txt")
 # Only what is known to say nothing of the vocabulary's size: ONNX copies, params.json and the like would be stale.
 COMPANIONS = (
@@ -73,6 +74,22 @@ def write_json(path: Path, content: Any) -> None:
     path.write_bytes(json.dumps(content, indent=2).encode() + b"\n")
 
 
+def _download_small_files(repository: str, revision: str | None) -> Path:
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import tqdm
+
+    class Silent(tqdm):
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            super().__init__(*arguments, **options | {"disable": True})  # type: ignore[no-untyped-call]
+
+    small = ["config.json", *TOKENIZERS, *VOCABULARIES, *COMPANIONS]
+    with hub_errors(repository):
+        found = snapshot_download(
+            repository, revision=revision, allow_patterns=small, local_files_only=store.offline(), tqdm_class=Silent
+        )
+    return Path(found)
+
+
 def open_model(spec: str | Path) -> Model:
     """A model's config and small files. Its weights wait until the plan is known to fit."""
     name, folder = str(spec), Path(spec).expanduser()
@@ -82,16 +99,8 @@ def open_model(spec: str | Path) -> Model:
     if not name or not folder.is_dir():
         if not (hub_id := parse_hub_id(name)):
             raise _not_a_model(repr(name), "is neither a folder nor a Hub id")
-        from huggingface_hub import snapshot_download
-        from huggingface_hub.utils.tqdm import disable_progress_bars
-
-        repository = hub_id[0]
-        small = ["config.json", *TOKENIZERS, *VOCABULARIES, *COMPANIONS]
-        with hub_errors(repository), disable_progress_bars():
-            found = snapshot_download(
-                repository, revision=hub_id[1], allow_patterns=small, local_files_only=store.offline()
-            )
-        folder, revision = Path(found), Path(found).name
+        repository, folder = hub_id[0], _download_small_files(*hub_id)
+        revision = folder.name
     if not (folder / "config.json").is_file():
         if (folder / "adapter_config.json").is_file():
             raise TokstatError(f"{name} is a PEFT adapter. Merge it into its base, or give the base.")
@@ -100,9 +109,6 @@ def open_model(spec: str | Path) -> Model:
     if any(part.get("quantization_config") or part.get("quantization") for part in (config, text_config(config))):
         raise TokstatError(f"{name} is quantized. Give the model that it was made from.")
     return Model(name, folder, config, repository, revision)
-
-
-_OTHER_WEIGHTS = (".gguf", ".bin", ".pt", ".pth", ".ckpt")
 
 
 def _not_a_model(name: str, cause: str = "has no config.json") -> TokstatError:

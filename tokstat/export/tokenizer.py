@@ -1,11 +1,13 @@
 """The plan applied to each of the model's own tokenizer files. A file is extended or left out, never left stale."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
 from tokstat.errors import TokstatError
-from tokstat.export.source import TOKENIZERS, Model, reserved_ids
+from tokstat.export.source import TOKENIZERS, Model, read_json, reserved_ids, write_json
 from tokstat.extend import apply
+from tokstat.extend.companions import CONFIG_FILE, write_config
 from tokstat.extend.plan import Plan
 from tokstat.extend.stages import Extendable
 from tokstat.extend.verify import Verified, verify_agreement, verify_file
@@ -28,14 +30,22 @@ def write_tokenizer(plan: Plan, model: Model, folder: Path) -> None:
         advance(1)
         for name in names[1:]:
             try:
-                base = _load(plan, model, name)
-                path = apply.write_tokenizer(apply.extended(plan, base), folder, name)
-                verify_agreement(first, verify_file(plan, base, path, first.texts))
+                verify_agreement(first, _write_checked(plan, _load(plan, model, name), folder, name, first.texts))
             except TokstatError:
                 # XLM-R's SentencePiece file, for one, numbers every token one lower than the model does.
                 (folder / name).unlink(missing_ok=True)
                 notice(f"{name} is left out: it cannot take the plan and give the same ids as {names[0]}.")
             advance(1)
+
+
+def _write_checked(
+    plan: Plan, base: Extendable, folder: Path, name: str, texts: Sequence[str] | None = None
+) -> Verified:
+    path = apply.write_tokenizer(apply.extended(plan, base), folder, name)
+    if isinstance(base, JsonTokenizer):
+        # The check encodes with the library's own copy, and Gemma's parsed merges weigh as much as a small matrix.
+        base.document["model"].pop("merges", None)
+    return verify_file(plan, base, path, texts)
 
 
 def _check_reserved(plan: Plan, model: Model) -> None:
@@ -57,13 +67,16 @@ def _extend_first(plan: Plan, model: Model, name: str, folder: Path) -> Verified
     """Write that file, a tokenizer.json if it is not one, and the plain vocabulary files that the model has."""
     base = _load(plan, model, name)
     _check_reserved(plan, model)
-    found = verify_file(plan, base, apply.write_tokenizer(apply.extended(plan, base), folder, name))
+    found = _write_checked(plan, base, folder, name)
     if isinstance(found.tokenizer, JsonTokenizer):
         _write_vocabularies(found.tokenizer, model, folder)
     else:
         base = apply.as_json(base)
-        path = apply.write_tokenizer(apply.extended(plan, base), folder)
-        verify_agreement(found, verify_file(plan, base, path, found.texts))
+        verify_agreement(found, _write_checked(plan, base, folder, "tokenizer.json", found.texts))
+        # transformers will now read that file, which does not say which tokens are BOS and EOS.
+        write_config(base, folder)
+        own = {key: value for key, value in model.settings(CONFIG_FILE).items() if key == "tokenizer_class"}
+        write_json(folder / CONFIG_FILE, read_json(folder / CONFIG_FILE) | own)
     return found
 
 

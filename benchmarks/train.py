@@ -1,0 +1,76 @@
+"""The figures in docs/training.md: a Swedish WordPiece, the samplings on eight languages, and memory.
+
+TOKSTAT_TEST_DATA=... python benchmarks/train.py [swedish] [sampling] [memory]
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+DATA = Path(os.environ["TOKSTAT_TEST_DATA"])
+os.environ.setdefault("TOKSTAT_MIRROR", str(DATA / "mirror"))
+LANGUAGES = ["ukr", "swe", "eng", "tha", "mri", "zho_Hant", "hin", "amh"]
+EIGHT = [f"--corpus={language}={DATA / 'text' / language[:3]}.txt" for language in LANGUAGES]
+
+
+def run(*arguments):
+    """The command's JSON, and what it cost."""
+    start = time.perf_counter()
+    command = [sys.executable, "-m", "tokstat", *map(str, arguments), "--format", "json"]
+    process = subprocess.Popen(command, stdout=subprocess.PIPE)
+    printed = process.stdout.read()
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"failed: {command}")
+    seconds, cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
+    return json.loads(printed), f"{seconds:.0f} s, {cpu:.0f} s of CPU, {usage.ru_maxrss * 1024 / 1e6:.0f} MB"
+
+
+def swedish(scratch):
+    options = ["--algorithm", "wordpiece", "--vocab-size", 16_000, "--special-tokens", "<s>,</s>,<pad>,[UNK],[MASK]"]
+    found, cost = run("train", "--corpus", f"swe={DATA}/text/swe.txt", *options, "-o", scratch / "swe")
+    print(f"{found['vocab_size']} pieces, {found['special_tokens']}: {cost}")
+    compared, _ = run("compare", "--corpus", "ntrex", "--lang", "swe", "--tokenizers", f"{scratch / 'swe'},mbert")
+    for row in found["results"] + compared["results"]:
+        name = Path(row.get("tokenizer", "held out")).name
+        print(f"{name}: {row['tokens_per_word']:.3f} tokens a word, {row['lost_character_rate']:.3%} lost")
+
+
+def sampling(scratch):
+    folders = []
+    for method in ("proportional", "alpha:0.3", "unimax", "parity"):
+        folders.append(str(scratch / method.partition(":")[0]))
+        steer = ["--steer", "flores:dev"] * (method == "parity")
+        found, cost = run("train", *EIGHT, "--budget", 16, "--sampling", method, *steer, "-o", folders[-1])
+        shares = ", ".join(f"{row['language']} {row['training_share']:.1%}" for row in found["results"])
+        print(f"{method}: {found['vocab_size']} tokens; {shares}; {cost}", flush=True)
+    options = ["--lang", ",".join(LANGUAGES), "--tokenizers", ",".join(folders), "--metrics", "gini"]
+    compared, _ = run("compare", "--corpus", "ntrex", *options)
+    for folder in folders:
+        rows = [row for row in compared["results"] if row["tokenizer"] == folder]
+        premiums = ", ".join(f"{row['language']} {row['premium']:.2f}" for row in rows)
+        tokens = {row["language"]: row["tokens"] for row in rows}
+        print(f"{Path(folder).name}: {premiums}; Gini {rows[0]['gini']:.3f}; ", end="")
+        print(f"{tokens['eng_Latn']:,} English tokens, {sum(tokens.values()):,} in all")
+
+
+def memory(scratch):
+    """The same budget on a corpus and on ten copies of it, and then the other algorithms."""
+    text = (DATA / "text" / "ukr.txt").read_bytes()
+    for algorithm, copies in (("bpe", 1), ("bpe", 10), ("wordpiece", 1), ("unigram", 1)):
+        with (scratch / "corpus.txt").open("wb") as file:
+            file.writelines([text] * copies)
+        options = ["--algorithm", algorithm, "--vocab-size", 16_000, "--budget", 5, "--force"]
+        _, cost = run("train", "--corpus", f"ukr={scratch}/corpus.txt", *options, "-o", scratch / "ukr")
+        print(f"{algorithm}, 5 MB of {copies * len(text) / 1e6:.0f} MB: {cost}", flush=True)
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (swedish, sampling, memory)}
+    for name in sys.argv[1:] or parts:
+        with tempfile.TemporaryDirectory() as folder:
+            parts[name](Path(folder))
