@@ -28,7 +28,7 @@ def _read_standard_input(encoding: str | None) -> str:
 
 
 def show(
-    text: Annotated[list[str] | None, Argument(metavar="[TEXT]", help="Standard input if left out, or '-'.")] = None,
+    text: Annotated[list[str] | None, Argument(metavar="TEXT", help="Standard input if left out, or '-'.")] = None,
     tokenizers: o.Tokenizers = None,
     format: o.Format = None,
     output: o.OutputFile = None,
