@@ -3,8 +3,7 @@
 import gc
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from itertools import count
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -14,14 +13,12 @@ from tokstat.errors import TokstatError
 from tokstat.extend import effect, summary
 from tokstat.extend.apply import MAX_GAP, check_options
 from tokstat.extend.companions import first_free_id
+from tokstat.extend.draft import Texts, cut_draft, learn_draft
 from tokstat.extend.folder import write_folder
-from tokstat.extend.learn import learn
-from tokstat.extend.leaves import find_leaves, parse_scripts, reuse_ids
+from tokstat.extend.leaves import parse_scripts
 from tokstat.extend.plan import Plan, describe_base, read_plan
-from tokstat.extend.sample import Sample, draw_sample, hold_out, sample_corpus
+from tokstat.extend.sample import Sample, draw_sample, sample_corpus
 from tokstat.extend.stages import Extendable, extendable
-from tokstat.extend.target import choose_scripts, count_characters, listing
-from tokstat.extend.units import count_chunks
 from tokstat.extend.verify import sample_lines
 from tokstat.languages import UNKNOWN_LANGUAGE, parse_language
 from tokstat.loaders import TokenizerSpec, load_tokenizer
@@ -29,28 +26,10 @@ from tokstat.measure.words import WordUnit
 from tokstat.result import Result, sign
 
 DEFAULT_BUDGET_MB = 100
-DISTINCT_SHARE = 0.35
-"""Of the budget, how much may be distinct words or, with phrases or without spaces, distinct sentences."""
 MAX_IDS = 900_000
 """The learner writes each id as one character."""
 MEASURED_BYTES = 2_000_000
 ENGLISH = "eng_Latn"
-
-
-@dataclass(frozen=True)
-class Texts:
-    corpus: str
-    texts: list[str]
-
-
-@dataclass(frozen=True)
-class Draft:
-    """A plan that is yet to be written, and what the summary says of how it came about."""
-
-    plan: Plan
-    shortfall: str | None = None
-    held_out: Texts | None = None
-    learning: dict[str, Any] | None = None
 
 
 @contextmanager
@@ -111,14 +90,14 @@ def extend_tokenizer(
     own, english = _read_held_out(measured)
 
     if stored:
-        draft = _cut(stored, tokens, first_id and _first_id(loaded, first_id, len(stored.tokens)))
+        draft = cut_draft(stored, tokens, first_id and _first_id(loaded, first_id, len(stored.tokens)))
     else:
         assert opened and tokens
         check_options(loaded, phrases, replace)
         first = _first_id(loaded, first_id, tokens)
         sample = sample_corpus(opened, round(budget * 1e6), cluster)
         empty = Plan(describe_base(loaded), (), ",".join(languages) or None, phrases=phrases)
-        draft = _learn(empty, loaded, sample, opened.name, own, tokens, first, kept)
+        draft = learn_draft(empty, loaded, sample, opened.name, own, tokens, first, kept)
     own = own or draft.held_out
 
     with new_folder(folder, force, inputs) as staging:
@@ -184,6 +163,8 @@ def _check_arguments(given: dict[str, Any]) -> None:
 
 def _languages(typed: list[str], corpus: Corpus | None, plan: Plan | None) -> list[str]:
     """The corpus knows best which script a typed name means. Only for a file that names none is the name parsed."""
+    if corpus and corpus.parallel and len(corpus.languages) > 1 and not typed:
+        raise TokstatError(f"{corpus.name} has several languages. Name the one to learn tokens for with --lang.")
     known = _listed(plan.language if plan else corpus.languages if corpus else None)
     known = [language for language in known if language != UNKNOWN_LANGUAGE]
     return known or [parse_language(name) for name in typed if name not in ("all", UNKNOWN_LANGUAGE)]
@@ -222,71 +203,6 @@ def _read_held_out(corpus: Corpus | None) -> tuple[Texts | None, Texts]:
         text for language in texts if language != ENGLISH or language in corpus.languages for text in texts[language]
     ]
     return Texts(corpus.name, own), Texts(corpus.name, texts[ENGLISH]) if ENGLISH in texts else english
-
-
-def _cut(plan: Plan, tokens: int | None, first_id: int | None) -> Draft:
-    wanted, had = tokens or len(plan.tokens), len(plan.tokens)
-    if wanted < had and plan.base.algorithm != "bpe":
-        raise TokstatError(
-            "only a BPE plan can be cut, as other tokens are chosen together. Learn again with --corpus."
-        )
-    if first_id and plan.replacing:
-        raise TokstatError("this plan reuses old ids, so --first-id has no meaning.")
-    cut = plan.cut(wanted)
-    if not cut.tokens:
-        raise TokstatError(f"--tokens {wanted} is too few to finish one character. Ask for more.")
-    why = f"The plan has only {had:,} tokens" if wanted > had else "The last tokens would leave a character unfinished"
-    shortfall = f"{why}, so this has {len(cut.tokens):,} and not {wanted:,}." if len(cut.tokens) < wanted else None
-    return Draft(cut.renumbered(count(first_id)) if first_id else cut, shortfall)
-
-
-def _learn(
-    empty: Plan,
-    base: Extendable,
-    sample: Sample,
-    corpus: str,
-    held_out: Texts | None,
-    tokens: int,
-    first_id: int,
-    keep: frozenset[str] | None,
-) -> Draft:
-    training, apart = hold_out(sample, held_out and held_out.texts)
-    if not training:
-        raise TokstatError(f"{corpus} leaves no text to learn from. Check --budget, and that --held-out is other text.")
-    characters = count_characters(training)
-    scripts = choose_scripts(_listed(empty.language), characters, corpus)
-    leaves = None if keep is None else find_leaves(base, keep | scripts, tokens)
-    if keep is not None and not leaves:
-        raise TokstatError(
-            f"{base.name} has no tokens outside {listing(keep | scripts)} to replace. Keep fewer scripts, or leave "
-            "--replace out."
-        )
-    chunks = count_chunks(training, base, empty.phrases, round(sample.budget * DISTINCT_SHARE))
-    held_bytes = sum(len(passage) * sample.passages[passage] for passage in sample.passages.keys() - training.keys())
-    empty = replace(empty, scripts=tuple(sorted(scripts)), counted_share=chunks.size / (sample.size - held_bytes))
-    learned = learn(empty, base, chunks, characters, len(leaves) if leaves else tokens, first_id)
-    plan, made = learned.plan, len(learned.plan.tokens)
-    if not made:
-        raise TokstatError(
-            f"{corpus} yields no token: no pair of {listing(scripts)} tokens of {base.name} that could merge occurs "
-            "twice in it. Give more text."
-        )
-    shortfall = None
-    if leaves and keep is not None:
-        plan = replace(reuse_ids(plan, leaves), keep=tuple(sorted(keep | scripts)))
-    if leaves and made == len(leaves) < tokens:
-        shortfall = f"{base.name} has only {made:,} tokens to replace, not {tokens:,}. Keep fewer scripts for more."
-    elif made < tokens:
-        more = "a larger --budget" if plan.counted_share < 1 else "more text"
-        shortfall = f"The corpus supports only {made:,} tokens, not {tokens:,}: more would need {more}."
-    learning = {
-        "corpus_hash": f"{sample.content_hash:016x}",
-        "corpus_bytes": sample.size,
-        "counted_bytes": chunks.size,
-        "budget_bytes": sample.budget,
-        "symbols": learned.symbols,
-    }
-    return Draft(plan, shortfall, Texts(corpus, apart) if apart else None, learning)
 
 
 def _plot(rows: list[dict[str, Any]], path: Path, views: Sequence[Any]) -> list[str]:

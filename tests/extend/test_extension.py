@@ -1,0 +1,183 @@
+"""The command as users meet it."""
+
+import errno
+import json
+from pathlib import Path
+
+import pytest
+import regex
+from sentencepiece import SentencePieceProcessor
+
+import tokstat
+from tokstat.errors import TokstatError
+from tokstat.extend import folder as extension_folder
+from tokstat.extend.apply import extended
+from tokstat.extend.effect import floor
+from tokstat.extend.plan import read_plan
+
+
+@pytest.fixture
+def corpus(sample, tmp_path):
+    (tmp_path / "ukr.txt").write_text("\n".join(sample("ukr_Cyrl")), encoding="utf-8")
+    return tmp_path / "ukr.txt"
+
+
+@pytest.fixture
+def run(small, corpus, tmp_path, monkeypatch, sample):
+    """extend_tokenizer on a small base, with few probes and as if transformers were not installed."""
+    monkeypatch.setattr(extension_folder, "probe_texts", lambda *_: sample("eng_Latn"))
+    monkeypatch.setattr(extension_folder, "find_spec", lambda _: None)
+    defaults = {"base": small("byte-level"), "corpus": corpus, "output": tmp_path / "out", "tokens": 100}
+    return lambda **options: tokstat.extend_tokenizer(**defaults | options)
+
+
+def test_the_command_prints_the_figures_that_sentencepiece_gives(cli, corpus, sample, tmp_path):
+    held_out = sample("rus_Cyrl")
+    (tmp_path / "test.txt").write_text("\n".join(held_out), encoding="utf-8")
+    options = ["--held-out", "test.txt", "--words", "whitespace", "--format", "json", "--plot", "curve.svg"]
+    done = cli(
+        "extend", "--base", "mistral", "-c", corpus, "-l", "uk", "--tokens", 200, "-o", "out", *options, cwd=tmp_path
+    )
+    assert done.returncode == 0, done.stderr
+    printed = json.loads(done.stdout)
+    processor = SentencePieceProcessor(model_file=str(tmp_path / "out" / "tokenizer.model"))
+    tokens, words = sum(map(len, processor.encode(held_out))), len(" ".join(held_out).split())
+    assert printed["results"][-1]["tokens_per_word"] == tokens / words
+    assert [row["added_tokens"] for row in printed["results"]] == [0, 4, 8, 16, 32, 64, 125, 200]
+    assert (printed["english"]["changed"], printed["rare_tokens"], printed["language"]) == (0, 200, "ukr_Cyrl")
+    assert "AutoTokenizer" in printed["checks"]["passed"][-1]
+    assert "Tokens added" in (tmp_path / "curve.svg").read_text("utf-8")
+
+
+@pytest.mark.parametrize("name", ["byte-level", "mistral", "wordpiece"])
+def test_each_point_of_the_curve_is_what_that_cut_gives(run, small, sample, tmp_path, name):
+    lines = sample("amh_Ethi")
+    result = run(base=small(name), corpus=lines[:48], held_out=lines[48:], tokens=300)
+    plan = read_plan(tmp_path / "out")
+    for row in result.rows[1::3]:
+        assert row["tokens"] == len(extended(plan.cut(row["added_tokens"]), small(name)).ids(lines[48:]).flat)
+
+
+def test_the_floor_on_hindi_is_the_number_of_pre_tokens(small, sample):
+    from tiktoken_ext.openai_public import r50k_pat_str
+
+    lines = sample("hin_Deva")
+    assert floor(small("byte-level"), lines, False) == sum(len(regex.findall(r50k_pat_str, line)) for line in lines)
+
+
+@pytest.mark.parametrize(("name", "published"), [("byte-level", 3.25), ("qwen", 2.50), ("tekken", 1.13)])
+def test_the_floor_on_flores_hindi(small, mirror, name, published):
+    lines = (mirror / "flores200_dataset/devtest/hin_Deva.devtest").read_text("utf-8").splitlines()
+    assert floor(small(name), lines, False) / len(" ".join(lines).split()) == pytest.approx(published, abs=0.01)
+
+
+def test_a_latin_target_reports_how_much_english_changed(extend, sample):
+    extension = extend("byte-level", "mri_Latn")
+    pairs = zip(*(t.ids(sample("eng_Latn")).tolist() for t in (extension.base, extension.tokenizer)), strict=True)
+    assert extension.result.details["english"]["changed"] == sum(old != new for old, new in pairs) > 0
+
+
+def test_a_cut_equals_learning_fewer_and_can_move_its_ids(run, small, tmp_path):
+    run(tokens=200)
+    run(tokens=80, output=tmp_path / "fewer")
+    result = run(corpus=None, plan=tmp_path / "out", tokens=80, output=tmp_path / "cut")
+    assert (tmp_path / "cut/tokenizer.json").read_bytes() == (tmp_path / "fewer/tokenizer.json").read_bytes()
+    assert result.rows[0]["tokens_per_word"] is None
+    run(corpus=None, plan=tmp_path / "out", tokens=None, first_id=3010, output=tmp_path / "moved")
+    assert [token.id for token in read_plan(tmp_path / "moved").tokens] == list(range(3010, 3210))
+
+
+def test_a_cluster_learns_the_same_plan(run, tmp_path, monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    monkeypatch.setattr("tokstat.cluster.PART_BYTES", (2000, 2000))
+    local = run(budget=0.012)
+    with distributed.LocalCluster(
+        n_workers=2, processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None
+    ) as cluster:
+        remote = run(budget=0.012, output=tmp_path / "remote", cluster=cluster.scheduler_address)
+    assert local.details["learning"]["counted_bytes"] < local.details["learning"]["corpus_bytes"] * 0.7
+    assert (tmp_path / "remote/plan.json").read_bytes() == (tmp_path / "out/plan.json").read_bytes()
+    assert (remote.rows, remote.signature) == (local.rows, local.signature)
+
+
+def test_without_transformers_it_says_which_check_was_skipped(run):
+    assert "Not checked: reloading with AutoTokenizer" in " ".join(run().summary)
+
+
+def test_a_small_corpus_yields_fewer_tokens_and_says_so(run, tmp_path):
+    result = run(tokens=70_000)
+    made = len(read_plan(tmp_path / "out").tokens)
+    assert 100 < made < 2000
+    assert f"The corpus supports only {made:,} tokens, not 70,000" in " ".join(result.summary)
+
+
+REFUSALS = {
+    "wrong script for Hindi: 0.0% of its letters are Devanagari": {"language": "hin"},
+    "pre-tokenizer cuts text at spaces": {"phrases": True},
+    "id is also the merge priority": {"base": "ranks", "replace": True},
+    "no tokens outside Cyrillic, Latin to replace": {"replace": True},
+    "unknown script 'Cyrilic'. Did you mean Cyrillic": {"replace": True, "keep": "Latin,Cyrilic"},
+    "Add --replace": {"keep": "Latin"},
+    "needs --tokens": {"tokens": None},
+    "--tokens is 0": {"tokens": 0},
+    "past the limit": {"tokens": 5_000_000},
+    "must be from 3001": {"first_id": 3000},
+    "yields no token": {"corpus": ["ї"]},
+    "several languages": {"corpus": "sample"},
+    "--corpus is for learning": {"plan": "earlier"},
+    "no picture format": {"plot": "curve.txt"},
+    "leaves no text to learn from": {"corpus": ["один рядок"], "held_out": ["один рядок"]},
+}
+
+
+@pytest.mark.parametrize("message", REFUSALS)
+def test_bad_input_gets_one_message_and_no_folder(run, small, tmp_path, message):
+    options = REFUSALS[message]
+    with pytest.raises(TokstatError, match=message):
+        run(**options | {"base": small(options.get("base", "byte-level"))})
+    assert [path.name for path in tmp_path.iterdir()] == ["ukr.txt"]
+
+
+def test_only_a_bpe_plan_can_be_cut(run, extend):
+    extension = extend("unigram")
+    with pytest.raises(TokstatError, match="only a BPE plan"):
+        run(base=extension.base, corpus=None, plan=extension.folder)
+
+
+def test_a_folder_is_replaced_only_with_force_and_never_when_it_is_an_input(run, corpus, tmp_path):
+    out = tmp_path / "out"
+    run()
+    (out / "tokenizer.model").write_text("stale")
+    with pytest.raises(TokstatError, match="add --force"):
+        run()
+    run(force=True)
+    assert not (out / "tokenizer.model").exists()
+    for inputs in ({"base": out}, {"plan": out, "corpus": None}, {"corpus": corpus.rename(out / "ukr.txt")}):
+        with pytest.raises(TokstatError, match="would destroy the input"):
+            run(**{"corpus": ["так так"], "force": True} | inputs)
+
+
+@pytest.mark.parametrize(
+    ("fault", "raised"),
+    [(OSError(errno.ENOSPC, "No space left on device"), TokstatError), (KeyboardInterrupt(), KeyboardInterrupt)],
+)
+def test_a_full_disk_or_an_interrupt_leaves_the_old_folder_and_nothing_else(run, tmp_path, monkeypatch, fault, raised):
+    run()
+    before, write = (tmp_path / "out/plan.json").read_bytes(), Path.write_bytes
+
+    def failing(path, content):
+        if path.name == "plan.json":
+            raise fault
+        return write(path, content)
+
+    monkeypatch.setattr(Path, "write_bytes", failing)
+    with pytest.raises(raised, match="No space left" if raised is TokstatError else None):
+        run(tokens=50, force=True)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["out", "ukr.txt"]
+    assert (tmp_path / "out/plan.json").read_bytes() == before
+
+
+def test_an_extension_can_be_extended_again(run, sample, tmp_path):
+    run()
+    run(base=tmp_path / "out", corpus=sample("ell_Grek"), output=tmp_path / "both")
+    assert read_plan(tmp_path / "both").tokens[0].id == 3101

@@ -1,0 +1,48 @@
+import json
+
+import pytest
+
+from tokstat.errors import TokstatError
+from tokstat.extend.plan import read_plan, write_plan
+
+
+@pytest.mark.parametrize("case", [("byte-level", "amh_Ethi"), ("unigram", "ukr_Cyrl"), ("wordpiece", "ukr_Cyrl")])
+def test_a_plan_reads_back_the_same(extend, tmp_path, case):
+    plan = extend(*case).plan
+    assert read_plan(write_plan(plan, tmp_path)) == plan == read_plan(tmp_path)
+
+
+def test_a_cut_never_ends_inside_a_character(extend):
+    plan = extend("byte-level", "amh_Ethi").plan
+    assert plan.tokens[0].partial
+    assert not any(plan.cut(size).tokens[-1].partial for size in range(3, 200))
+
+
+DAMAGE = {
+    "version 2": lambda stored: stored.update(version=2),
+    "not a plan": lambda stored: stored.pop("format"),
+    "'pieces' is missing": lambda stored: stored["tokens"][0].pop("pieces"),
+    "used twice": lambda stored: stored["tokens"][1].update(id=32000),
+    "must take a free id": lambda stored: stored["tokens"][0].update(id=5),
+    "not a whole number": lambda stored: stored["tokens"][0].update(id="32000"),
+    "not spelled by pieces": lambda stored: stored["tokens"][0].update(pieces=[1, 99999]),
+    "parents that come before": lambda stored: stored["tokens"][0].update(parents=[5, 32001]),
+    "at least one token": lambda stored: stored["tokens"].clear(),
+}
+
+
+@pytest.mark.parametrize("message", DAMAGE)
+def test_a_damaged_plan_is_refused(extend, tmp_path, message):
+    stored = json.loads((extend("mistral").folder / "plan.json").read_bytes())
+    DAMAGE[message](stored)
+    (tmp_path / "plan.json").write_text(json.dumps(stored))
+    with pytest.raises(TokstatError, match=message):
+        read_plan(tmp_path)
+
+
+def test_a_missing_or_cut_off_plan_is_refused(extend, tmp_path):
+    with pytest.raises(TokstatError, match="No such file"):
+        read_plan(tmp_path)
+    (tmp_path / "plan.json").write_bytes((extend("mistral").folder / "plan.json").read_bytes()[:900])
+    with pytest.raises(TokstatError, match="not a whole JSON file"):
+        read_plan(tmp_path)

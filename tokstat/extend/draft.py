@@ -1,0 +1,98 @@
+"""A plan for what the user asked: learned from a sample, or cut from an earlier plan."""
+
+from dataclasses import dataclass, replace
+from itertools import count
+from typing import Any
+
+from tokstat.errors import TokstatError
+from tokstat.extend.learn import learn
+from tokstat.extend.leaves import find_leaves, reuse_ids
+from tokstat.extend.plan import Plan
+from tokstat.extend.sample import Sample, hold_out
+from tokstat.extend.stages import Extendable
+from tokstat.extend.target import choose_scripts, count_characters, listing
+from tokstat.extend.units import count_chunks
+
+DISTINCT_SHARE = 0.35
+"""Of the budget, how much may be distinct words or, with phrases or without spaces, distinct sentences."""
+
+
+@dataclass(frozen=True)
+class Texts:
+    corpus: str
+    texts: list[str]
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A plan that is yet to be written, and what the summary says of how it came about."""
+
+    plan: Plan
+    shortfall: str | None = None
+    held_out: Texts | None = None
+    learning: dict[str, Any] | None = None
+
+
+def cut_draft(plan: Plan, tokens: int | None, first_id: int | None) -> Draft:
+    wanted, had = tokens or len(plan.tokens), len(plan.tokens)
+    if wanted < had and plan.base.algorithm != "bpe":
+        raise TokstatError(
+            "only a BPE plan can be cut, as other tokens are chosen together. Learn again with --corpus."
+        )
+    if first_id and plan.replacing:
+        raise TokstatError("this plan reuses old ids, so --first-id has no meaning.")
+    cut = plan.cut(wanted)
+    if not cut.tokens:
+        raise TokstatError(f"--tokens {wanted} is too few to finish one character. Ask for more.")
+    why = f"The plan has only {had:,} tokens" if wanted > had else "The last tokens would leave a character unfinished"
+    shortfall = f"{why}, so this has {len(cut.tokens):,} and not {wanted:,}." if len(cut.tokens) < wanted else None
+    return Draft(cut.renumbered(count(first_id)) if first_id else cut, shortfall)
+
+
+def learn_draft(
+    empty: Plan,
+    base: Extendable,
+    sample: Sample,
+    corpus: str,
+    held_out: Texts | None,
+    tokens: int,
+    first_id: int,
+    keep: frozenset[str] | None,
+) -> Draft:
+    training, apart = hold_out(sample, held_out and held_out.texts)
+    if not training:
+        raise TokstatError(f"{corpus} leaves no text to learn from. Check --budget, and that --held-out is other text.")
+    characters = count_characters(training)
+    scripts = choose_scripts(empty.language.split(",") if empty.language else (), characters, corpus)
+    leaves = None if keep is None else find_leaves(base, keep | scripts, tokens)
+    if keep is not None and not leaves:
+        raise TokstatError(
+            f"{base.name} has no tokens outside {listing(keep | scripts)} to replace. Keep fewer scripts, or leave "
+            "--replace out."
+        )
+    chunks = count_chunks(training, base, empty.phrases, round(sample.budget * DISTINCT_SHARE))
+    held_bytes = sum(len(passage) * sample.passages[passage] for passage in sample.passages.keys() - training.keys())
+    empty = replace(empty, scripts=tuple(sorted(scripts)), counted_share=chunks.size / (sample.size - held_bytes))
+    learned = learn(empty, base, chunks, characters, len(leaves) if leaves else tokens, first_id)
+    plan, made = learned.plan, len(learned.plan.tokens)
+    if not made:
+        raise TokstatError(
+            f"{corpus} yields no token: no pair of {listing(scripts)} tokens of {base.name} that could merge occurs "
+            "twice in it. Give more text."
+        )
+    shortfall = None
+    if leaves and keep is not None:
+        plan = replace(reuse_ids(plan, leaves), keep=tuple(sorted(keep | scripts)))
+    if leaves and made == len(leaves) < tokens:
+        shortfall = f"{base.name} has only {made:,} tokens to replace, not {tokens:,}. Keep fewer scripts for more."
+    elif made < tokens:
+        more = "a larger --budget" if plan.counted_share < 1 else "more text"
+        shortfall = f"The corpus supports only {made:,} tokens, not {tokens:,}: more would need {more}."
+    learning = {
+        "corpus_hash": f"{sample.content_hash:016x}",
+        "corpus_bytes": sample.size,
+        "counted_bytes": chunks.size,
+        "budget_bytes": sample.budget,
+        "symbols": learned.symbols,
+    }
+    return Draft(plan, shortfall, Texts(corpus, apart) if apart else None, learning)
