@@ -87,7 +87,7 @@ def test_extend_learns_the_same_plan(address, files, tmp_path):
 
 def test_a_workers_error_names_the_true_line(address, tmp_path, load):
     (tmp_path / "text.txt").write_bytes(b"a line of text\n" * 5000 + b"\xff\n")
-    with pytest.raises(tokstat.TokstatError, match="line 5,?001"):
+    with pytest.raises(tokstat.TokstatError, match=r"line 5,?001"):
         tokstat.compare(None, [load("mistral")], tmp_path / "text.txt", cluster=address)
 
 

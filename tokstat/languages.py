@@ -91,9 +91,14 @@ def _read(typed: str) -> tuple[str, str | None] | None:
             script = tag[2].title().replace("Kore", "Hang")
             return (entry[0], script) if _unicode_scripts(script) else None
         return entry[0], _likely_script(f"{entry[0]}-{tag[3]}") if tag[3] else None
-    if code := _codes_by_name().get(_plain(typed)):
-        return code[:3], code[4:] or None
-    return None
+    # What stands in brackets may be a variety, as in Arabic (Egyptian), or a script, as in Serbian (Latin).
+    name, qualifier = _plain(typed), _plain(typed.partition("(")[2].removesuffix(")"))
+    spellings = (f"{qualifier} {name}", f"{name} {qualifier}", name)
+    if not (code := next(filter(None, map(_codes_by_name().get, spellings)), None)):
+        return None
+    from fontTools.unicodedata import script_code
+
+    return code[:3], code[4:] or script_code(qualifier, None)
 
 
 def as_language(typed: str) -> str | None:

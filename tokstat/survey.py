@@ -143,7 +143,7 @@ def survey(
     engine: Engine = "auto",
     cluster: str | None = None,
 ) -> Survey[T]:
-    """Sum `count` over the corpus for each language and tokenizer. What it returns must add, and for a cluster pickle."""
+    """Sum `count` over the corpus for each language and tokenizer. Its values must add, and pickle."""
     for option, value, kind in (("words", words, WordUnit), ("engine", engine, Engine)):
         if value not in get_args(kind):
             raise TokstatError(f"{option} is {value!r}. Use {' or '.join(get_args(kind))}.")

@@ -20,7 +20,8 @@ from tokstat.measure.counting import SCRIPT_FIELDS, count_by_script, count_token
 from tokstat.survey import Counting
 
 FRAGMENTS = [
-    *"the Māori don't ﬁne İ Привіт мiсто м’яч 12,5 ٣ e\u0301 \u0301 हिन्दी مرحبا 한국어 漢字 食べる コーヒー ภาษาไทย".split(),  # noqa: SIM905
+    *"the Māori don't ﬁne İ Привіт мiсто м’яч 12,5 ٣ e\u0301 \u0301 हिन्दी مرحبا 한국어".split(),  # noqa: SIM905
+    *["漢字", "食べる", "コーヒー", "ภาษาไทย"],
     *"ភាសាខ្មែរ བོད་ཡིག ሰላም፡ዓለም 𠀀 😀 ❤️ 𓀀 ᚠᚢ « » ... - $ ▁ <s> [UNK] <|endoftext|> \u200b \x04 \ufffd".split(),  # noqa: SIM905
     *[" "] * 14,
     *["  ", "\t", "\n", "\u00a0", "\u3000"],

@@ -2,6 +2,7 @@
 
 import unicodedata
 
+import polars as pl
 import pytest
 import sentencepiece
 import tokenizers
@@ -123,7 +124,7 @@ def test_scripts_follow_unicode_and_show_look_alike_letters(load):
 def test_script_rows_sum_to_the_compare_row_and_the_baseline_is_one(load):
     arguments = (["jpn", "eng"], [load("mistral"), load("mbert")], "sample")
     scripts, fields = tokstat.scripts(*arguments), ["characters", "words", "tokens", "unk_tokens", "split_words"]
-    sums = scripts.table.group_by("language", "tokenizer", maintain_order=True).sum()
+    sums = scripts.table.group_by("language", "tokenizer", maintain_order=True).agg(pl.sum(*fields))
     assert sums.select(fields).equals(tokstat.compare(*arguments).table.select(fields))
     latin = {(one["language"], one["tokenizer"]): one for one in scripts.rows if one["script"] == "Latin"}
     assert latin["eng_Latn", "mistral"]["oversegmentation"] == 1

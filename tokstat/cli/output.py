@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 def check_output(output: Path | None, format: str | None, *inputs: Iterable[str] | None) -> None:
     """Refuse, before the work, a file that has no format or is one of the `--corpus` or `--tokenizers` values."""
     from tokstat.atomic import protect_inputs
+    from tokstat.corpus.locate import local_paths
     from tokstat.render.formats import format_of
 
     if output is None:
@@ -21,7 +22,9 @@ def check_output(output: Path | None, format: str | None, *inputs: Iterable[str]
     if format is None:
         format_of(output)
     typed = [value for values in inputs for value in values or ()]
-    protect_inputs(output, [*typed, *(item.split("=", 1)[-1] for value in typed for item in value.split(","))])
+    if output.exists():
+        items = dict.fromkeys([*typed, *(item.strip() for value in typed for item in value.split(","))])
+        protect_inputs(output, [*items, *(path for item in items for path in local_paths(item))])
 
 
 def emit(result: "Result", format: str | None, output: Path | None = None) -> None:

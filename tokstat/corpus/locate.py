@@ -77,6 +77,16 @@ def locate(item: str | os.PathLike[str], encoding: str | None) -> list[Found]:
     return [Found(replace(file, format=format, encoding=encoding, sheet=sheet), label, listed) for file in files]
 
 
+def local_paths(item: str) -> list[Path]:
+    """The files on this machine that a value would be read from; none if it names no such files."""
+    if "://" in item or (_exists(item) and not (Path(item).is_file() or Path(item).is_dir())):  # opening a pipe blocks
+        return []
+    try:
+        return [Path(found.file.location) for found in locate(item, None) if not found.file.spool]
+    except TokstatError:
+        return []
+
+
 def _in_order(name: str) -> list[str | int]:
     """part2 comes before part10."""
     return [int(piece) if index % 2 else piece for index, piece in enumerate(re.split(r"(\d+)", name))]

@@ -13,7 +13,6 @@ CHAT_NAMES = ("messages", "conversations", "conversation", "chat", "dialog", "di
 INSTRUCTION_NAMES = ("instruction", "context", "input", "history", "instances", "output", "response")
 _OTHER_NAMES = "id source target src tgt translation prompt completion question answer word label url title"
 HEADER_NAMES = frozenset([*TEXT_NAMES, *LANGUAGE_NAMES, *CHAT_NAMES, *INSTRUCTION_NAMES, *_OTHER_NAMES.split()])
-_SCRIPTS = {"simplified": "Hans", "traditional": "Hant", "latin": "Latn", "cyrillic": "Cyrl", "arabic": "Arab"}
 # ISO 639-3 gives nearly every three letters to some language. These are not meant as one, unless --lang names it.
 _EVERYDAY_WORD = re.compile(
     "src|tgt|trg|ref|hyp|sys|dev|val|txt|csv|tsv|xml|doc|url|uri|key|tag|raw|msg|ans|idx|ids|num|row|len|pos|new|old|"
@@ -37,8 +36,6 @@ def named_language(name: str, typed: Sequence[str]) -> tuple[str, bool] | None:
     name = name.strip()
     if len(name) > 40 or name[:1].isdigit() or not (language := as_language(name)) or language == UNKNOWN_LANGUAGE:
         return None
-    if qualifier := re.search(rf"\(({'|'.join(_SCRIPTS)})\)", name.lower()):
-        language = f"{language[:3]}_{_SCRIPTS[qualifier[1]]}"
     if any(matches(item, [language]) for item in typed) and name.lower() not in ("src", "tgt"):
         return language, True
     if _EVERYDAY_WORD.fullmatch(re.split("[-_]", name.lower())[0]) and name != language:
