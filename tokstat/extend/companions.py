@@ -14,9 +14,9 @@ TEMPLATE_FILE = "chat_template.jinja"
 
 # Model-specific classes supply these when a config leaves them out. The first name that the tokenizer has is taken.
 _USUAL_ROLES = {
-    "bos_token": ("<s>", "<bos>", "<|begin_of_text|>"),
+    "bos_token": ("<s>", "<bos>", "<|begin_of_text|>", "<|endoftext|>"),
     "eos_token": ("</s>", "<eos>", "<|end_of_text|>", "<|endoftext|>"),
-    "unk_token": ("<unk>", "[UNK]"),
+    "unk_token": ("<unk>", "[UNK]", "<|endoftext|>"),
     "pad_token": ("<pad>", "[PAD]"),
     "cls_token": ("[CLS]",),
     "sep_token": ("[SEP]",),
@@ -59,6 +59,8 @@ def write_config(base: JsonTokenizer, folder: Path) -> None:
     for role, names in _USUAL_ROLES.items():
         if name := next((name for name in names if name in added), None):
             config[role] = name
+    if {"<s>", "</s>", "<mask>"} <= added.keys():  # RoBERTa and its kin
+        config |= {"cls_token": "<s>", "sep_token": "</s>"}
     if base.algorithm == "wordpiece":
         config["model_input_names"] = ["input_ids", "token_type_ids", "attention_mask"]
     config |= _read(base, "special_tokens_map.json") | _read(base, CONFIG_FILE)

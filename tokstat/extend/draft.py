@@ -59,7 +59,7 @@ def learn_draft(
     first_id: int,
     keep: frozenset[str] | None,
 ) -> Draft:
-    training, apart = hold_out(sample, held_out and held_out.texts)
+    training, apart = hold_out(sample, held_out.texts if held_out else None)
     if not training:
         raise TokstatError(f"{corpus} leaves no text to learn from. Check --budget, and that --held-out is other text.")
     characters = count_characters(training)

@@ -20,6 +20,7 @@ from tokstat.extend.plan import Plan, describe_base, read_plan
 from tokstat.extend.sample import Sample, draw_sample, sample_corpus
 from tokstat.extend.stages import Extendable, extendable
 from tokstat.extend.verify import sample_lines
+from tokstat.feedback import notice
 from tokstat.languages import UNKNOWN_LANGUAGE, parse_language
 from tokstat.loaders import TokenizerSpec, load_tokenizer
 from tokstat.measure.words import WordUnit
@@ -99,6 +100,8 @@ def extend_tokenizer(
         empty = Plan(describe_base(loaded), (), ",".join(languages) or None, phrases=phrases)
         draft = learn_draft(empty, loaded, sample, opened.name, own, tokens, first, kept)
     own = own or draft.held_out
+    if draft.shortfall:
+        notice(draft.shortfall)
 
     with new_folder(folder, force, inputs) as staging:
         whole, written = write_folder(draft.plan, loaded, staging, own.texts if own else [])

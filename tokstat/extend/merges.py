@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor, wait
 from itertools import chain, repeat
 
 import numpy as np
@@ -21,7 +22,7 @@ FEED_BUDGET = 50_000_000
 def rescale(counts: NDArray[np.int64], lengths: NDArray[np.int64]) -> NDArray[np.int64]:
     """Weights within the budget. None exceeds its count, so a pair seen once never weighs two."""
     damped = counts**DAMPING
-    return np.asarray(np.ceil(damped * min(1.0, FEED_BUDGET / (damped @ lengths))), np.int64)
+    return np.asarray(np.ceil(damped * min(1.0, FEED_BUDGET / float(damped @ lengths))), np.int64)
 
 
 def learn_merges(units: Mapping[str, int], count: int) -> tuple[list[tuple[str, str]], int]:
@@ -37,9 +38,12 @@ def learn_merges(units: Mapping[str, int], count: int) -> tuple[list[tuple[str, 
         show_progress=False,
     )
     learner = tokenizers.Tokenizer(tokenizers.models.BPE())
-    with progress("learning merges", len(units), "") as advance:
-        # The trainer takes strings, not counts.
-        repeated = map(repeat, units, weights.tolist())
-        learner.train_from_iterator(chain.from_iterable((advance(1), unit)[1] for unit in repeated), trainer)
+    # The trainer takes strings, not counts, and tells nothing of its progress.
+    strings = chain.from_iterable(map(repeat, units, weights.tolist()))
+    with progress("learning merges", unit="s") as advance, ThreadPoolExecutor(1) as pool:
+        training = pool.submit(learner.train_from_iterator, strings, trainer)
+        while wait([training], timeout=1).not_done:
+            advance(1)
+        training.result()
     merges = json.loads(learner.to_str())["model"]["merges"]
     return [(left, right) for left, right in merges], int(weights @ lengths)

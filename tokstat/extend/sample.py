@@ -13,6 +13,7 @@ from tokstat.feedback import progress
 PASSAGE_CHARACTERS = 4096
 """Longer segments are cut, so that a book on one line can be sampled and partly held out."""
 HELD_OUT_SHARE, HELD_OUT_BYTES = 0.05, 300_000
+_ALL = 1 << 64
 _OVERHEAD = 100
 """About what Python spends on a passage beside its text. The budget counts it, as short lines would else break it."""
 
@@ -25,7 +26,7 @@ class Sample:
     seed: int
     passages: Counter[bytes] = field(default_factory=Counter)
     """How often each occurs."""
-    ceiling: int = 1 << 64
+    ceiling: int = _ALL
     """The lowest hash that has been left out."""
     segments: int = 0
     size: int = 0
@@ -45,7 +46,7 @@ class Sample:
                 break
             kept[passage] = self.passages[passage] + other.passages[passage]
         totals = self.segments + other.segments, self.size + other.size
-        return Sample(self.budget, self.seed, kept, ceiling, *totals, (self.content_hash + other.content_hash) % 2**64)
+        return Sample(self.budget, self.seed, kept, ceiling, *totals, (self.content_hash + other.content_hash) % _ALL)
 
 
 def _passages(text: str) -> Iterator[bytes]:
@@ -58,9 +59,9 @@ def _passages(text: str) -> Iterator[bytes]:
     yield text[start:].encode()
 
 
-def draw_sample(batches: Iterable[Batch], budget: int, seed: int) -> Sample:
+def draw_sample(batches: Iterable[Batch], budget: int, seed: int, ceiling: int = _ALL) -> Sample:
     """Read everything once, holding at most a quarter more than the budget."""
-    sample, waiting = Sample(budget, seed), Counter[bytes]()
+    sample, waiting = Sample(budget, seed, ceiling=ceiling), Counter[bytes]()
     held = segments = size = content_hash = 0
     for batch in batches:
         passages = batch.encoded
@@ -82,7 +83,11 @@ def sample_corpus(corpus: Corpus, budget: int, cluster: str | None = None) -> Sa
     if cluster is not None:
         from tokstat.cluster import map_corpus
 
-        return map_corpus(corpus, draw, cluster)
+        # Each part would send back a whole budget. With a guess at the ceiling, all together send about four; a
+        # guess that proves too low shows, and the pass is made again.
+        guess = min(_ALL, _ALL * 4 * budget // (corpus.size or 1))
+        sample = map_corpus(corpus, partial(draw, ceiling=guess), cluster)
+        return map_corpus(corpus, draw, cluster) if sample.ceiling == guess < _ALL else sample
     with progress("reading", corpus.size) as advance:
 
         def batches() -> Iterator[Batch]:

@@ -1,6 +1,7 @@
 """The figures of an extension, for people."""
 
 from collections.abc import Mapping
+from shlex import quote
 from typing import Any
 
 from tokstat.extend.effect import RARE_BELOW
@@ -30,7 +31,7 @@ def curve_view(plan: Plan, rows: list[Row], details: Mapping[str, Any]) -> list[
     notes = [f"Rare: new tokens that the corpus holds fewer than {RARE_BELOW} times, too few to learn them well."]
     if plan.base.algorithm == "bpe" and len(rows) > 2:
         notes.append(
-            f"For a smaller size without learning again: tokstat extend --plan {details['folder']} "
+            f"For a smaller size without learning again: tokstat extend --plan {quote(details['folder'])} "
             f"--tokens {rows[-2]['added_tokens']} -o FOLDER"
         )
     title = f"{plan.base.name} on {held_out['segments']:,} held-out segments of {held_out['corpus']}"
@@ -68,7 +69,7 @@ def sentences(plan: Plan, rows: list[Row], details: Mapping[str, Any]) -> list[s
             "The rank file leaves a gap for the special ids, which tiktoken.json lists. Meta's own loader numbers them "
             "after the last rank, so it cannot use this file: load it with tiktoken, or use tokenizer.json."
         )
-    return [*lines, f"Next: tokstat export {details['folder']} --model MODEL -o FOLDER"]
+    return [*lines, f"Next: tokstat export {quote(details['folder'])} --model MODEL -o FOLDER"]
 
 
 def _fertility(plan: Plan, rows: list[Row], held_out: Mapping[str, Any] | None) -> list[str]:
