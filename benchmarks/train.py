@@ -59,14 +59,15 @@ def sampling(scratch):
 
 
 def memory(scratch):
-    """The same budget on a corpus and on ten copies of it, and then the other algorithms."""
-    text = (DATA / "text" / "ukr.txt").read_bytes()
-    for algorithm, copies in (("bpe", 1), ("bpe", 10), ("wordpiece", 1), ("unigram", 1)):
+    """One budget: on a corpus and on ten copies of it, on text without spaces, and under each algorithm."""
+    cases = [("ukr", "bpe", 1), ("ukr", "bpe", 10), ("ukr", "wordpiece", 1), ("ukr", "unigram", 1), ("tha", "bpe", 1)]
+    for language, algorithm, copies in cases:
+        text = (DATA / "text" / f"{language}.txt").read_bytes()
         with (scratch / "corpus.txt").open("wb") as file:
             file.writelines([text] * copies)
         options = ["--algorithm", algorithm, "--vocab-size", 16_000, "--budget", 5, "--force"]
-        _, cost = run("train", "--corpus", f"ukr={scratch}/corpus.txt", *options, "-o", scratch / "ukr")
-        print(f"{algorithm}, 5 MB of {copies * len(text) / 1e6:.0f} MB: {cost}", flush=True)
+        _, cost = run("train", "--corpus", f"{language}={scratch}/corpus.txt", *options, "-o", scratch / "out")
+        print(f"{language}, {algorithm}, 5 MB of {copies * len(text) / 1e6:.0f} MB: {cost}", flush=True)
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ def train(
         list[str] | None,
         Option(metavar="NAME|PATH", help="Parallel text for parity to even out: flores:dev or LANG=PATH. Repeatable."),
     ] = None,
-    budget: Annotated[float, Option(metavar="MB", help="The most text to train on. It bounds the memory.")] = 100,
+    budget: Annotated[float, Option(metavar="MB", help="The most text to train on. It bounds the memory.")] = 50,
     column: options.Column = None,
     lang_column: options.LangColumn = None,
     encoding: options.Encoding = None,

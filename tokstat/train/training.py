@@ -1,5 +1,6 @@
 """`tokstat train`: draw the mixture, run the trainer, write the folder, and measure it on the held-out text."""
 
+import hashlib
 import json
 import threading
 from collections.abc import Callable, Sequence
@@ -13,9 +14,9 @@ from tokenizers import Tokenizer
 
 from tokstat.analyses.comparison import compare
 from tokstat.atomic import check_folder, new_folder
-from tokstat.corpus import CorpusSpec, Reading, ReadingOptions, open_corpus
+from tokstat.corpus import Corpus, CorpusSpec, Reading, ReadingOptions, open_corpus
 from tokstat.errors import TokstatError
-from tokstat.feedback import notice, progress
+from tokstat.feedback import log, notice, progress
 from tokstat.languages import UNKNOWN_LANGUAGE
 from tokstat.result import Column, Result, Row, View, label, sign
 from tokstat.train.algorithms import Algorithm, blank_tokenizer, check_size, train_bpe, train_unigram, train_wordpiece
@@ -49,7 +50,7 @@ def train_tokenizer(
     special_tokens: str | Sequence[str] | None = None,
     sampling: str = "proportional",
     steer: CorpusSpec = None,
-    budget: float = 100,
+    budget: float = 50,
     force: bool = False,
     **reading: Unpack[ReadingOptions],
 ) -> Result:
@@ -71,27 +72,31 @@ def train_tokenizer(
             f"--sampling {method.method} shares the vocabulary among two or more named languages. "
             "Give each file as --corpus LANG=PATH, or name each row's language with --lang-column."
         )
-    steering = _read_steering(steer, list(sizes), output, force) if steer else {}
+    alike = Reading(encoding=options.encoding, normalize=options.normalize, parallel=True)
+    guide = open_corpus(steer, list(sizes), alike) if steer else None
+    inputs = [*opened.paths, *(guide.paths if guide else ())]
+    check_folder(output, force, inputs)
+    steering = _read_steering(guide, list(sizes)) if guide else {}
     steering_texts = {text for texts in steering.values() for text in texts}
     portions = draw_mixture(opened, sizes, method, round(budget * 1e6), options.seed, steering_texts)
     texts = [portion.training for portion in portions.values()]
 
     trainer = partial(train_bpe, steering=[*steering.values()] or None)
     train = {"unigram": train_unigram, "wordpiece": train_wordpiece}.get(algorithm, trainer)
-    with new_folder(output, force, opened.paths) as folder:
+    with new_folder(output, force, inputs) as folder:
         tokenizer = _with_progress(partial(train, texts, vocab_size, special))
         add_special(tokenizer, special)
         if (size := tokenizer.get_vocab_size()) < vocab_size:
             notice(f"The text supports only {size:,} of the {vocab_size:,} tokens asked for. Give it more text.")
         _write_tokenizer(folder, tokenizer, algorithm, special)
-        rows, measured = _measure(folder, str(output), portions)
+        rows = _measure(folder, portions)
         signature = sign(
-            **{key: value for key, value in measured.items() if key == "tokenizers"},
+            tokenizers={str(output): hashlib.sha256((folder / "tokenizer.json").read_bytes()).hexdigest()},
             corpus=opened.name,
             training_hash=_hash(texts),
-            steering_hash=_hash([*steering.values()]) if steering else None,
-            word_unit="unicode",
-            normalization=options.normalize,
+            **({"steer": guide.name, "steer_hash": _hash([*steering.values()])} if guide else {}),
+            words="unicode",
+            normalize=options.normalize,
             seed=options.seed,
         )
         details = {
@@ -129,9 +134,7 @@ def _check_request(
         raise TokstatError("--steer is for --sampling parity. Add that, or leave --steer out.")
 
 
-def _read_steering(steer: CorpusSpec, languages: list[str], output: Path, force: bool) -> dict[str, list[str]]:
-    opened = open_corpus(steer, languages, Reading(parallel=True))
-    check_folder(output, force, opened.paths)
+def _read_steering(opened: Corpus, languages: list[str]) -> dict[str, list[str]]:
     steering: dict[str, list[str]] = {language: [] for language in languages}
     size = 0
     for batch in opened.batches():
@@ -184,15 +187,20 @@ def _hash(texts: Sequence[Sequence[str]]) -> str:
     return digest.hexdigest()
 
 
-def _measure(folder: Path, name: str, portions: dict[str, Portion]) -> tuple[list[Row], dict[str, Any]]:
+def _measure(folder: Path, portions: dict[str, Portion]) -> list[Row]:
     held_out = {language: portion.held_out for language, portion in portions.items() if portion.held_out}
     if missing := [language for language in portions if language not in held_out]:
         notice(f"Too little text to hold any out, so fertility is unknown for {', '.join(missing)}.")
-    compared = compare(tokenizers={name: folder}, corpus=held_out) if held_out else Result([], {})
-    measured = {row["language"]: row for row in compared.rows}
+    # What there is to say about this text was said when it was read.
+    log.addFilter(unsaid := lambda _: False)
+    try:
+        compared = compare(tokenizers=[folder], corpus=held_out).rows if held_out else []
+    finally:
+        log.removeFilter(unsaid)
+    measured = {row["language"]: row for row in compared}
     corpus_bytes = sum(portion.corpus_bytes for portion in portions.values())
     training_bytes = sum(portion.training_bytes for portion in portions.values())
-    rows = [
+    return [
         {
             "language": language,
             "corpus_bytes": portion.corpus_bytes,
@@ -205,7 +213,6 @@ def _measure(folder: Path, name: str, portions: dict[str, Portion]) -> tuple[lis
         }
         for language, portion in portions.items()
     ]
-    return rows, dict(compared.signature)
 
 
 def _describe(rows: list[Row], signature: dict[str, Any], details: dict[str, Any], output: Path) -> Result:
@@ -227,7 +234,8 @@ def _describe(rows: list[Row], signature: dict[str, Any], details: dict[str, Any
         notes.append("Under parity the steering text, not the shares, decides which language gets each merge.")
     summary = (
         f"Wrote {details['vocab_size']:,} {details['algorithm']} tokens to {output}, learned from"
-        f" {details['training_bytes'] / 1e6:,.2f} MB of text (--budget {details['budget_bytes'] / 1e6:g})."
+        f" {details['training_bytes'] / 1e6:,.2f} MB drawn from"
+        f" {sum(row['corpus_bytes'] for row in rows) / 1e6:,.2f} MB (--budget {details['budget_bytes'] / 1e6:g})."
     )
     view = View(f"Shares and held-out fertility, sampling {details['sampling']}", columns, rows, notes)
     return Result(rows, signature, [view], [summary], details)
