@@ -22,7 +22,7 @@ from tokstat.model.training import Objective
 BASE = "HuggingFaceTB/SmolLM2-135M-Instruct"
 INITS = ("mean", "weighted", "random")
 # A step with the teacher costs more, so it gets fewer: the two runs take about the same time.
-RUNS = {"tuned": {"steps": 250}, "distilled": {"steps": 150, "teachers": BASE}}
+RUNS = {"tuned": {"steps": 250}, "distilled": {"steps": 130, "teachers": BASE}}
 SHAPE = {"batch_size": 4, "length": 128, "held_out": 20}
 LINES = 200
 

@@ -3,7 +3,7 @@ import torch
 
 from tokstat.extend.plan import read_plan
 from tokstat.model.checkpoints import open_checkpoint
-from tokstat.model.distillation import Distillation, Teacher, teacher_spelling
+from tokstat.model.distillation import Teacher, distil, teacher_spelling
 from tokstat.model.settings import Settings
 from tokstat.model.student import load_student, plan_of
 from tokstat.model.training import Objective
@@ -11,15 +11,17 @@ from tokstat.model.training import Objective
 CPU = torch.device("cpu")
 
 
-def objective(folder, teachers, alpha, temperature):
+def objective(folder, teachers, alpha, temperature, train="all"):
     student = open_checkpoint(folder)
     guides = [
         Teacher(guide.load(CPU), teacher_spelling(guide, student, plan_of(student)), guide.context)
         for guide in map(open_checkpoint, teachers)
     ]
-    settings = Settings("all", alpha, temperature, 1, 1, 1, 8, 0.02, 1e-3, 4, 1, 0)
-    distillation = Distillation(guides, len(student.tokenizer.vocabulary.pieces), temperature)
-    return Objective(load_student(student, None, settings, CPU, random=False), distillation, alpha)
+    settings = Settings(train, alpha, temperature, 1, 1, 1, 8, 0.02, 1e-3, 4, 1, 0)
+    loaded = load_student(student, plan_of(student), settings, CPU, random=False)
+    return Objective(
+        loaded, distil(guides, loaded.network, len(student.tokenizer.vocabulary.pieces), temperature), alpha
+    )
 
 
 def divergence(teacher, student):
@@ -36,8 +38,10 @@ def test_the_loss_is_the_stated_formula_against_the_mean_of_the_teachers(tiny, d
     assert objective(tiny("untied"), teachers, 0.25, 3)(ids)["loss"].item() == pytest.approx(expected.item(), rel=1e-4)
 
 
-def test_the_base_teaches_at_the_new_boundaries_through_first_pieces(tiny, exported, direct, sample):
-    (student, encode), (base, encode_base) = direct(exported("tied")), direct(tiny("tied"))
+def test_a_teacher_with_the_bases_tokens_teaches_at_the_new_boundaries_through_first_pieces(
+    tiny, exported, direct, sample
+):
+    (student, encode), (base, encode_base) = direct(exported("tied")), direct(tiny("tied", seed=1))
     pieces = {token.id: token.pieces for token in read_plan(exported("tied") / "extension").tokens}
     ids = [0, *encode(sample("ukr_Cyrl")[0])]
     spelled = [pieces.get(id, [id]) for id in ids]
@@ -50,12 +54,25 @@ def test_the_base_teaches_at_the_new_boundaries_through_first_pieces(tiny, expor
     for id, (first, *_) in pieces.items():
         summed[:, first] += whole[:, id]
     expected = 4 * divergence(soft, summed.sqrt() / summed.sqrt().sum(-1, keepdim=True))
-    loss = objective(exported("tied"), [tiny("tied")], 0, 2)(torch.tensor([ids]))["loss"]
+    loss = objective(exported("tied"), [tiny("tied", seed=1)], 0, 2)(torch.tensor([ids]))["loss"]
+    assert loss.item() == pytest.approx(expected.item(), rel=1e-3)
+
+
+@pytest.mark.parametrize(("name", "train"), [("tied", "rows"), ("untied", "lora"), ("gemma", "all")])
+def test_the_students_own_base_teaches_its_hidden_states(name, train, tiny, exported, direct, sample):
+    (student, encode), (base, _) = direct(exported(name)), direct(tiny(name))
+    pieces = {token.id: token.pieces for token in read_plan(exported(name) / "extension").tokens}
+    ids = [0, *encode(sample("ukr_Cyrl")[0])[:20]]
+    prefixes = [[piece for id in ids[:end] for piece in pieces.get(id, [id])] for end in range(1, len(ids))]
+    target = torch.stack([base.model(torch.tensor([prefix])).last_hidden_state[0, -1] for prefix in prefixes])
+    error = student.model(torch.tensor([ids[:-1]])).last_hidden_state[0] - target
+    expected = 2.5 * error.square().sum() / (target - target.mean(0)).square().sum()
+    loss = objective(exported(name), [tiny(name)], 0, 2, train)(torch.tensor([ids]))["loss"]
     assert loss.item() == pytest.approx(expected.item(), rel=1e-3)
 
 
 def test_a_teacher_reads_on_past_its_context(tiny, direct):
     model, _ = direct(tiny("gpt2"))
-    logits = Teacher(model, {400: (7, 8, 9)}, 40).logits(torch.tensor([[0] + [400] * 20]))
+    logits = Teacher(model, {400: (7, 8, 9)}, 40).read(torch.tensor([[0] + [400] * 20]))
     assert len(logits) == 21
     assert torch.allclose(logits[-1], model(torch.tensor([[0] + [7, 8, 9] * 7])).logits[0, -1], atol=1e-5)

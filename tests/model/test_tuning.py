@@ -102,7 +102,7 @@ def test_held_out_segments_and_their_repeats_are_not_trained_on(tiny, sample):
 
 
 def test_the_base_and_a_tuned_export_teach_together(tiny, exported, tmp_path):
-    tune(exported("tied"), tmp_path / "alone")
+    tune(exported("tied"), tmp_path / "alone", teachers=tiny("tied"))
     result = tune(exported("tied"), tmp_path / "taught", teachers=[tiny("tied"), tmp_path / "alone"])
     assert changed_rows(tmp_path / "alone", tmp_path / "taught") == {"model.embed_tokens.weight": NEW}
     assert result.rows[-1]["bits_per_byte"] < result.rows[0]["bits_per_byte"]

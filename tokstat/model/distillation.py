@@ -1,20 +1,23 @@
-"""Teachers' soft labels, for a student with their vocabulary or with an extension of it."""
+"""What teachers add to the loss, for a student with their vocabulary or with an extension of it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
 import torch
 from torch import Tensor
-from torch.nn.functional import kl_div
+from torch.nn.functional import kl_div, mse_loss
 
 from tokstat.errors import TokstatError
 from tokstat.extend.plan import Plan, fingerprint
+from tokstat.feedback import notice
 from tokstat.model.checkpoints import Checkpoint, Network
 from tokstat.model.likelihood import logits_at, padded
 
 Spelling = Mapping[int, tuple[int, ...]]
 """The teacher's ids for each of the student's that the teacher lacks."""
+HIDDEN_WEIGHT = 2.5
+"""Makes the error in the hidden states a loss of about the size of T² · KL."""
 
 
 def teacher_spelling(teacher: Checkpoint, student: Checkpoint, plan: Plan | None) -> Spelling:
@@ -40,6 +43,19 @@ def teacher_spelling(teacher: Checkpoint, student: Checkpoint, plan: Plan | None
     return {token.id: token.pieces for token in plan.tokens}
 
 
+def hidden_at(network: Network, inputs: dict[str, Tensor], wanted: Tensor) -> Tensor:
+    """What the head would be given at each true place in `wanted`. It is given nothing, which saves its work."""
+    states = []
+
+    def intercept(_: object, given: tuple[Tensor]) -> Tensor:
+        states.append(given[0][wanted].float())
+        return given[0][:, :0]
+
+    with network.get_output_embeddings().register_forward_pre_hook(intercept):
+        network(**inputs, use_cache=False)
+    return states[0]
+
+
 @dataclass(frozen=True)
 class Teacher:
     network: Network
@@ -47,9 +63,9 @@ class Teacher:
     context: int
 
     @torch.no_grad()
-    def logits(self, rows: Tensor) -> Tensor:
-        """What the teacher predicts after each of the student's tokens, having read the same text in its own."""
-        logits = []
+    def read(self, rows: Tensor, take: Callable[[Network, dict[str, Tensor], Tensor], Tensor] = logits_at) -> Tensor:
+        """The teacher's output after each of the student's tokens, having read the same text in its own."""
+        outputs = []
         for row in rows.tolist():  # one at a time: respelled rows differ in length, and padding would be wasted
             spelled = [self.spelling.get(id, (id,)) for id in row]
             ids = [id for pieces in spelled for id in pieces]
@@ -60,11 +76,35 @@ class Teacher:
                 end = begin + self.context - 1
                 inputs = padded([ids[:1] + ids[begin:end]], rows.device)
                 places = torch.cat([wanted[:1] & (begin == 1), wanted[begin:end]])
-                logits.append(logits_at(self.network, inputs, places[None]))
-        return torch.cat(logits)
+                outputs.append(take(self.network, inputs, places[None]))
+        return torch.cat(outputs)
+
+    def is_base_of(self, student: Network) -> bool:
+        """Whether the two differ only in their tokens' rows, so that their hidden states mean the same."""
+        ours, theirs = _body(self.network), _body(student)
+        same = len(ours) == len(theirs) and all(map(torch.equal, map(Tensor.float, ours), map(Tensor.float, theirs)))
+        return bool(self.spelling) and same
 
 
-class Distillation:
+def _body(network: Network) -> list[Tensor]:
+    """The weights, but for the tokens' rows and LoRA's, which start as no change."""
+    rows = [network.get_input_embeddings().weight, *network.get_output_embeddings().parameters()]
+    named = network.named_parameters()
+    return [weight for name, weight in named if ".lora_" not in name and all(weight is not other for other in rows)]
+
+
+@dataclass(frozen=True)
+class HiddenStates:
+    """The mean squared error of the last hidden states, over the variance of the teacher's."""
+
+    teacher: Teacher
+
+    def __call__(self, inputs: Tensor, hidden: Tensor, logits: Tensor) -> Tensor:
+        target = self.teacher.read(inputs, hidden_at)
+        return HIDDEN_WEIGHT * mse_loss(hidden.float(), target) / (target.var(dim=0, correction=0).mean() + 1e-6)
+
+
+class SoftLabels:
     """T² · KL(mean of the teachers' soft labels ‖ the student's), averaged over positions."""
 
     def __init__(self, teachers: Sequence[Teacher], tokens: int, temperature: float) -> None:
@@ -87,7 +127,18 @@ class Distillation:
             shared = (summed + 1e-30).log()
         return (shared / self.temperature).log_softmax(-1)
 
-    def __call__(self, inputs: Tensor, logits: Tensor) -> Tensor:
-        soft = [self._softened(teacher.logits(inputs), not teacher.spelling).exp() for teacher in self.teachers]
+    def __call__(self, inputs: Tensor, hidden: Tensor, logits: Tensor) -> Tensor:
+        soft = [self._softened(teacher.read(inputs), not teacher.spelling).exp() for teacher in self.teachers]
         mean = torch.stack(soft).mean(dim=0)
         return self.temperature**2 * kl_div(self._softened(logits, True), mean, reduction="batchmean")
+
+
+Distillation = HiddenStates | SoftLabels
+
+
+def distil(teachers: Sequence[Teacher], student: Network, tokens: int, temperature: float) -> Distillation | None:
+    """Hidden states measure better, but only the student's own base has states that compare with its."""
+    if len(teachers) == 1 and teachers[0].is_base_of(student):
+        notice("the teacher is the student's own base, so its hidden states are the target, with no temperature.")
+        return HiddenStates(teachers[0])
+    return SoftLabels(teachers, tokens, temperature) if teachers else None

@@ -17,7 +17,6 @@ from tokstat.errors import TokstatError
 from tokstat.export.source import read_json
 from tokstat.feedback import notice, progress
 from tokstat.model.distillation import Distillation
-from tokstat.model.likelihood import logits_at
 from tokstat.model.rows import RowOptimizer
 from tokstat.model.settings import Settings
 from tokstat.model.student import Student
@@ -37,12 +36,14 @@ class Objective(nn.Module):
 
     def forward(self, ids: Tensor) -> dict[str, Tensor]:
         inputs, targets, checkpoint = ids[:, :-1], ids[:, 1:], self.student.checkpoint
-        logits = logits_at(self.student.network.train(), {"input_ids": inputs}, torch.ones_like(inputs).bool())
+        network, states = self.student.network.train(), []
+        with network.get_output_embeddings().register_forward_pre_hook(lambda _, given: states.append(given[0])):
+            logits = network(input_ids=inputs, use_cache=False).logits.flatten(0, 1).float()
         # A start token that is not also the end token is given, never predicted.
         given = checkpoint.start if checkpoint.start != checkpoint.end else -1
         loss = cross_entropy(logits, targets.flatten(), ignore_index=given)
         if self.distillation:
-            loss = self.alpha * loss + (1 - self.alpha) * self.distillation(inputs, logits)
+            loss = self.alpha * loss + (1 - self.alpha) * self.distillation(inputs, states[0].flatten(0, 1), logits)
         if not loss.isfinite():
             raise TokstatError("the loss is no longer finite. Lower --row-rate or --learning-rate, and add --force.")
         return {"loss": loss}

@@ -78,7 +78,7 @@ def tune(
     from tokstat.export.source import write_json
     from tokstat.model import training
     from tokstat.model.checkpoints import open_checkpoint, running_models
-    from tokstat.model.distillation import Distillation, Teacher, teacher_spelling
+    from tokstat.model.distillation import Teacher, distil, teacher_spelling
     from tokstat.model.student import load_student, plan_of, with_config
     from tokstat.model.tasks import bits_per_byte
     from tokstat.model.training_text import read_training_text
@@ -105,7 +105,7 @@ def tune(
         )
         student = load_student(source, plan, settings, made.device, random=bool(from_config))
         loaded = [Teacher(guide.load(made.device), spelling, guide.context) for guide, spelling in guides]
-        distillation = Distillation(loaded, len(source.tokenizer.vocabulary.pieces), temperature) if loaded else None
+        distillation = distil(loaded, student.network, len(source.tokenizer.vocabulary.pieces), temperature)
         resume = training.open_state(state, run, force, made)
 
         def measure(step: int) -> list[Row]:
