@@ -21,15 +21,13 @@ def shown(path):
 
 
 def comparison(premiums):
-    """From {language: {tokenizer: premium}}, where a negative one is lossy and the lowest other is cheapest."""
+    """From {language: {tokenizer: premium}}, where a negative one is lossy and English takes 100 tokens."""
     rows = [
-        {"language": language, "tokenizer": name, "premium": abs(premium), "lossy": premium < 0}
-        for language, own in premiums.items()
-        for name, premium in own.items()
+        {"language": code, "tokenizer": name, "premium": abs(value), "tokens": abs(value) * 100, "lossy": value < 0}
+        for code, own in premiums.items()
+        for name, value in own.items()
     ]
-    best = [min((n for n in own if own[n] > 0), key=own.get, default=None) for own in premiums.values()]
-    verdicts = [{"cheapest": name, "saving": name and 0.1} for name in best]
-    return Result(rows, {"baseline": "eng_Latn"}, details={"verdicts": verdicts})
+    return Result(rows, {"baseline": "eng_Latn"})
 
 
 @pytest.mark.parametrize(
@@ -64,6 +62,11 @@ def test_losing_the_hard_languages_does_not_lower_a_median():
         "The median language takes 4.50 to 5.50 times as many tokens as English; "
         "a is the cheapest tokenizer for 4 of 7 languages."
     )
+
+
+def test_a_twin_takes_no_wins_from_a_tokenizer():
+    result = comparison({"swe_Latn": {"a": 1, "twin": 1, "b": 2}, "tha_Thai": {"a": 2, "twin": 2, "b": 3}})
+    assert [row["wins"] for row in standings(result).rows] == [2, 2, 0]
 
 
 def test_the_page_has_the_signature_the_credit_and_one_sentence_a_language(many, sample):

@@ -60,9 +60,3 @@ def main_scripts(rows: Sequence[Row], characters: int) -> list[Script]:
     in_words = characters - sum(row["characters"] for row in by_script.pop(COMMON, [])[:1])
     scripts = [Script(name, own[0]["characters"] / in_words, own) for name, own in by_script.items()]
     return [script for script in scripts if script.share >= LEAST_SHARE][:MOST_SCRIPTS]
-
-
-def cheapest(rows: Sequence[Row], verdict: Row) -> list[str]:
-    """The verdict's tokenizer and those that tie with it; none where there was nothing to choose between."""
-    least = [row["tokens"] for row in rows if row["tokenizer"] == verdict["cheapest"] and len(rows) > 1]
-    return [row["tokenizer"] for row in rows if row["tokens"] in least and not row["lossy"]]

@@ -22,9 +22,9 @@ from tokstat.measure.tally import Integers, Tally
 from tokstat.measure.word_counts import WordCounts, count_words
 from tokstat.measure.words import Words, WordUnit
 from tokstat.page.document import Page, to_document
-from tokstat.page.panels import Panel, Sentence, cheapest, main_scripts, sentence
+from tokstat.page.panels import Panel, Sentence, main_scripts, sentence
 from tokstat.page.quotes import candidates, choose
-from tokstat.page.standings import group
+from tokstat.page.standings import cheapest, group
 from tokstat.result import Result
 from tokstat.survey import Counts, Engine, Survey, survey
 
@@ -116,13 +116,13 @@ def _panels(
 ) -> list[Panel]:
     costliest = word_result(_part(found, lambda counts: counts.words), TOP_WORDS, "costliest").rows if sentences else []
     costs, by_script, words = (group(rows, "language") for rows in (result.rows, scripts.rows, costliest))
-    names = spoken_names(found.languages)
+    names, has_rivals = spoken_names(found.languages), len(found.tokenizers) > 1
     return [
         Panel(
             language,
             names[language][0].upper() + names[language][1:],
-            summarise([Verdict(**verdict)])[0] if len(found.tokenizers) > 1 else "",
-            cheapest(costs[language], verdict),
+            summarise([Verdict(**verdict)])[0] if has_rivals else "",
+            cheapest(costs[language]) if has_rivals else [],
             costs[language],
             main_scripts(by_script[language], found.counts[language].text.characters),
             sentences.get(language),

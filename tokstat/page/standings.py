@@ -33,9 +33,14 @@ def _median(rows: Sequence[Row], field: str) -> float | None:
     return None if middle == inf else middle
 
 
+def cheapest(rows: Sequence[Row]) -> list[str]:
+    """Of one language's rows, the tokenizers with the fewest tokens. Releases of one model often tie."""
+    whole = [row for row in rows if not row["lossy"]]
+    return [row["tokenizer"] for row in whole if row["tokens"] == min(other["tokens"] for other in whole)]
+
+
 def _wins(result: Result) -> Counter[str]:
-    verdicts = result.details["verdicts"]
-    return Counter(verdict["cheapest"] for verdict in verdicts if verdict["cheapest"] and verdict["saving"] != 0)
+    return Counter(name for rows in group(result.rows, "language").values() for name in cheapest(rows))
 
 
 def listed(names: Sequence[str]) -> str:
@@ -63,7 +68,7 @@ def headline(result: Result) -> str:
 
 
 def _winner(result: Result) -> str:
-    tokenizers, languages = list(group(result.rows, "tokenizer")), len(result.details["verdicts"])
+    tokenizers, languages = list(group(result.rows, "tokenizer")), len(group(result.rows, "language"))
     if len(tokenizers) == 1:
         return f" under {tokenizers[0]}"
     wins = _wins(result)
@@ -98,8 +103,8 @@ def standings(result: Result) -> View:
         label("in", "where"),
     ]
     note = (
-        "Cheapest for: the languages on which it alone spends the fewest tokens. Lossy on: those of which it loses "
-        "over 1% of the characters. They count as the dearest in its median, and are left out of its highest."
+        "Cheapest for: the languages on which it spends the fewest tokens, ties included. Lossy on: those of which it "
+        "loses over 1% of the characters. They count as the dearest in its median, and are left out of its highest."
     )
     return View(f"The tokenizers over {len(names)} languages", columns, sorted(rows, key=_by_median), [note])
 

@@ -143,16 +143,17 @@ def _heat_map(rows: Sequence[Row], languages: Sequence[str], scale: Scale) -> Sp
     cells = sorted(map(cell, rows), key=lambda cell: cell["language"].casefold())
     columns = min(math.ceil(len(languages) / _HEAT_ROWS), _HEAT_COLUMNS)
     size = math.ceil(len(languages) / columns) * (len(rows) // len(languages))
+    slanted = columns > 1 or any(len(row["tokenizer"]) > 8 for row in rows)
     colours = dict(zip(scale.ranges, RAMP, strict=True))
     colours |= {"not ranked": _LOSSY} if any(cell["range"] == "not ranked" for cell in cells) else {}
     fill = _category("range", scale={"domain": list(colours), "range": list(colours.values())})
     panels = [
         {
-            "width": {"step": 44},
+            "width": {"step": 44 if slanted else 54},
             "height": {"step": 18},
             "data": {"values": cells[start : start + size]},
             "encoding": {
-                "x": _category("tokenizer", axis={"orient": "top", "labelAngle": -35}),
+                "x": _category("tokenizer", axis={"orient": "top", "labelAngle": -35 if slanted else 0}),
                 "y": _category("language"),
             },
             "layer": [
