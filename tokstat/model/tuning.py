@@ -98,7 +98,7 @@ def tune(
         made.max_steps = steps or training.steps_in_a_pass(text, made)
         run = sign(
             model=content_hash(source.config.to_json_string()) if from_config else source.identity,
-            teachers=[guide.identity for guide, _ in guides],
+            teachers=[guide.identity for guide, _ in guides] or None,
             corpus_hash=text.digest,
             **asdict(settings) | {"steps": made.max_steps, "length": text.length},
             processes=made.world_size,
