@@ -73,10 +73,11 @@ def measure(name, scratch):
     start = time.perf_counter()
     usage = run("-m", "tokstat", "export", scratch / "plan", "--model", model, "-o", scratch / "out")
     seconds, largest = time.perf_counter() - start, largest_tensor(scratch / "out" / "model.safetensors") / 1e6
+    cpu = usage.ru_utime + usage.ru_stime
     added = len(json.loads((scratch / "plan" / "plan.json").read_bytes())["tokens"])
     print(
         f"{name} +{added:,}: largest tensor {largest:,.0f} MB, limit {2 * largest + 300:,.0f} MB,"
-        f" peak {usage.ru_maxrss * 1024 / 1e6:,.0f} MB; {seconds:.0f} s, {usage.ru_utime + usage.ru_stime:.0f} s of CPU",
+        f" peak {usage.ru_maxrss * 1024 / 1e6:,.0f} MB; {seconds:.0f} s, {cpu:.0f} s of CPU",
         flush=True,
     )
 

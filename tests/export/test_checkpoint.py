@@ -9,7 +9,7 @@ from peft import PeftConfig, get_peft_model
 from safetensors.torch import load_file, save_file
 from transformers import AutoTokenizer, Trainer, TrainingArguments
 
-from tokstat import export_checkpoint
+from tokstat import export_checkpoint, extend_tokenizer
 from tokstat.export import tensors as tensor_files
 from tokstat.extend.plan import read_plan
 
@@ -216,9 +216,19 @@ def test_templates_and_licences_are_copied_and_stale_files_are_not(tiny, tmp_pat
     assert not any((out / name).exists() for name in stale)
 
 
-def test_an_export_can_be_extended_and_exported_again(tiny, reload, sample, tmp_path):
-    from tokstat import extend_tokenizer
+def test_special_tokens_stored_after_the_vocabulary_keep_their_ids_and_rows(tiny, reload, sample, tmp_path):
+    _, model = tiny("qwen", rows=610)
+    tokenizer = AutoTokenizer.from_pretrained(model)  # as Llama 3 and Qwen store theirs
+    tokenizer.add_special_tokens({"eos_token": "<|im_end|>", "pad_token": "<|pad|>"})
+    tokenizer.save_pretrained(model)
+    extend_tokenizer(model, sample("ukr_Cyrl"), language="ukr", tokens=20, output=tmp_path / "plan")
+    export_checkpoint(tmp_path / "plan", model, out := tmp_path / "out")
+    grown = AutoTokenizer.from_pretrained(out)
+    assert (grown.eos_token_id, grown.pad_token_id, len(grown)) == (600, 601, 622)
+    assert torch.equal(matrices(reload(out))[0][:602], matrices(reload(model))[0][:602])
 
+
+def test_an_export_can_be_extended_and_exported_again(tiny, reload, sample, tmp_path):
     export_checkpoint(*tiny(), first := tmp_path / "first", pad_to=128 + 64)
     extend_tokenizer(first, sample("ell_Grek"), language="ell", tokens=10, output=tmp_path / "greek")
     export_checkpoint(tmp_path / "greek", first, second := tmp_path / "second")

@@ -86,13 +86,15 @@ def test_smollm2_keeps_its_english_logits_and_generates(check_auto_tokenizer, sa
     assert plain.encode(line).ids == tokenizer.encode(line)
 
 
-@pytest.mark.parametrize("with_json", [False, True])
+@pytest.mark.parametrize(("with_json", "bos"), [(False, False), (False, True), (True, True)])
 def test_mistrals_two_tokenizer_files_both_get_the_tokens(
-    build, load, extend, check_auto_tokenizer, sample, tmp_path, with_json
+    build, load, extend, check_auto_tokenizer, sample, tmp_path, with_json, bos
 ):
     model = build("mistral", rows=32_000)
     shutil.copy(load("mistral").source.path, model / "tokenizer.model")
-    (model / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": "LlamaTokenizer"}))
+    (model / "tokenizer_config.json").write_text(
+        json.dumps({"tokenizer_class": "LlamaTokenizer", "add_bos_token": bos})
+    )
     if with_json:
         AutoTokenizer.from_pretrained(model).save_pretrained(model)
     export_checkpoint(extend("mistral"), model, out := tmp_path / "out")
@@ -124,6 +126,9 @@ def test_xlm_rs_sentencepiece_file_is_left_out_since_its_ids_are_not_the_models(
     assert check_auto_tokenizer(model, out)[1].mask_token_id == 250_001
     assert not (out / "sentencepiece.bpe.model").exists()
     assert "sentencepiece.bpe.model is left out" in caplog.text
+    (model / "tokenizer.json").unlink()
+    with pytest.raises(TokstatError, match="no other file that settles its ids"):
+        export_checkpoint(out / "extension", model, tmp_path / "again")
 
 
 def test_mberts_vocabulary_file_grows_with_its_tokenizer(build, extend, check_auto_tokenizer, tmp_path):

@@ -85,7 +85,7 @@ def test_weights_in_other_formats_are_not_opened(tiny, refused, name, message):
         ("model.safetensors", slice(-10), "not a whole safetensors file"),
         ("config.json", slice(20), "cannot be read as JSON"),
         ("config.json", None, "has no config.json"),
-        ("tokenizer.json", None, "has none of tokenizer.json"),
+        ("tokenizer.json", None, "has no tokenizer.json"),
     ],
 )
 def test_a_damaged_download_is_named(tiny, refused, name, content, message):

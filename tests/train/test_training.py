@@ -143,7 +143,7 @@ def test_a_tiny_corpus_gives_fewer_tokens_and_says_so(tmp_path, caplog, algorith
         ({"vocab_size": 100, "algorithm": "wordpiece"}, "corpus's characters"),
         ({"vocab_size": 10**9}, "over the limit"),
         ({"budget": 5000}, "to 2,000"),
-        ({"budget": 0.001, "corpus": ["a" * 1500]}, "raise --budget"),
+        ({"budget": 0.001, "corpus": {"eng": ["a" * 1500]}}, "raise --budget"),
         ({"special_tokens": "<s> </s>"}, "commas between"),
         ({"special_tokens": "MASK"}, "could be an ordinary token"),
         ({"sampling": "parity"}, "needs parallel text"),

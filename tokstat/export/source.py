@@ -148,7 +148,7 @@ def open_weights(model: Model) -> tuple[list[Shard], dict[str, Any] | None]:
 
 def reserved_ids(model: Model) -> dict[int, str]:
     """The ids that the model's configs give a meaning, whether or not its tokenizer file has them."""
-    reserved = {}
+    reserved: dict[int, str] = {}
     for file in ("config.json", "generation_config.json"):
         for key, value in settings(model.settings(file)):
             if key.endswith(("_token_id", "_token_ids", "_token_index")):

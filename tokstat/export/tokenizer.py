@@ -20,10 +20,14 @@ from tokstat.loaders.tokenizer_json import JsonTokenizer
 def write_tokenizer(plan: Plan, model: Model, folder: Path) -> None:
     """The plan must fit the first file. Each file that is written is reloaded and checked against its base."""
     names = [name for name in TOKENIZERS if (model.folder / name).is_file()]
-    if not names:
+    # From the other files, a class in transformers makes other ids (XLM-R) or another pipeline (ALBERT).
+    standalone = ["tokenizer.json", "tekken.json"]
+    if not model.settings(CONFIG_FILE).get("add_eos_token"):
+        standalone.append("tokenizer.model")
+    if not names or names[0] not in standalone:
         raise TokstatError(
-            f"{model.name} has none of {', '.join(TOKENIZERS)}. Put the model's tokenizer in its folder: in"
-            " transformers, AutoTokenizer's save_pretrained writes a tokenizer.json."
+            f"{model.name} has no tokenizer.json, and no other file that settles its ids. Load its tokenizer with"
+            " transformers' AutoTokenizer, save_pretrained it into the model's folder, and extend that folder."
         )
     with progress("Extending the tokenizer", len(names), "file") as advance:
         first = _extend_first(plan, model, names[0], folder)
@@ -71,12 +75,14 @@ def _extend_first(plan: Plan, model: Model, name: str, folder: Path) -> Verified
     if isinstance(found.tokenizer, JsonTokenizer):
         _write_vocabularies(found.tokenizer, model, folder)
     else:
-        base = apply.as_json(base)
-        verify_agreement(found, _write_checked(plan, base, folder, "tokenizer.json", found.texts))
-        # transformers will now read that file, which does not say which tokens are BOS and EOS.
-        write_config(base, folder)
-        own = {key: value for key, value in model.settings(CONFIG_FILE).items() if key == "tokenizer_class"}
-        write_json(folder / CONFIG_FILE, read_json(folder / CONFIG_FILE) | own)
+        # Left to convert the file itself, transformers would rank merges by id, which is wrong after --replace.
+        config, twin = model.settings(CONFIG_FILE), apply.as_json(base)
+        if base.format == "sentencepiece" and not config.get("add_bos_token"):
+            twin.document["post_processor"] = None
+        verify_agreement(found, _write_checked(plan, twin, folder, "tokenizer.json", found.texts))
+        write_config(twin, folder)  # a tokenizer.json does not say which tokens are BOS and EOS
+        own_class = {key: value for key, value in config.items() if key == "tokenizer_class"}
+        write_json(folder / CONFIG_FILE, read_json(folder / CONFIG_FILE) | own_class)
     return found
 
 
