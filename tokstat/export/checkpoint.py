@@ -8,7 +8,7 @@ from tokstat.atomic import check_folder, new_folder
 from tokstat.errors import TokstatError
 from tokstat.export.adapters import write_adapters
 from tokstat.export.embeddings import Init, plan_growth
-from tokstat.export.layout import find_layout, text_config
+from tokstat.export.layout import check_architecture, find_layout, text_config
 from tokstat.export.source import INDEX, Model, copy_companions, open_model, open_weights, write_json
 from tokstat.export.tokenizer import write_tokenizer
 from tokstat.export.weights import grown_index, write_new_rows, write_weights
@@ -43,6 +43,7 @@ def export_checkpoint(
     check_folder(output, force, [extension, Path(model).expanduser()])
     plan = read_plan(extension)
     base = open_model(model)
+    check_architecture(base.name, base.config)
 
     with new_folder(output, force, [extension, base.folder]) as folder:
         copy_companions(base, folder)

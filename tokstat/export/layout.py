@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from tokstat.errors import TokstatError
@@ -64,17 +65,22 @@ def _ending(tensor: Tensor, modules: Sequence[str], kind: str) -> str | None:
     return next((module for module in modules if f".{tensor.name}".endswith(f".{module}.{kind}")), None)
 
 
+def _unknown(model: str, config: Mapping[str, Any], reason: str) -> TokstatError:
+    return TokstatError(
+        f"{model}: export does not know the layout of {config.get('model_type', 'this model')}: {reason}. It takes"
+        " decoders and encoders laid out like Llama, Gemma, Mistral, Qwen, GPT-2, BERT or XLM-R."
+    )
+
+
+def check_architecture(model: str, config: Mapping[str, Any]) -> None:
+    """Refuse what the config alone rules out, before any weights are downloaded."""
+    if config.get("is_encoder_decoder"):
+        raise _unknown(model, config, "it is an encoder-decoder")
+
+
 def find_layout(model: str, config: dict[str, Any], tensors: Sequence[Tensor]) -> Layout:
     """The layout, or a refusal: one tensor left at its old size would make a checkpoint that does not load."""
-
-    def unknown(reason: str) -> TokstatError:
-        return TokstatError(
-            f"{model}: export does not know the layout of {config.get('model_type', 'this model')}: {reason}. It takes"
-            " decoders and encoders laid out like Llama, Gemma, Mistral, Qwen, GPT-2, BERT or XLM-R."
-        )
-
-    if config.get("is_encoder_decoder"):
-        raise unknown("it is an encoder-decoder")
+    unknown = partial(_unknown, model, config)
     found = [tensor for tensor in tensors if len(tensor.shape) == 2 and _ending(tensor, EMBEDDINGS, "weight")]
     if len(found) != 1:
         names = " and ".join(tensor.name for tensor in found)
