@@ -4,15 +4,17 @@ import json
 
 import numpy as np
 import pytest
+import tokenizers
 from hypothesis import given
 from hypothesis import strategies as st
 
 import tokstat
 from tokstat.corpus import Batch, open_corpus
+from tokstat.extend.apply import as_json
 from tokstat.fast import conversion, encoder, fast_ids
 
 FRAGMENTS = [
-    *"a A the 's 'LL 1234 ж Привіт 語 ไทย 😀 e\u0301 ſ . ! / < > ▁ ▁▁ \u0c5c \ua7ce \U000323b0".split(),  # noqa: SIM905
+    *"a A the 's 'LL 1234 ж Привіт 語 ไทย 😀 e\u0301 ſ . ! / < > ▁ ▁▁ \u0c5c \ua7ce \U000323b0 \U0010ffff".split(),  # noqa: SIM905
     *["<s>", "<bos>", "<table>", "[INST]", "<start_of_turn>", "<|endoftext|>", "<|eot_id|>", "<unk>", "<0x41>"],
     *[" ", " ", " ", "  ", " " * 17, "\n", "\n\n", "\r\n", "\t", "\u00a0", "\x00"],
 ]
@@ -49,8 +51,8 @@ def test_ids_equal_the_makers_on_all_of_flores(name, load, mirror):
 
 
 def test_results_are_the_same_with_either_engine_also_where_it_has_no_support(always_fast, load):
-    tokenizers = [load("mistral"), load("llama3"), load("smollm2"), load("mbert")]
-    results = [tokstat.compare("ukr,tha", tokenizers, "sample", engine=engine) for engine in ("auto", "reference")]
+    loaded = [load("mistral"), load("llama3"), load("smollm2"), load("mbert")]
+    results = [tokstat.compare("ukr,tha", loaded, "sample", engine=engine) for engine in ("auto", "reference")]
     assert results[0].render("json") == results[1].render("json")
     assert encoder._encoders[load("mistral")] and encoder._encoders[load("smollm2")] is None
 
@@ -79,3 +81,16 @@ def test_a_conversion_is_cached_and_a_damaged_one_is_made_again(load, tmp_path, 
     assert (conversion.converted(tokenizer), path.stat().st_mtime_ns) == (first, written)
     path.write_bytes(path.read_bytes().replace(b'"the"', b'"teh"'))
     assert conversion.converted(tokenizer) == first
+
+
+@pytest.mark.parametrize("pipeline", ["nfc", "metaspace"])
+def test_a_tokenizer_json_with_qwens_or_mistrals_pipeline_is_encoded_fast(pipeline, load, sample):
+    if pipeline == "nfc":
+        document = load("gpt2").document | {"normalizer": {"type": "NFC"}}
+    else:
+        metaspace = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "first", "split": False}
+        document = as_json(load("mistral")).document | {"normalizer": None, "pre_tokenizer": metaspace}
+    tokenizer = tokstat.load_tokenizer(tokenizers.Tokenizer.from_str(json.dumps(document)))
+    texts = [*sample("ukr_Cyrl"), " led by a space", "cafe\u0301", "a <s> b <|endoftext|> c"]
+    assert fast_ids(tokenizer, Batch("und", texts), 0).tolist() == tokenizer.ids(texts).tolist()
+    assert encoder._encoders[tokenizer]._disputed == {conversion.SEPARATOR, "▁"}

@@ -5,6 +5,7 @@ import json
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
+from copy import deepcopy
 from typing import Any
 
 import xxhash
@@ -18,7 +19,9 @@ from tokstat.loaders.sentencepiece import SentencePieceTokenizer
 from tokstat.loaders.tokenizer import Tokenizer
 from tokstat.loaders.tokenizer_json import BYTE_LEVEL, JsonTokenizer, steps
 
-_VERSION = 1
+SEPARATOR = "\U0010ffff"
+"""A batch goes to gigatoken as one text, which is quicker than many, with this added token after each segment."""
+_VERSION = 2
 Document = dict[str, Any]
 
 
@@ -62,6 +65,10 @@ def _convert(tokenizer: Tokenizer) -> tuple[Document, list[int]]:
         assert isinstance(tokenizer, JsonTokenizer)
         document = tokenizer.document | {"padding": None, "truncation": None, "post_processor": None}
         document["model"] = document["model"] | {"dropout": None}
+        document["pre_tokenizer"] = deepcopy(document.get("pre_tokenizer"))
+        for step in steps(document["pre_tokenizer"]):
+            if step.get("prepend_scheme") == "first":  # every segment is a first
+                step["prepend_scheme"] = "always"
     # Gemma's runs of line feeds and spaces are added tokens too, and far too common to send back. Every library
     # matches them alike, unless a space is put in before each stretch of text.
     added = [
@@ -69,7 +76,8 @@ def _convert(tokenizer: Tokenizer) -> tuple[Document, list[int]]:
         for token in document.get("added_tokens") or ()
         if token.get("special") or tokenizer.adds_space or not token["content"].replace("▁", " ").isspace()
     ]
-    return document, added + tied
+    separator = _added({SEPARATOR: len(tokenizer.vocabulary.pieces)}, True)
+    return document | {"added_tokens": [*(document.get("added_tokens") or ()), *separator]}, added + tied
 
 
 def last_merge(piece: str, ranks: Mapping[str, float]) -> list[str] | None:

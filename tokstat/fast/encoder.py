@@ -9,7 +9,7 @@ import numpy as np
 import xxhash
 
 from tokstat.corpus import Batch
-from tokstat.fast.conversion import converted, is_convertible
+from tokstat.fast.conversion import SEPARATOR, converted, is_convertible
 from tokstat.loaders import Tokenizer, catalog
 from tokstat.loaders.tokenizer import Ids
 from tokstat.measure.encoding import DisagreementError, ask
@@ -34,18 +34,19 @@ class FastEncoder:
         import gigatoken
 
         known, source = catalog.by_hash(tokenizer.source.sha256), tokenizer.source
+        self._separator_id = len(tokenizer.vocabulary.pieces)
         if known and known.alias in _SCHEMES and source.path and source.path.is_file():
-            special_tokens = dict(source.special_tokens)
+            special_tokens = {**source.special_tokens, SEPARATOR: self._separator_id}
             self._engine: Any = gigatoken.Tokenizer.from_tiktoken(source.path, _SCHEMES[known.alias], special_tokens)
-            doubtful = list(special_tokens.values())
+            doubtful = list(source.special_tokens.values())
         else:
             content, doubtful = converted(tokenizer)
             self._engine = gigatoken.Tokenizer.from_json(content)
-        self._doubtful = np.zeros(max(self._engine.vocab_size, max(doubtful, default=0) + 1), np.bool_)
+        self._doubtful = np.zeros(self._separator_id, np.bool_)
         self._doubtful[doubtful] = True
         # SentencePiece reads a literal ▁ as a space, also when it matches user-defined pieces.
-        self._disputed = set() if tokenizer.format in ("ranks", "tekken") else {"▁"}
-        self._probed: set[int] = set()
+        self._disputed = {SEPARATOR} if tokenizer.format in ("ranks", "tekken") else {SEPARATOR, "▁"}
+        self._probed = set(map(ord, self._disputed))
         self._lock = Lock()
 
     def ids(self, tokenizer: Tokenizer, batch: Batch, position: int) -> Ids:
@@ -59,8 +60,16 @@ class FastEncoder:
 
     def _encode(self, tokenizer: Tokenizer, batch: Batch, for_the_maker: Sequence[int] = ()) -> Ids:
         """A special token's spelling shows as its id, and the maker's library then redoes the segment."""
-        rows = self._engine.encode_batch(batch.encoded, parallel=False).layout
-        ids = Ids(rows.content.data.astype(np.intp), rows.offsets.data.astype(np.intp))
+        segments = [*batch.encoded, b""]
+        for segment in for_the_maker:
+            segments[segment] = b""
+        # Of gigatoken's calls that release the interpreter lock, this alone needs no slow import.
+        (joined,), _ = self._engine.encode_batch_padded([SEPARATOR.encode().join(segments)], 0, parallel=False)
+        is_text = joined != self._separator_id
+        ends = np.flatnonzero(~is_text)
+        if len(ends) != len(batch.texts):
+            raise DisagreementError(tokenizer.name)
+        ids = Ids(joined[is_text].astype(np.intp), np.concatenate([[0], ends - np.arange(len(ends))]))
         found = np.searchsorted(ids.bounds, np.flatnonzero(self._doubtful.take(ids.flat)), side="right") - 1
         redone = sorted({*found.tolist(), *for_the_maker})
         return _replaced(ids, redone, ask(tokenizer, tokenizer.ids, batch, redone)) if redone else ids
