@@ -79,3 +79,8 @@ def test_an_installed_copy_runs_on_the_sample_outside_the_checkout(origin, tmp_p
     )
     assert done.stdout == f"{tmp_path / 'site' / 'tokstat' / '__init__.py'} 64\n", done.stderr
     assert (tmp_path / "site" / "tokstat" / "corpora" / "sample" / "mri_Latn.txt").is_file()
+
+
+def test_twins_tie_in_the_verdict_over_many_languages(cli):
+    done = cli("compare", "-c", "sample", "-l", "all", "-t", "mistral,mistral-v3")
+    assert "Of 24 languages, mistral and mistral-v3 tie for 24." in done.stdout

@@ -78,3 +78,7 @@ def test_lists_are_split_and_names_kept_apart(load):
     assert [tokenizer.name for tokenizer in loaded] == ["mistral", "GPT-2", "mistral (3)"]
     assert len(failures) == 1
     assert [tokenizer.name for tokenizer in load_tokenizers({"mine": load("mistral")})[0]] == ["mine"]
+
+
+def test_llamas_vocabularies_have_the_models_sizes(load):
+    assert [len(load(name).vocabulary.pieces) for name in ("llama3", "llama4")] == [128_256, 202_048]

@@ -66,7 +66,11 @@ def summarise(verdicts: Sequence[Verdict]) -> list[str]:
         return [_sentence(verdict, names[verdict.language]) for verdict in verdicts]
     wins = Counter(verdict.cheapest for verdict in verdicts if verdict.cheapest and verdict.saving != 0)
     clear = Counter(verdict.cheapest for verdict in verdicts if verdict.significant)
-    parts = [f"{name} for {count} ({clear[name]} with a significant lead)" for name, count in wins.most_common()]
-    if undecided := len(verdicts) - wins.total():
-        parts.append(f"none for {undecided}, where there is a tie or all are lossy")
-    return [f"Of {len(verdicts)} languages, the cheapest tokenizer is {', '.join(parts)}."]
+    ties = Counter((verdict.cheapest, verdict.runner_up) for verdict in verdicts if verdict.saving == 0)
+    parts = [
+        f"{name} is cheapest for {count} ({clear[name]} with a significant lead)" for name, count in wins.most_common()
+    ]
+    parts += [f"{first} and {second} tie for {count}" for (first, second), count in ties.most_common()]
+    if unranked := sum(verdict.cheapest is None for verdict in verdicts):
+        parts.append(f"every tokenizer is lossy on {unranked}")
+    return [f"Of {len(verdicts)} languages, {'; '.join(parts)}."]

@@ -38,7 +38,8 @@ def is_convertible(tokenizer: Tokenizer) -> bool:
 
 def converted(tokenizer: Tokenizer) -> tuple[bytes, list[int]]:
     """The file, and the ids whose presence means that the maker's library must encode the segment."""
-    key = repr((_VERSION, tokenizer.source.sha256, getattr(tokenizer, "pattern", None)))
+    beyond_the_file = (tokenizer.pattern, tokenizer.special_tokens) if isinstance(tokenizer, RankTokenizer) else None
+    key = repr((_VERSION, tokenizer.source.sha256, beyond_the_file))
     path = store.home() / "converted" / hashlib.sha256(key.encode()).hexdigest()[:32]
     with suppress(OSError, ValueError):
         checksum, doubtful, content = path.read_bytes().split(b"\n", 2)

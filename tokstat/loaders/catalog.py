@@ -34,7 +34,14 @@ class Entry:
     member: str = ""
     pattern: str | None = None
     next_id: int | None = None
+    reserved_from: int | None = None
     special_tokens: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def all_special_tokens(self) -> dict[str, int]:
+        reserved = range(self.reserved_from, self.next_id) if self.reserved_from and self.next_id else ()
+        named = set(self.special_tokens.values())
+        return self.special_tokens | {f"<|reserved_{id_}|>": id_ for id_ in reserved if id_ not in named}
 
     @property
     def address(self) -> str:

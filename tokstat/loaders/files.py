@@ -26,7 +26,7 @@ def load_file(path: Path, source: Source, pattern: str | None = None) -> Tokeniz
         raise TokstatError(f"{path}: {error.strerror}.") from error
     source = replace(source, path=path, sha256=hashlib.sha256(content).hexdigest())
     if known := catalog.by_hash(source.sha256):
-        source = replace(source, next_id=known.next_id, special_tokens=known.special_tokens)
+        source = replace(source, next_id=known.next_id, special_tokens=known.all_special_tokens)
         pattern = known.pattern
     try:
         return _parse(content, source, pattern)
