@@ -29,8 +29,7 @@ SCRIPTS = [
     ("gpt2", "hin"),
     ("gpt4", "tha"),
     ("smollm2", "mri"),
-    ("llama3", "ukr"),
-    ("xlm-r", "mri"),
+    ("t5", "mri"),
     ("mbert", "hin"),
 ]
 
@@ -86,7 +85,7 @@ def growth(folder):
             large.writelines(" ".join(shuffler.sample(words, len(words))) + "\n" for words in map(str.split, lines))
             large.flush()
             for options in ([], ["--phrases"]) if copy in (1, 10) else ():
-                printed, cost = extend(folder, "mistral", large.name, "--tokens", "8000", "--budget", "20", *options)
+                printed, cost = extend(folder, "mistral", large.name, "--tokens", "8000", "--budget", "10", *options)
                 print(f"{printed['learning']['corpus_bytes'] / 1e6:.0f} MB", *options, cost, sep=" | ", flush=True)
 
 

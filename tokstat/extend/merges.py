@@ -11,8 +11,6 @@ from numpy.typing import NDArray
 
 from tokstat.feedback import progress
 
-DAMPING = 0.85
-"""A unit weighs its count to this power: words that one book repeats then crowd out fewer words of the language."""
 MAX_SYMBOLS = 32
 """The most symbols in a token."""
 FEED_BUDGET = 50_000_000
@@ -21,8 +19,8 @@ FEED_BUDGET = 50_000_000
 
 def rescale(counts: NDArray[np.int64], lengths: NDArray[np.int64]) -> NDArray[np.int64]:
     """Weights within the budget. None exceeds its count, so a pair seen once never weighs two."""
-    damped = counts**DAMPING
-    return np.asarray(np.ceil(damped * min(1.0, FEED_BUDGET / float(damped @ lengths))), np.int64)
+    total = float(counts.astype(np.float64) @ lengths)
+    return np.asarray(np.ceil(counts * min(1.0, FEED_BUDGET / total)), np.int64)
 
 
 def learn_merges(units: Mapping[str, int], count: int) -> tuple[list[tuple[str, str]], int]:
