@@ -1,8 +1,10 @@
 """BPE merges over units, by the tokenizers library's trainer."""
 
 import json
-from collections.abc import Mapping
+import os
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from itertools import chain, repeat
 
 import numpy as np
@@ -15,12 +17,26 @@ MAX_SYMBOLS = 32
 """The most symbols in a token."""
 FEED_BUDGET = 50_000_000
 """The most symbols that repeats may add to what the trainer reads. Its pair counts have 32 bits."""
+_PARALLELISM = "TOKENIZERS_PARALLELISM"
 
 
 def rescale(counts: NDArray[np.int64], lengths: NDArray[np.int64]) -> NDArray[np.int64]:
     """Weights within the budget. None exceeds its count, so a pair seen once never weighs two."""
     total = float(counts.astype(np.float64) @ lengths)
     return np.asarray(np.ceil(counts * min(1.0, FEED_BUDGET / total)), np.int64)
+
+
+@contextmanager
+def _on_one_thread() -> Iterator[None]:
+    """The trainer's threads spend more on handing work around than they save. The library has no other switch."""
+    before = os.environ.get(_PARALLELISM)
+    os.environ[_PARALLELISM] = "false"
+    try:
+        yield
+    finally:
+        del os.environ[_PARALLELISM]
+        if before is not None:
+            os.environ[_PARALLELISM] = before
 
 
 def learn_merges(units: Mapping[str, int], count: int) -> tuple[list[tuple[str, str]], int]:
@@ -38,7 +54,7 @@ def learn_merges(units: Mapping[str, int], count: int) -> tuple[list[tuple[str, 
     learner = tokenizers.Tokenizer(tokenizers.models.BPE())
     # The trainer takes strings, not counts, and tells nothing of its progress.
     strings = chain.from_iterable(map(repeat, units, weights.tolist()))
-    with progress("learning merges", unit="s") as advance, ThreadPoolExecutor(1) as pool:
+    with progress("learning merges", unit="s") as advance, _on_one_thread(), ThreadPoolExecutor(1) as pool:
         training = pool.submit(learner.train_from_iterator, strings, trainer)
         while wait([training], timeout=1).not_done:
             advance(1)
