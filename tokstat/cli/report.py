@@ -33,7 +33,7 @@ def report(
     engine: o.Engine = "auto",
     cluster: o.Cluster = None,
 ) -> None:
-    """Costs and their causes, on one web page that I can send to someone.
+    """Costs and their causes, on one web page to send.
 
     The page needs no network. It quotes a sentence and a few words of each language, unless --no-quotes is given.
     """
