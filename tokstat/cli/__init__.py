@@ -1,7 +1,6 @@
 """The `tokstat` command. Its modules parse, call the library and render; they import the library only when run."""
 
 import io
-import logging
 import signal
 import sys
 from typing import Annotated
@@ -10,6 +9,7 @@ import typer
 
 from tokstat.cli import catalog, compare, explain, export, extend, model, report, train
 from tokstat.errors import TokstatError
+from tokstat.feedback import NoticeHandler, log
 from tokstat.render.text import printable
 from tokstat.version import __version__
 
@@ -35,23 +35,34 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
+def _reuse_freed_memory() -> None:
+    """Each batch frees what the next needs. Left alone, glibc hands it to the kernel, which must clear it again."""
+    import ctypes
+
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
+        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
+        for setting, size in ((trim_threshold, 1 << 30), (top_pad, 64 << 20), (mmap_threshold, 32 << 20)):
+            libc.mallopt(setting, size)
+
+
 @app.callback(context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 110})
 def tokstat(
+    context: typer.Context,
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
     """Measure what a language costs under each tokenizer, and give a model tokens for it.
 
     Start with: tokstat compare --lang ukr --tokenizers gemma,mistral,gpt4
     """
+    if context.invoked_subcommand in ("compare", "scripts"):
+        _reuse_freed_memory()
 
 
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
-    handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("note: %(message)s"))
-    logging.getLogger("tokstat").addHandler(handler)
-    logging.getLogger("tokstat").propagate = False
+    log.addHandler(NoticeHandler())
+    log.propagate = False
     # A scheduler's SIGTERM then unwinds as Ctrl-C does, and half-written folders are removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
