@@ -7,7 +7,9 @@ from tokstat.languages import parse_language, scripts_of, select
 FLORES = named_corpus("flores").languages
 
 
-@pytest.mark.parametrize("typed", ["ukr", "uk", "UK", "uk-UA", "ukr_Cyrl", "ukr-cyrl", "Ukrainian", " ukrainian "])
+@pytest.mark.parametrize(
+    "typed", ["ukr", "uk", "UK", "ua", "uk-UA", "ukr_Cyrl", "ukr-cyrl", "Ukrainian", " ukrainian "]
+)
 def test_every_usual_spelling_is_one_language(typed):
     assert [parse_language(typed)] == select([typed], FLORES, "FLORES") == ["ukr_Cyrl"]
 

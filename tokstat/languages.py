@@ -40,6 +40,8 @@ _EVERYDAY = {
     "te reo": "mri",
     "te reo maori": "mri",
 }
+# Countries' codes that people write for their language, and that no language has.
+_COUNTRIES = {"ua": "uk", "jp": "ja", "cn": "zh", "dk": "da", "cz": "cs", "gr": "el", "vn": "vi", "kz": "kk"}
 _SAME_LANGUAGE = {"fil": "tgl", "tgl": "fil", "cmn": "zho"}
 
 
@@ -56,7 +58,7 @@ def _entry(code: str) -> tuple[str, str, str | None] | None:
     from iso639.exceptions import DeprecatedLanguageValue, InvalidLanguageValue
 
     try:
-        language = Lang(code)
+        language = Lang(_COUNTRIES.get(code, code))
     except DeprecatedLanguageValue as retired:
         # Corpora keep using retired three-letter codes: FLORES has both ajp and apc, which replaced it.
         return _entry(retired.change_to) if len(code) == 2 else (code, retired.name, None)
