@@ -36,6 +36,7 @@ def test_strings_are_exact_in_every_layout(write, read, name, content):
     [
         {"prompt": "Q", "messages": [{"role": "user", "content": "Q"}, {"role": "assistant", "content": "A"}]},
         {"messages": [{"content": [{"type": "image"}, {"type": "text", "text": "Q"}]}, {"content": "A"}]},
+        {"messages": [{"role": "assistant", "content": "A", "reasoning_content": "Q"}]},
         {"conversations": [{"from": "human", "value": "Q"}, {"from": "gpt", "value": "A"}]},
         {"messages": json.dumps([{"role": "user", "content": "Q"}, {"role": "assistant", "content": "A"}])},
         {"output": "A", "input": "", "instruction": "Q", "text": "### Q ### A"},
@@ -94,3 +95,15 @@ def test_real_chat_and_instruction_files(data, read):
     tasks = map(json.loads, (data / "files" / "instructions.jsonl").read_text("utf-8").splitlines())
     texts = [text for task in tasks for text in (task["instruction"], *task["instances"][0].values()) if text]
     assert read(data / "files" / "instructions.jsonl") == {"und": texts}
+
+
+@pytest.mark.parametrize("save", [list, json.dumps, lambda rows: json.dumps({"columns": ["en", "uk"], "data": rows})])
+def test_rows_without_column_names_are_not_run_together(write, read, refusal, save):
+    assert "--column text" in refusal(write("a.json", save([["Yes.", "Так."], ["No.", "Ні."]])))
+    assert read("a.json", column="text") == {"und": ["Yes.", "Так.", "No.", "Ні."]}
+    assert read(write("talks.json", save([["a", "b"], ["c", "d", "e"]]))) == {"und": list("abcde")}
+
+
+def test_a_missing_language_is_unknown_and_not_min_nan(write, read):
+    write("a.jsonl", [{"text": "a", "lang": "en"}, {"text": "b", "lang": float("nan")}])
+    assert read("a.jsonl", lang_column="lang") == {"eng_Latn": ["a"], "und": ["b"]}

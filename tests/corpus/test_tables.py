@@ -194,3 +194,24 @@ def test_real_tatoeba_keeps_its_quotes(data, read):
     path = data / "files" / "tatoeba-eng-swe.tsv"
     english, swedish, _ = zip(*(line.split("\t") for line in path.read_text("utf-8").splitlines()), strict=True)
     assert read(path, column="eng=1,swe=2") == {"eng_Latn": list(english), "swe_Latn": list(swedish)}
+
+
+def test_a_translation_under_a_name_that_is_no_known_language_is_not_dropped_in_silence(write, read, caplog):
+    write("a.csv", "id,en,ua,Svenska\n1,Good morning,Добрий ранок,God morgon\n2,Thank you,Дякую,Tack så mycket\n")
+    assert list(read("a.csv")) == ["eng_Latn", "ukr_Cyrl"]
+    assert "reading en, ua and not Svenska" in caplog.text
+
+
+@pytest.mark.parametrize(("name", "lang_column"), [("lang", None), ("lang", "lang"), ("tongue", "tongue")])
+def test_two_columns_are_not_taken_for_two_languages_where_rows_name_their_own(write, read, name, lang_column):
+    write("a.csv", f"{name},question,answer\nuk,Що це?,Кіт.\nen,What is it?,A cat.\n")
+    expected = {"ukr_Cyrl": ["Що це?", "Кіт."], "eng_Latn": ["What is it?", "A cat."]}
+    assert read("a.csv", "ukr,eng", column="question,answer", lang_column=lang_column) == expected
+
+
+def test_columns_chosen_by_number_keep_a_first_row_that_looks_like_names(write, read, caplog):
+    write("a.tsv", "Good morning\tДобрий ранок\nHow are you?\tЯк справи?\nWell, thanks.\tДобре, дякую.\n")
+    assert read("a.tsv", column="eng=1,ukr=2")["ukr_Cyrl"] == ["Добрий ранок", "Як справи?", "Добре, дякую."]
+    assert read("a.tsv", column="Добрий ранок") == {"und": ["Як справи?", "Добре, дякую."]}
+    assert read(write("b.csv", "Good morning\nHow are you?\nI am well.\n")) and "--column 1" in caplog.text
+    assert len(read("b.csv", column="1")["und"]) == 3

@@ -37,7 +37,14 @@ def texts_in(value: Any) -> list[str]:
     if isinstance(value, list | tuple):
         return [text for item in value for text in texts_in(item)]
     if isinstance(value, dict):
-        for keys in (("content",), ("value",), ("text",), ("parts",), ("message",), _TURN):
+        for keys in (
+            ("reasoning_content", "thinking", "content"),
+            ("value",),
+            ("text",),
+            ("parts",),
+            ("message",),
+            _TURN,
+        ):
             if texts := [text for key in keys for text in texts_in(value.get(key))]:
                 return texts
     is_number = isinstance(value, int | float) and not isinstance(value, bool) and value == value  # NaN is a blank
@@ -115,14 +122,15 @@ class Columns:
         ]
         return "\n".join(shown[:30] + ([f"  and {len(shown) - 30} more"] if len(shown) > 30 else []))
 
-    def chosen(self, column: str, label: str | None) -> dict[str, Choices]:
+    def chosen(self, column: str, label: str | None, rows_name_language: bool) -> dict[str, Choices]:
         """What --column asks for: a name, a list of names, or a list of LANG=NAME."""
         items = [column] if self._called(plain_name(column)) else [item.strip() for item in column.split(",")]
+        in_order_of_lang = len(items) == len(self.typed) > 1 and not rows_name_language
         chosen: dict[str, tuple[Field, ...]] = {}
         for index, item in enumerate(items):
             code, _, name = ("", "", item) if self._called(plain_name(item)) else item.rpartition("=")
             field = self.find(name)
-            if not code and len(items) == len(self.typed) > 1 and not column_language(field[-1], self.typed):
+            if not code and in_order_of_lang and not column_language(field[-1], self.typed):
                 code = self.typed[index]
             language = parse_language(code) if code else self._language_of(field) or label or UNKNOWN_LANGUAGE
             chosen[language] = (*chosen.get(language, ()), field)
@@ -163,12 +171,16 @@ class Columns:
         for prompt, reply in (("prompt", "completion"), ("prompt", "response"), ("input", "output")):
             if not groups and self._called(prompt) and self._called(reply):
                 groups.append(self._called("system", prompt, reply))
-        read = groups[0] if groups else ()
-        unread = [".".join(field) for field in self.texts if field not in read and self._has_prose(field)]
-        if unread and read not in ((), self._called("text")):
-            names = ", ".join(map(".".join, read))
-            notice(f"{self.file.name}: reading {names} and not {', '.join(unread[:5])}. --column chooses others.")
+        if groups and groups[0] != self._called("text"):
+            self.tell_unread(groups[0], "--column chooses others")
         return tuple(groups)
+
+    def tell_unread(self, read: Sequence[Field], fix: str) -> None:
+        """Name the columns of prose that are left out."""
+        if unread := [".".join(field) for field in self.texts if field not in read and self._has_prose(field)]:
+            notice(
+                f"{self.file.name}: reading {', '.join(map('.'.join, read))} and not {', '.join(unread[:5])}. {fix}."
+            )
 
     def only_text(self) -> Choices:
         """The one column that can be the text, where none is obvious."""

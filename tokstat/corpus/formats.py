@@ -89,6 +89,8 @@ def _text_format(head: str, by_extension: str | None, expected: Sequence[str]) -
     if len(head) > HEAD_BYTES // 8 and len(lines) > 1:
         lines.pop()  # it may be cut short
     if by_extension in ("json", "jsonl"):
+        if len(lines) > 1 and re.fullmatch(r"\[\s*[^\s\[{].*\]\s*", lines[0]):  # an array of cells on each line
+            return "jsonl"
         several = len(lines) > 1 or len(head) > HEAD_BYTES // 8
         one_a_line = several and (by_extension == "jsonl" or _is_object(lines[0]))
         return "jsonl" if one_a_line and not re.match(r"\[|\{\s*\n", head) else "json"

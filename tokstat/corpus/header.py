@@ -75,7 +75,9 @@ def find_header(rows: Sequence[Row], expected: Sequence[str] = (), required: boo
         known, index = 0, first_full
         below = [values for *_, values in filled[index + 1 :]]
         stands_out = _could_be_names(filled[index][2]) and 2 * sum(map(_could_be_names, below)) < len(below)
-        if not (stands_out or required or _known(filled[index][2], expected)):
+        # Choosing columns by number is how a user says that a short first row is text.
+        by_number = bool(expected) and all(re.fullmatch(r"[\d, ]+", name) for name in expected)
+        if not ((stands_out and not by_number) or required or _known(filled[index][2], expected)):
             return Header(tuple(str(number + 1) for number in range(max(len(cells) for _, cells in rows))), 0)
     line, cells, values = filled[index]
     names: list[str] = []

@@ -69,5 +69,6 @@ def open_records(file: File, expected: Sequence[str] = (), needs_header: bool = 
     for table in tables:
         if (found := table.header) and found.line and (found.titles or not (found.certain or needs_header)):
             above = "; what stands above it is skipped" if found.titles else ""
-            notice(f"{table.file.place(found.line)} is taken as the header{above}.")
+            fix = "" if found.known or needs_header else " If it is text, give --column by number, as in --column 1."
+            notice(f"{table.file.place(found.line)} is taken as the header{above}.{fix}")
     return tables

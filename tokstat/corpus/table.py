@@ -61,7 +61,8 @@ class Table(Source):
         plain = plain and set(map(plain_name, keys)).isdisjoint(CHAT_NAMES)
         for line, record in self.records.read([field[0] for field in (*fields, self.language_field) if field]):
             if self.language_field:
-                languages = (_row_language(str(value_at(record, self.language_field))),)
+                named = texts_in(value_at(record, self.language_field))  # not `str`: NaN would be Min Nan
+                languages = (_row_language(named[0]) if len(named) == 1 else UNKNOWN_LANGUAGE,)
             if plain and set(map(type, values := list(map(record.get, keys, repeat(""))))) == {str} and all(values):
                 yield line, languages, values
                 continue
@@ -114,7 +115,10 @@ def _table(records: Records, label: str | None, typed: Sequence[str], reading: R
         raise NotACorpusError(f"{file.name} holds no records. Check the path, or the export that wrote it.")
     named = [item for item in typed if item != "all"]
     columns = Columns.of(file, head, [label] if label else named, headerless)
-    chosen = columns.chosen(reading.column, label) if reading.column else _default(columns, head, label, reading)
+    if reading.column:
+        chosen = columns.chosen(reading.column, label, bool(reading.lang_column or columns.language_column()))
+    else:
+        chosen = _default(columns, head, label, reading)
     if headerless:
         notice(f"{file.name} seems to have no header, so its first row is read as text.")
     languages, choices = tuple(chosen), tuple(chosen.values())
@@ -141,13 +145,27 @@ def _table(records: Records, label: str | None, typed: Sequence[str], reading: R
     return Table(records, languages, choices, parallel=len(languages) > 1)
 
 
+def _are_bare_rows(head: list[Record]) -> bool:
+    """Arrays of equally many cells, as pandas's `split` and `values` write: ids, labels and translations, unnamed."""
+    rows = [record.get("text") if len(record) == 1 else None for record in head]
+    widths = {len(row) if isinstance(row, list) and dict not in map(type, row) else 0 for row in rows}
+    return len(rows) > 1 and len(widths) == 1 and min(widths) > 1
+
+
 def _default(columns: Columns, head: list[Record], label: str | None, reading: Reading) -> dict[str, Choices]:
+    if _are_bare_rows(head):
+        raise TokstatError(
+            f"{columns.file.name} seems to hold a table's rows as arrays, with no column names. Save it as CSV, or as"
+            " objects (in pandas, orient='records'). If every item is text to measure, add --column text."
+        )
     translations = {} if reading.lang_column else columns.by_language()
     if len(translations) > 1 or (translations and columns.file.format == "tmx"):
         for choices in translations.values():
             fields = [field for (field,) in choices]
             if any(sum(bool(value_at(record, field)) for field in fields) > 1 for record in head):
                 columns.ambiguous(fields)  # two translations into one language: en-GB beside en-US
+        read = [field for choices in translations.values() for (field,) in choices]
+        columns.tell_unread(read, "For more translations, list all as --column LANG=NAME,LANG=NAME")
         return translations
     if any(matches(item, list(translations)) for item in columns.typed):
         return translations
