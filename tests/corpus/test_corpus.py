@@ -171,3 +171,23 @@ def test_a_named_corpus_imports_no_table_library():
     code = "import sys, tokstat.corpus as c; list(c.open_corpus('sample', ['ukr']).batches()); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"polars", "pyarrow", "fsspec", "openpyxl"} & set(modules)
+
+
+def test_files_listed_under_a_language_are_read_and_not_measured_as_names(write, read):
+    names = [write("a.txt", "Так.\n"), write("b.txt", "Ні.\n")]
+    assert read({"ukr": names}) == read({"ukr": map(Path, names)}) == {"ukr_Cyrl": ["Так.", "Ні."]}
+    assert read({"ukr": ["a.txt", "Ні."]}) == {"ukr_Cyrl": ["a.txt", "Ні."]}
+
+
+def test_a_file_named_for_ukraine_does_not_join_its_english_sibling(write, read):
+    assert read([write("x.en", "Yes.\n"), write("x.ua", "Так.\n")], "ukr") == {"ukr_Cyrl": ["Так."]}
+
+
+def test_a_list_with_commas_and_a_labelled_name_are_told_the_right_form(write, refusal):
+    assert "repeat it" in refusal(f"eng={write('a.txt', 'Yes.')},ukr=b.txt")
+    assert "--lang" in refusal("ukr=sample")
+
+
+@pytest.mark.parametrize("reading", [{"seed": None}, {"column": ["en", "uk"]}])
+def test_an_option_of_the_wrong_type_is_refused_by_name(refusal, reading):
+    assert next(iter(reading)) in refusal("sample", **reading)

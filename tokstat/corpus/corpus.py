@@ -9,7 +9,7 @@ from pathlib import Path
 from tokstat.corpus.assemble import Opened, align_all, open_files, sole_language
 from tokstat.corpus.batch import Batch
 from tokstat.corpus.formats import codec_name
-from tokstat.corpus.locate import Found, are_texts, locate
+from tokstat.corpus.locate import Found, are_files, are_texts, locate
 from tokstat.corpus.named import Named, UnavailableError, named_corpus
 from tokstat.corpus.options import Reading
 from tokstat.corpus.parallel import Aligned, check_lengths
@@ -21,7 +21,7 @@ from tokstat.errors import TokstatError
 from tokstat.feedback import notice
 from tokstat.languages import UNKNOWN_LANGUAGE, matches, parse_language, select
 
-CorpusSpec = str | Path | Iterable[str | Path] | Mapping[str, Iterable[str] | str | Path] | None
+CorpusSpec = str | Path | Iterable[str | Path] | Mapping[str, Iterable[str | Path] | str | Path] | None
 
 
 @dataclass(frozen=True)
@@ -116,8 +116,12 @@ def open_corpus(
 
 def _checked(reading: Reading) -> Reading:
     for name, least in (("limit", 1), ("sample", 1), ("seed", 0)):
-        if (value := getattr(reading, name)) is not None and not (hasattr(value, "__index__") and value >= least):
+        value = getattr(reading, name)
+        if (value is not None or name == "seed") and not (hasattr(value, "__index__") and value >= least):
             raise TokstatError(f"--{name} must be a whole number of {least} or more, not {value!r}.")
+    for name in ("column", "lang_column", "encoding", "normalize"):
+        if not isinstance(value := getattr(reading, name), str | None):
+            raise TokstatError(f"{name} takes one string, as on the command line, not {value!r}.")
     if reading.normalize and reading.normalize.lower() != "nfc":
         raise TokstatError(f"--normalize takes nfc, not {reading.normalize!r}.")
     return replace(reading, encoding=codec_name(reading.encoding), normalize=reading.normalize and "nfc")
@@ -132,10 +136,11 @@ def _resolve(
     if isinstance(corpus, Mapping):
         for position, (code, value) in enumerate(corpus.items()):
             language = parse_language(code)
-            if isinstance(value, str | os.PathLike):
-                files += [(position, replace(one, label=language)) for one in locate(value, encoding)]
+            items = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+            if isinstance(value, str) or are_files(items):
+                files += [(position, replace(one, label=language)) for item in items for one in locate(item, encoding)]
             else:
-                opened.append(Opened(f"the {code} texts", strings(value, language, f"the {code} texts"), position))
+                opened.append(Opened(f"the {code} texts", strings(items, language, f"the {code} texts"), position))
         return opened, files
     if not isinstance(corpus, Iterable | os.PathLike) or hasattr(corpus, "columns"):
         raise TokstatError("a corpus is a name, a path, a list of those or of texts, or a dict of lists by language.")
@@ -164,7 +169,7 @@ def _title(opened: Sequence[Opened], files: Sequence[tuple[int, Found]]) -> str:
 
 
 def _open(corpus: CorpusSpec, languages: Sequence[str] | None, reading: Reading, baseline: str | None) -> Corpus:
-    listed = [languages] if isinstance(languages, str) else languages or ()
+    listed = [languages] if isinstance(languages, str) else () if languages is None else languages
     typed = [item.strip() for group in listed for item in group.split(",") if item.strip()]
     typed = ["all" if item.lower() == "all" else item for item in typed]
     opened, files = _resolve(corpus, typed, reading.encoding)

@@ -56,6 +56,14 @@ def are_texts(items: Sequence[object]) -> bool:
     return 2 * sum(map(_looks_like_path, first)) < len(first) or not first
 
 
+def are_files(items: Sequence[object]) -> bool:
+    """Whether a list in a dict of languages holds paths. It is meant for texts, so every item must leave no doubt."""
+    return bool(items) and all(
+        isinstance(item, os.PathLike) or (isinstance(item, str) and os.path.isfile(item))  # noqa: PTH113
+        for item in items
+    )
+
+
 def locate(item: str | os.PathLike[str], encoding: str | None) -> list[Found]:
     """The files that one --corpus value names."""
     name, label, format, sheet = os.fspath(item), None, None, None
@@ -117,6 +125,10 @@ def _local(name: str, from_python: bool) -> tuple[list[File], bool]:
         raise unreadable(error.filename or name, error) from error
     if matched or glob.has_magic(name):
         raise TokstatError(f"{name} holds no files to read." if matched else f"no file matches {name}.")
+    if name in corpus_names():
+        raise TokstatError(f"{name} is a named corpus, not a file. Give it alone, and choose languages with --lang.")
+    if "," in name and ((first := name.partition(",")[0]) in corpus_names() or (first and _exists(first))):
+        raise TokstatError(f"{name[:300]}: no such file. --corpus takes no list with commas: repeat it for each item.")
     folder = os.path.dirname(expanded)  # noqa: PTH120
     beside = glob.glob(os.path.join(glob.escape(folder), "*"))[:2000] if len(name) < 256 else []  # noqa: PTH118, PTH207
     near = suggest(Path(name).name, [*(Path(path).name for path in beside), *([] if folder else corpus_names())])
