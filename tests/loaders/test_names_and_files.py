@@ -82,3 +82,9 @@ def test_lists_are_split_and_names_kept_apart(load):
 
 def test_llamas_vocabularies_have_the_models_sizes(load):
     assert [len(load(name).vocabulary.pieces) for name in ("llama3", "llama4")] == [128_256, 202_048]
+
+
+@pytest.mark.parametrize("name", ["x" * 300, "~no-such-user/x"], ids=["long", "home"])
+def test_an_impossible_path_does_not_cost_the_others_in_any_iterable(name, load):
+    loaded, failures = load_tokenizers(iter([name, load("mistral")]))
+    assert len(loaded) == 1 and "is not an alias" in failures[0]

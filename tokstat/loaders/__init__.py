@@ -32,14 +32,15 @@ def load_tokenizer(spec: TokenizerSpec, pattern: str | None = None, name: str | 
     if not isinstance(spec, str | os.PathLike):
         return _from_object(spec, name)
     typed = os.fspath(spec)
-    source, path = Source(name or typed, sha256=""), Path(typed).expanduser()
+    source, path = Source(name or typed, sha256=""), Path(os.path.expanduser(typed))  # noqa: PTH111
     # An alias wins over a folder of the same name, which `./name` reaches.
     if isinstance(spec, str) and (entry := catalog.by_alias(typed)):
         hub_source = replace(source, repository=entry.hub, revision=entry.revision)
         return load_file(catalog.fetch(entry), hub_source if entry.member == "tokenizer.json" else source)
-    if typed and path.is_dir():
+    # Path's own tests raise on a name that is too long, or in a folder that may not be read.
+    if typed and os.path.isdir(path):  # noqa: PTH112
         return _from_repository(replace(source, repository=str(path)), lambda file: _existing(path / file), pattern)
-    if path.is_file():
+    if os.path.isfile(path):  # noqa: PTH113
         return load_file(path, source, pattern)
     if (
         isinstance(spec, str)
@@ -115,7 +116,10 @@ def _named(specs: TokenizerSpecs | None) -> list[tuple[str | None, TokenizerSpec
     """Comma lists split, and each name once."""
     if isinstance(specs, Mapping):
         return list(specs.items())
-    listed = specs if isinstance(specs, list | tuple | set) else [] if specs is None else [specs]
+    if isinstance(specs, Iterable) and not isinstance(specs, str):
+        listed = list(specs)
+    else:
+        listed = [] if specs is None else [specs]
     found: list[TokenizerSpec] = []
     for spec in listed or catalog.DEFAULT_TOKENIZERS:
         is_list = isinstance(spec, str) and not os.path.exists(spec)  # noqa: PTH110 (Path raises on a long list)
@@ -126,7 +130,7 @@ def _named(specs: TokenizerSpecs | None) -> list[tuple[str | None, TokenizerSpec
 
 
 def load_tokenizers(specs: TokenizerSpecs | None, pattern: str | None = None) -> tuple[list[Tokenizer], list[str]]:
-    """The tokenizers that load, under distinct names, and a message for each that does not. None loading is an error."""
+    """The tokenizers that load, under distinct names, and a message for each other. None loading is an error."""
     loaded: dict[str, Tokenizer] = {}
     failures = []
     for name, spec in _named(specs):
