@@ -75,7 +75,7 @@ def comparison(found: Survey[TokenCounts], failures: Sequence[str] = ()) -> Resu
     details: dict[str, Any] = {"verdicts": list(map(asdict, verdicts)), "credit": corpus.credit or None}
     summary = summarise(verdicts) if len(found.tokenizers) > 1 else []
     several = len(found.tokenizers) > 1 and len(found.languages) > 1
-    view = _view(rows, corpus.name, baseline, _cheapest(rows) if several else set())
+    view = _view(rows, corpus, baseline, _cheapest(rows) if several else set())
     return Result(rows, found.signature(baseline=baseline), [view], summary, details, failures)
 
 
@@ -90,7 +90,7 @@ def _cheapest(rows: Sequence[Row]) -> set[tuple[str, str]]:
     return {(row["language"], row["tokenizer"]) for row in ranked if row["tokens"] == fewest[row["language"]]}
 
 
-def _view(rows: list[Row], corpus: str, baseline: str | None, cheapest: set[tuple[str, str]]) -> View:
+def _view(rows: list[Row], corpus: Corpus, baseline: str | None, cheapest: set[tuple[str, str]]) -> View:
     def name(row: Row) -> str:
         return TOKENIZER.cell(row) + " *" * ((row["language"], row["tokenizer"]) in cheapest)
 
@@ -107,7 +107,12 @@ def _view(rows: list[Row], corpus: str, baseline: str | None, cheapest: set[tupl
     ]
     if baseline:
         note = f"Premium: tokens over those of the same text in {language_name(baseline)}."
+    elif corpus.parallel:
+        note = "No premiums: the corpus has no English. --baseline chooses another language."
     else:
-        note = "No premiums: they need parallel text that includes the baseline language."
+        hint = " If these are translations, line for line, add --parallel." * (len(corpus.languages) > 1)
+        note = f"No premiums: they need parallel text.{hint}"
     notes = [note, *["* Cheapest: the fewest tokens for this language."] * bool(cheapest)]
-    return View(f"Token cost on {corpus}", columns, rows, [*notes, *lossy_notes(rows), *word_notes(rows)], LANGUAGE)
+    return View(
+        f"Token cost on {corpus.name}", columns, rows, [*notes, *lossy_notes(rows), *word_notes(rows)], LANGUAGE
+    )

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from tokstat.corpus import Corpus, CorpusSpec, Reading, ReadingOptions, open_corpus
+from tokstat.errors import TokstatError, suggest
 from tokstat.loaders import Tokenizer, TokenizerSpecs, load_tokenizers
 
 DEFAULT_BASELINE = "eng"
@@ -17,5 +18,7 @@ def open_inputs(
     baseline: str | None = None,
 ) -> tuple[Corpus, list[Tokenizer], list[str]]:
     """The corpus, the tokenizers that load, and a message for each that does not."""
-    typed = [languages] if isinstance(languages, str) else languages
-    return open_corpus(corpus, typed, Reading(**reading), baseline), *load_tokenizers(tokenizers, pattern)
+    for name in reading.keys() - ReadingOptions.__annotations__:
+        near = suggest("languages" if name == "lang" else name, ["languages", "tokenizers", *vars(Reading())])
+        raise TokstatError(f"there is no argument {name!r}.{near}")
+    return open_corpus(corpus, languages, Reading(**reading), baseline), *load_tokenizers(tokenizers, pattern)

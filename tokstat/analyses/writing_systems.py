@@ -9,7 +9,8 @@ import numpy as np
 from tokstat.analyses.inputs import DEFAULT_BASELINE, open_inputs
 from tokstat.analyses.layout import LANGUAGE, share, word_notes
 from tokstat.characters import COMMON, MIXED, SCRIPTS
-from tokstat.corpus import CorpusSpec, ReadingOptions, open_corpus
+from tokstat.corpus import Corpus, CorpusSpec, ReadingOptions, open_corpus
+from tokstat.errors import TokstatError
 from tokstat.languages import language_name, matches
 from tokstat.loaders import TokenizerSpecs
 from tokstat.measure.counting import SCRIPT_FIELDS, count_by_script
@@ -38,6 +39,8 @@ def scripts(
     """One row for each language, tokenizer and script. The counts of a language's rows sum to its `compare` row."""
     baseline = baseline or DEFAULT_BASELINE
     opened, loaded, failures = open_inputs(languages, tokenizers, corpus, pattern, reading, baseline)
+    if opened.languages and not opened.baseline:
+        _sample_in(baseline)  # to refuse before the count, and not after
     return script_result(survey(opened, loaded, _count, words, engine, cluster), baseline, failures)
 
 
@@ -45,11 +48,20 @@ def _count(words: Words, encoding: Encoding, position: int) -> Integers:
     return count_by_script(words, encoding)
 
 
+def _sample_in(baseline: str) -> Corpus:
+    if not matches(baseline, open_corpus("sample").languages):
+        raise TokstatError(
+            f"--baseline {baseline} is neither among the languages measured nor in the model-written sample. "
+            "Add text in it to --corpus and --lang, or choose another."
+        )
+    return open_corpus("sample", [baseline])
+
+
 def _yardsticks(found: Survey[Integers], baseline: str) -> tuple[dict[str, float | None], str, str]:
     """Each tokenizer's tokens per character on the baseline's words in its main script; the language; the corpus."""
     if not matches(baseline, list(found.counts)):
         unit: WordUnit = "unicode" if found.words == "gold" else found.words
-        found = survey(open_corpus("sample", [baseline]), found.tokenizers, _count, unit)
+        found = survey(_sample_in(baseline), found.tokenizers, _count, unit)
     language = matches(baseline, list(found.counts))[0]
     yardsticks = {}
     for name, counts in found.counts[language].by_tokenizer.items():
