@@ -84,3 +84,18 @@ def test_an_installed_copy_runs_on_the_sample_outside_the_checkout(origin, tmp_p
 def test_twins_tie_in_the_verdict_over_many_languages(cli):
     done = cli("compare", "-c", "sample", "-l", "all", "-t", "mistral,mistral-v3")
     assert "Of 24 languages, mistral and mistral-v3 tie for 24." in done.stdout
+
+
+@pytest.mark.parametrize("name", ["-", "/dev/stdout"])
+def test_standard_output_by_name_is_appended_to_and_not_replaced(name, tmp_path):
+    (tmp_path / "log").write_text("earlier\n")
+    with (tmp_path / "log").open("a") as log:
+        command = [sys.executable, "-m", "tokstat", "list", "sample", "-f", "csv", "-o", name]
+        subprocess.run(command, stdout=log, cwd=tmp_path, check=True)
+    assert (tmp_path / "log").read_text().startswith("earlier\nlanguage,name\n")
+
+
+@pytest.mark.parametrize(("output", "message"), [(".", "is a folder"), ("file/out.csv", "cannot be written")])
+def test_an_output_that_cannot_be_written_is_refused_before_the_work(output, message, cli, tmp_path):
+    (tmp_path / "file").touch()
+    assert message in cli("compare", "-c", "missing.txt", "-f", "csv", "-o", output, cwd=tmp_path).stderr

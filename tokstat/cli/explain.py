@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from tokstat.cli import options as o
-from tokstat.cli.output import check_output, emit
+from tokstat.cli.output import check_output, emit, is_printed
 from tokstat.errors import TokstatError
 
 
@@ -36,14 +36,17 @@ def show(
     normalize: o.Normalize = None,
     pattern: o.Pattern = None,
 ) -> None:
-    """How is this text cut into tokens?"""
+    """How is this text cut into tokens?
+
+    A text that begins with a dash goes last, after --.
+    """
     from tokstat.analyses.tokenized import show
     from tokstat.render.pieces import print_pieces
 
     check_output(output, format, tokenizers)
     typed = " ".join(text) if text and text != ["-"] else _read_standard_input(encoding)
     result = show(typed, tokenizers, pattern=pattern, normalize=normalize)
-    if output is not None or format not in (None, "table"):
+    if not is_printed(output) or format not in (None, "table"):
         return emit(result, format, output)
     print_pieces(result, sys.stdout)
     if result.failures:

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from tokstat.cli import options as o
+from tokstat.cli.output import check_output
 from tokstat.errors import TokstatError
 from tokstat.render.text import printable
 
@@ -40,6 +41,7 @@ def report(
     from tokstat.page.reporting import report
     from tokstat.page.standings import headline
 
+    check_output(output, "html")
     result = report(
         lang,
         tokenizers,
