@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from tokstat import TokstatError, store
+from tokstat.named import fetch
 
 CONTENT = bytes(range(256)) * 1000
 SHA256 = hashlib.sha256(CONTENT).hexdigest()
@@ -113,3 +114,9 @@ def test_fetch_makes_a_mirror_that_serves_a_machine_without_internet(cli, tmp_pa
     assert "error: gpt4: https://" in done.stderr and "cl100k_base.tiktoken in a folder" in done.stderr
     listed = json.loads(cli("list", "-f", "json", env=elsewhere).stdout)["results"]
     assert {row["name"] for row in listed if row.get("found_in")} == {"mistral", "gpt2"}
+
+
+def test_fetch_promises_no_mirror_of_what_a_mirror_does_not_serve(load, tmp_path):
+    result = fetch(["openai-community/gpt2", str(load("mistral").source.path)], mirror=tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["openai-community--gpt2"]
+    assert "give the folder openai-community--gpt2" in result.summary[-1] and "Copy it as it is" in result.failures[0]

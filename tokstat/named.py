@@ -75,13 +75,20 @@ def list_languages(corpus: str) -> Result:
     return Result(rows, sign(corpus=named.title), [view])
 
 
-def _files(name: str, languages: Sequence[str] | None) -> Iterator[tuple[Path, str]]:
+def _folder(hub_id: str) -> str:
+    return hub_id.replace("/", "--")
+
+
+def _files(name: str, languages: Sequence[str] | None, copied: bool) -> Iterator[tuple[Path, str]]:
     """Get the named thing, and yield each of its files with the name that it has in a mirror."""
     if not (named := named_corpus(name)):
-        if not (path := load_tokenizer(name).source.path):
-            return
-        entry = catalog.by_alias(name)
-        yield path, entry.file if entry else f"{name.replace('/', '--')}/{path.name}"
+        entry, path = catalog.by_alias(name), load_tokenizer(name).source.path
+        if not entry and Path(name).expanduser().exists():
+            raise TokstatError("it is on this machine already, and a mirror would not serve it. Copy it as it is.")
+        if path:
+            yield path, entry.file if entry else f"{_folder(name)}/{path.name}"
+        elif copied:
+            raise TokstatError("it has no tokenizer file that stands alone. Copy its files with `hf download`.")
         return
     opened, about, mirror = open_corpus(name, languages, baseline="eng"), corpus_catalog()[named.family], store.mirror()
     unpacked = mirror / about["folder"] if mirror and "folder" in about else None
@@ -105,7 +112,7 @@ def fetch(names: Sequence[str], languages: Sequence[str] | None = None, mirror: 
     rows, failures = [], []
     for name in dict.fromkeys(name for name in wanted if name != "all"):
         try:
-            files = list(_files(name, languages))
+            files = list(_files(name, languages, mirror is not None))
             for path, mirrored in files if mirror else ():
                 write_file(Path(mirror or "", mirrored), path.read_bytes())
         except TokstatError as error:
@@ -117,4 +124,6 @@ def fetch(names: Sequence[str], languages: Sequence[str] | None = None, mirror: 
     columns = [label("name", "name"), Column("files", "files"), Column("MB", lambda row: f"{row['bytes'] / 1e6:.1f}")]
     advice = f"Copy {mirror} to the other machine, and set TOKSTAT_MIRROR to it there."
     summary = [advice if mirror else "They now work with TOKSTAT_OFFLINE=1. To carry them elsewhere, add -o FOLDER."]
+    hub_ids = [name for name in (str(row["name"]) for row in rows) if mirror and "/" in name]
+    summary += [f"There, give the folder {_folder(name)} inside it in place of {name}." for name in hub_ids]
     return Result(rows, sign(), [View("Fetched", columns, rows)], summary, failures=failures)
