@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from functools import lru_cache, partial
 from importlib.metadata import version
 from threading import Lock
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from tokstat.corpus import Batch, Corpus
 from tokstat.corpus.part import Findings, Part
@@ -132,7 +132,7 @@ def _connected(address: str) -> Iterator[Any]:
     import distributed
 
     try:
-        client: Any = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        client = cast(Any, distributed.Client)(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, RuntimeError) as error:
         raise TokstatError(
             f"no Dask scheduler answers at {address}. Start one with `dask scheduler`, and give the tcp://HOST:PORT "

@@ -42,7 +42,7 @@ _EVERYDAY = {
 }
 # Countries' codes that people write for their language, and that no language has.
 _COUNTRIES = {"ua": "uk", "jp": "ja", "cn": "zh", "dk": "da", "cz": "cs", "gr": "el", "vn": "vi", "kz": "kk"}
-_SAME_LANGUAGE = {"fil": "tgl", "tgl": "fil", "cmn": "zho"}
+_SAME_LANGUAGE = {"fil": "tgl", "tgl": "fil", "cmn": "zho", "nob": "nor"}
 
 
 def _plain(name: str) -> str:

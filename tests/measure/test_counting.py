@@ -9,6 +9,7 @@ import tokenizers
 
 import tokstat
 from tokstat.loaders.hub import hub_file
+from tokstat.render.plots import save_comparison
 
 UNCASED = "google-bert/bert-base-uncased"
 
@@ -146,3 +147,11 @@ def test_a_premium_is_a_ratio_of_token_counts(load, sample):
 def test_a_baseline_that_can_give_no_premium_is_refused(load):
     with pytest.raises(tokstat.TokstatError, match="--parallel"):
         tokstat.compare(tokenizers=[load("mistral")], corpus={"ukr": ["так"], "swe": ["ja"]}, baseline="swe")
+
+
+def test_a_tokenizer_that_loses_the_baseline_has_no_premium(load, tmp_path):
+    arguments = (["eng", "deu"], [load("t5"), load("mistral")], "sample")
+    rows = tokstat.report(*arguments, baseline="tha", output=tmp_path / "page.html").rows
+    assert [row["premium"] is None for row in rows] == [True, False, True, False]
+    save_comparison(tokstat.compare(*arguments, baseline="tha"), tmp_path / "plot.svg")
+    assert "mistral" in (tmp_path / "plot.svg").read_text(encoding="utf-8")

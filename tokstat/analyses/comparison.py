@@ -11,6 +11,7 @@ from tokstat.analyses.layout import LANGUAGE, TOKENIZER, lossy_notes, share, wor
 from tokstat.analyses.verdicts import judge, summarise
 from tokstat.corpus import Corpus, CorpusSpec, ReadingOptions
 from tokstat.errors import TokstatError
+from tokstat.feedback import notice
 from tokstat.languages import language_name
 from tokstat.loaders import TokenizerSpecs
 from tokstat.measure.counting import TokenCounts
@@ -62,11 +63,12 @@ def comparison(found: Survey[TokenCounts], failures: Sequence[str] = ()) -> Resu
     baseline = corpus.baseline if corpus.parallel else None
     rows: list[Row] = []
     verdicts = []
+    yardsticks = _whole_baselines(found, baseline) if baseline else {}
     for language in found.languages:
         counts = found.counts[language]
         costs = {name: cost(counts.text, tokens, found.words) for name, tokens in counts.by_tokenizer.items()}
         for name, tokens in counts.by_tokenizer.items():
-            against = found.counts[baseline].by_tokenizer[name] if baseline else None
+            against = yardsticks.get(name)
             rows.append(
                 {"tokenizer": name, "language": language} | costs[name] | premium(tokens, against, corpus.reading.seed)
             )
@@ -77,6 +79,15 @@ def comparison(found: Survey[TokenCounts], failures: Sequence[str] = ()) -> Resu
     several = len(found.tokenizers) > 1 and len(found.languages) > 1
     view = _view(rows, corpus, baseline, _cheapest(rows) if several else set())
     return Result(rows, found.signature(baseline=baseline), [view], summary, details, failures)
+
+
+def _whole_baselines(found: Survey[TokenCounts], baseline: str) -> dict[str, TokenCounts]:
+    """A tokenizer that loses the baseline's text has no count of it to divide by."""
+    counts = found.counts[baseline]
+    lossy = [name for name, tokens in counts.by_tokenizer.items() if cost(counts.text, tokens, found.words)["lossy"]]
+    if lossy:
+        notice(f"No premiums under {', '.join(lossy)}: over 1% of the baseline, {language_name(baseline)}, is lost.")
+    return {name: tokens for name, tokens in counts.by_tokenizer.items() if name not in lossy}
 
 
 def _interval(row: Row) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -79,9 +79,11 @@ def script_result(found: Survey[Integers], baseline: str, failures: Sequence[str
         for name, counts in found.counts[language].by_tokenizer.items():
             present = np.flatnonzero(counts.any(axis=0)).tolist()
             for script in sorted(present, key=lambda script: (SCRIPTS[script] == COMMON, -counts[_CHARACTERS, script])):
-                fields = dict(zip(SCRIPT_FIELDS, counts[:, script].tolist(), strict=True))
+                fields: dict[str, Any] = dict(zip(SCRIPT_FIELDS, counts[:, script].tolist(), strict=True))
+                if not unit:
+                    fields["words"] = None
                 row = {"tokenizer": name, "language": language, "script": SCRIPTS[script]}
-                row |= {"word_unit": unit or found.words} | rates(**fields | ({} if unit else {"words": None}))
+                row |= {"word_unit": unit or found.words} | rates(**fields)
                 # Common's tokens are mostly outside words, so they have no figure per word and no yardstick.
                 if SCRIPTS[script] == COMMON:
                     rows.append(row | {"tokens_per_word": None, "oversegmentation": None})

@@ -113,4 +113,4 @@ def fast_ids(tokenizer: Tokenizer, batch: Batch, position: int) -> Ids | None:
             except (RuntimeError, ValueError):
                 _encoders[tokenizer] = None
     encoder = _encoders[tokenizer]
-    return encoder and encoder.ids(tokenizer, batch, position)
+    return encoder.ids(tokenizer, batch, position) if encoder else None

@@ -37,7 +37,7 @@ def hub_errors(repository: str) -> Iterator[None]:
             f"{repository} is neither a local path nor a public repository at {address}. "
             "Check the spelling; for a private one, run `hf auth login`."
         ) from error
-    except (OSError, errors.HTTPError) as error:
+    except (OSError, errors.HTTPError) as error:  # type: ignore[attr-defined]
         status = getattr(getattr(error.__cause__ or error, "response", None), "status_code", None)
         if store.offline():
             cause = "it is not in the cache, and TOKSTAT_OFFLINE forbids downloads"

@@ -36,12 +36,13 @@ def steps(component: dict[str, Any] | None) -> Iterator[dict[str, Any]]:
         yield component
 
 
-def _hide_control_tokens(document: dict[str, Any]) -> dict[str, Any]:
-    """Rename the control tokens that the model itself could produce: XLM-R's `<s>` is also a Unigram piece.
+def _for_ordinary_text(document: dict[str, Any]) -> dict[str, Any]:
+    """The file with no padding, truncation, BOS, EOS or dropout, and with its control tokens renamed.
 
+    The model itself could produce those: XLM-R's `<s>` is also a Unigram piece.
     A special token that doubles as an ordinary piece (CLIP pads with `!`) keeps its name.
     """
-    model = dict(document["model"])
+    model = {key: value for key, value in document["model"].items() if key != "dropout"}
     special = {token["content"] for token in document.get("added_tokens") or () if token.get("special")}
     control = set(filter(_BRACKETED.fullmatch, special))
 
@@ -61,7 +62,13 @@ def _hide_control_tokens(document: dict[str, Any]) -> dict[str, Any]:
             pairs = (merge.split(" ") if isinstance(merge, str) else merge for merge in model["merges"])
             model["merges"] = [pair for pair in pairs if control.isdisjoint([*pair, "".join(pair)])]
     added = [{**token, "content": hide(token["content"])} for token in document.get("added_tokens") or ()]
-    return {**document, "model": model, "added_tokens": added}
+    return document | {
+        "model": model,
+        "added_tokens": added,
+        "padding": None,
+        "truncation": None,
+        "post_processor": None,
+    }
 
 
 class JsonTokenizer(Tokenizer):
@@ -72,10 +79,7 @@ class JsonTokenizer(Tokenizer):
     def __init__(self, source: Source, document: dict[str, Any]) -> None:
         super().__init__(source)
         self.document = document
-        ordinary = _hide_control_tokens(document) | {"padding": None, "truncation": None, "post_processor": None}
-        if ordinary["model"].get("dropout"):
-            ordinary["model"]["dropout"] = None
-        self.backend = tokenizers.Tokenizer.from_str(json.dumps(ordinary, ensure_ascii=False))
+        self.backend = tokenizers.Tokenizer.from_str(json.dumps(_for_ordinary_text(document), ensure_ascii=False))
         self.backend.encode_special_tokens = True
         self.algorithm = _ALGORITHMS.get(type(self.backend.model).__name__, "other")
 

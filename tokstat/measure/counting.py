@@ -76,7 +76,7 @@ def count_text(words: Words, position: int) -> TextCounts:
 
 
 def split_words(words: Words, encoding: Encoding) -> NDArray[np.bool_]:
-    """For each word, whether more than one token overlaps it: whether one token ends in it and the next starts in it."""
+    """For each word, whether more than one token overlaps it: one ends in it, and the next starts in it."""
     starts, ends = encoding.starts, encoding.ends
     if not encoding.lossless:
         starts, ends = starts[ends > starts], ends[ends > starts]

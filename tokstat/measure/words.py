@@ -96,7 +96,7 @@ def _runs(inside: NDArray[np.bool_]) -> tuple[Indexes, Indexes]:
     return edges[::2], edges[1::2]
 
 
-def _unicode_words(kinds: NDArray[np.uint8], cuts: NDArray[np.bool_] | None) -> tuple[Indexes, Indexes]:
+def _unicode_words(kinds: NDArray[np.integer], cuts: NDArray[np.bool_] | None) -> tuple[Indexes, Indexes]:
     """In each chunk between spaces or cuts: from the first letter or digit to the last, with its marks."""
     changes = np.ones(len(kinds), np.bool_)
     np.not_equal(kinds[1:], kinds[:-1], out=changes[1:])
