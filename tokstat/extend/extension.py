@@ -22,7 +22,7 @@ from tokstat.extend.stages import Extendable, extendable
 from tokstat.extend.verify import sample_lines
 from tokstat.feedback import notice
 from tokstat.languages import UNKNOWN_LANGUAGE, parse_language
-from tokstat.loaders import TokenizerSpec, load_tokenizer
+from tokstat.loaders import Tokenizer, TokenizerSpec, load_tokenizer
 from tokstat.measure.words import WordUnit
 from tokstat.result import Result, sign
 
@@ -72,22 +72,24 @@ def extend_tokenizer(
     The arguments are the command's options. The rows are the curve: the base first, and the whole extension last.
     """
     _check_arguments(locals())
-    folder, read, typed = Path(output), Reading(**reading), _listed(language)
+    folder, read, typed = Path(output).expanduser(), Reading(**reading), _listed(language)
+    plan, plot = (Path(path).expanduser() if path else None for path in (plan, plot))
     kept = parse_scripts(_listed(keep) or ["Latin"]) if replace else None
     check_folder(folder, force, filter(None, [plan]))
     if plot:
         from tokstat.render.plots import check_plot
 
-        check_plot(Path(plot))
+        check_plot(plot)
     stored = read_plan(plan) if plan else None
     opened = None if stored else open_corpus(corpus, typed or None, read)
     languages = _languages(typed, opened, stored)
     measured = _open_held_out(held_out, typed or languages, read) if held_out else None
-    loaded = extendable(load_tokenizer(stored.base.name if stored and base is None else base, pattern))
-    inputs = [*filter(None, [plan, loaded.source.path]), *(p for c in (opened, measured) if c for p in c.paths)]
+    loaded = extendable(_base_of(stored, pattern) if stored and base is None else load_tokenizer(base, pattern))
+    inputs: list[str | Path] = [path for read_from in (opened, measured) if read_from for path in read_from.paths]
+    inputs += filter(None, [plan, loaded.source.path, loaded.source.repository])
     check_folder(folder, force, inputs)
     if plot:
-        protect_inputs(Path(plot), inputs)
+        protect_inputs(plot, inputs)
     own, english = _read_held_out(measured)
 
     if stored:
@@ -132,7 +134,7 @@ def extend_tokenizer(
         **{"keep": list(draft.plan.keep)} if draft.plan.keep else {},
     )
     views, sentences = summary.curve_view(draft.plan, rows, details), summary.sentences(draft.plan, rows, details)
-    return Result(rows, signature, views, sentences, details, _plot(rows, Path(plot), views) if plot else ())
+    return Result(rows, signature, views, sentences, details, _plot(rows, plot, views) if plot else ())
 
 
 def _listed(typed: str | Sequence[str] | None) -> list[str]:
@@ -171,6 +173,15 @@ def _languages(typed: list[str], corpus: Corpus | None, plan: Plan | None) -> li
     known = _listed(plan.language if plan else corpus.languages if corpus else None)
     known = [language for language in known if language != UNKNOWN_LANGUAGE]
     return known or [parse_language(name) for name in typed if name not in ("all", UNKNOWN_LANGUAGE)]
+
+
+def _base_of(plan: Plan, pattern: str | None) -> Tokenizer:
+    try:
+        return load_tokenizer(plan.base.name, pattern)
+    except TokstatError as error:
+        raise TokstatError(
+            f"the plan was learned on {plan.base.name}. If that is now elsewhere, name it with --base.\n{error}"
+        ) from error
 
 
 def _first_id(base: Extendable, asked: int | None, tokens: int) -> int:
