@@ -75,6 +75,8 @@ def learn_draft(
     empty = replace(empty, scripts=tuple(sorted(scripts)), counted_share=chunks.size / (sample.size - held_bytes))
     learned = learn(empty, base, chunks, characters, len(leaves) if leaves else tokens, first_id)
     plan, made = learned.plan, len(learned.plan.tokens)
+    if not made and not learned.exhausted:
+        raise TokstatError(f"--tokens {tokens} is too few to finish one character. Ask for more.")
     if not made:
         raise TokstatError(
             f"{corpus} yields no token: no pair of {listing(scripts)} tokens of {base.name} that could merge occurs "
@@ -85,6 +87,10 @@ def learn_draft(
         plan = replace(reuse_ids(plan, leaves), keep=tuple(sorted(keep | scripts)))
     if leaves and made == len(leaves) < tokens:
         shortfall = f"{base.name} has only {made:,} tokens to replace, not {tokens:,}. Keep fewer scripts for more."
+    elif made < tokens and not learned.exhausted:
+        shortfall = (
+            f"Only {made:,} of the {tokens:,} tokens learned proved usable. The corpus has more: raise --tokens."
+        )
     elif made < tokens:
         more = "a larger --budget" if plan.counted_share < 1 else "more text"
         shortfall = f"The corpus supports only {made:,} tokens, not {tokens:,}: more would need {more}."

@@ -90,6 +90,8 @@ class Learned:
     plan: Plan
     symbols: int
     """How many the trainer read, after the counts were rescaled."""
+    exhausted: bool
+    """Whether the text ran out of pairs. If not, asking for more tokens would give more."""
 
 
 def learn(
@@ -107,7 +109,9 @@ def learn(
     units, alphabet = count_units(chunks, seeded, target)
     ids, savings = _whole_characters(candidates, alphabet)
     first_merge = first_id + len(candidates.tokens)
-    merges, symbols = learn_merges(units, round(tokens * (1 + SURPLUS[base.algorithm])) + 20)
+    wanted = round(tokens * (1 + SURPLUS[base.algorithm])) + 20
+    merges, symbols = learn_merges(units, wanted)
+    exhausted = len(merges) < wanted
     for left, right in merges:
         ids[left + right] = candidates.merge(*(ids.get(part, ord(part[0]) - FIRST_SYMBOL) for part in (left, right)))
     del units, alphabet, seeded, merges, ids
@@ -122,7 +126,7 @@ def learn(
     else:
         plan = planned([replace(token, parents=None) for token in _most_used(ordered, savings, tokens)])
         plan = _counted(*_reachable(plan.renumbered(count(first_id)), base), chunks)
-    return Learned(plan.renumbered(count(first_id)), symbols)
+    return Learned(plan.renumbered(count(first_id)), symbols, exhausted)
 
 
 def _whole_characters(candidates: Candidates, alphabet: Alphabet) -> tuple[dict[str, int | None], dict[int, int]]:
