@@ -2,6 +2,7 @@
 
 import errno
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ from tokstat.errors import TokstatError
 from tokstat.extend import folder as extension_folder
 from tokstat.extend.apply import extended
 from tokstat.extend.effect import floor
+from tokstat.extend.learn import SURPLUS
 from tokstat.extend.plan import read_plan
 
 
@@ -183,3 +185,71 @@ def test_an_extension_can_be_extended_again(run, sample, tmp_path):
     run()
     run(base=tmp_path / "out", corpus=sample("ell_Grek"), output=tmp_path / "both")
     assert read_plan(tmp_path / "both").tokens[0].id == 3101
+
+
+def test_a_base_that_only_transformers_can_load_is_not_replaced_either(run, small, tmp_path):
+    vocabulary, base = small("wordpiece").document["model"]["vocab"], tmp_path / "bert"
+    base.mkdir()
+    (base / "vocab.txt").write_text("\n".join(vocabulary), encoding="utf-8")
+    (base / "tokenizer_config.json").write_text('{"tokenizer_class": "BertTokenizer"}')
+    with pytest.raises(TokstatError, match="would destroy the input"):
+        run(base=base, output=base, force=True)
+
+
+def test_paths_may_begin_at_the_home_folder(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    run(output="~/out")
+    run(corpus=None, plan="~/out", tokens=10, output="~/cut")
+    assert len(read_plan(tmp_path / "cut").tokens) == 10
+
+
+def test_a_plan_whose_base_has_moved_asks_for_it(run, tmp_path):
+    run()
+    run(base=tmp_path / "out", output=tmp_path / "more", tokens=10)
+    moved, cut = (tmp_path / "out").rename(tmp_path / "moved"), {"corpus": None, "plan": tmp_path / "more", "tokens": 5}
+    with pytest.raises(TokstatError, match="name it with --base"):
+        run(base=None, **cut)
+    assert run(base=moved, **cut).details["added_tokens"] == 5
+
+
+def test_the_corpus_is_not_blamed_for_a_shortfall_that_asking_for_more_mends(run, small, sample, monkeypatch):
+    monkeypatch.setitem(SURPLUS, "wordpiece", -0.5)  # as in a large corpus, where many candidates go unused
+    short, more = (run(base=small("wordpiece"), tokens=tokens, force=True).details for tokens in (200, 400))
+    assert short["added_tokens"] < min(200, more["added_tokens"])
+    assert "raise --tokens" in short["shortfall"]
+    with pytest.raises(TokstatError, match="too few to finish one character"):
+        run(corpus=sample("amh_Ethi"), tokens=1, force=True)
+
+
+@pytest.mark.parametrize("name", ["mistral", "wordpiece"])
+def test_a_plan_is_not_applied_to_a_tokenizer_that_has_its_tokens(run, extend, name):
+    extension = extend(name)
+    with pytest.raises(TokstatError, match="already has the plan's token"):
+        run(base=extension.tokenizer, corpus=None, plan=extension.folder, tokens=None, first_id=extension.plan.size)
+
+
+def test_the_plan_of_a_second_extension_names_the_first_when_it_does_not_fit(run, tmp_path):
+    run()
+    run(base=tmp_path / "out", output=tmp_path / "more", tokens=10)
+    with pytest.raises(TokstatError, match=r"export the extension .*out first"):
+        run(corpus=None, plan=tmp_path / "more", output=tmp_path / "cut")
+
+
+def test_a_trained_tokenizers_special_tokens_gain_no_role(run, sample, tmp_path):
+    from transformers import AutoTokenizer
+
+    tokstat.train_tokenizer(sample("eng_Latn"), tmp_path / "base", vocab_size=300, special_tokens="<|endoftext|>")
+    run(base=tmp_path / "base")
+    assert AutoTokenizer.from_pretrained(tmp_path / "out").special_tokens_map == {"eos_token": "<|endoftext|>"}
+
+
+def test_a_rank_files_special_ids_take_the_names_in_the_models_config(run, small, tmp_path):
+    from transformers import AutoTokenizer
+
+    ranks, added = small("ranks"), {"6001": {"content": "<|reserved_special_token_0|>", "special": True}}
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps({"added_tokens_decoder": added}))
+    special = {"<|begin_of_text|>": 6000, "<|reserved_6001|>": 6001}
+    run(base=type(ranks)(replace(ranks.source, repository=str(tmp_path)), ranks.ranks, ranks.pattern, special))
+    loaded = AutoTokenizer.from_pretrained(tmp_path / "out")
+    assert (len(loaded), loaded.convert_tokens_to_ids("<|reserved_special_token_0|>")) == (6102, 6001)

@@ -6,7 +6,7 @@ from pathlib import Path
 from tokstat.errors import TokstatError
 from tokstat.extend.companions import configured_tokens, first_free_id
 from tokstat.extend.formats import ranks, sentencepiece, tokenizer_json
-from tokstat.extend.plan import Plan, fingerprint
+from tokstat.extend.plan import PLAN_FILE, Plan, fingerprint
 from tokstat.extend.stages import Extendable, extendable, plain_pieces, splits_at_spaces
 from tokstat.loaders.ranks import RankTokenizer, write_ranks
 from tokstat.loaders.sentencepiece import SentencePieceTokenizer
@@ -36,15 +36,27 @@ def check_options(base: Extendable, phrases: bool, replacing: bool) -> None:
         )
 
 
+def _pieces_from(base: Extendable, first: int) -> set[bytes]:
+    """Spelled as in a plan."""
+    pieces = base.vocabulary.pieces
+    plain = plain_pieces(base) if first < len(pieces) and base.algorithm == "wordpiece" else {}
+    return {plain.get(id, pieces[id]) for id in range(first, len(pieces))}
+
+
 def check_fit(plan: Plan, tokenizer: Tokenizer) -> Extendable:
     """Refuse a tokenizer with another vocabulary than the plan's base, or one that has taken the plan's ids."""
     base = extendable(tokenizer)
     again = f"Run `tokstat extend --base {base.source.repository or base.name}`"
     if base.algorithm != plan.base.algorithm or fingerprint(base, plan.base.size) != plan.base.fingerprint:
+        if Path(plan.base.name, PLAN_FILE).is_file():
+            again += f", or export the extension {plan.base.name} first and this one onto the result"
         raise TokstatError(
             f"the plan does not fit {base.name}: it was learned on {plan.base.name}, whose tokens or ids differ. "
             f"{again}."
         )
+    later = _pieces_from(base, plan.base.size)
+    if twice := next((token for token in plan.tokens if token.piece in later), None):
+        raise TokstatError(f"{base.name} has been extended, and already has the plan's token {twice.text!r}. {again}.")
     check_options(base, plan.phrases, plan.replacing)
     if plan.replacing:
         plain = plain_pieces(base)
@@ -55,7 +67,7 @@ def check_fit(plan: Plan, tokenizer: Tokenizer) -> Extendable:
     if min(ids) < free:
         raise TokstatError(
             f"the plan's ids begin at {min(ids):,} and collide with those of {base.name}, whose first free id is "
-            f"{free:,}. {again}, or move the plan with `--plan FOLDER --first-id {free}`."
+            f"{free:,}. {again}, or move the plan with `tokstat extend --plan FOLDER --first-id {free}`."
         )
     if plan.size - free - len(ids) > MAX_GAP:
         raise TokstatError(f"the plan's ids would leave over {MAX_GAP:,} ids of {base.name} unused. {again}.")
@@ -80,8 +92,12 @@ def as_json(base: Extendable) -> JsonTokenizer:
     """The same tokenizer as a tokenizer.json."""
     if isinstance(base, JsonTokenizer):
         return base
-    document = ranks.as_document(base) if isinstance(base, RankTokenizer) else sentencepiece.as_document(base)
-    return JsonTokenizer(base.source, document)
+    if isinstance(base, SentencePieceTokenizer):
+        return JsonTokenizer(base.source, sentencepiece.as_document(base))
+    # The model's own names for its special ids: transformers would give new ids to those that the file lacks.
+    named = configured_tokens(base)
+    special = {named.get(id, name): id for name, id in base.special_tokens.items()}
+    return JsonTokenizer(base.source, ranks.as_document(base, special))
 
 
 def write_tokenizer(tokenizer: Extendable, folder: Path, filename: str | None = None) -> Path:

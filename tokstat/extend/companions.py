@@ -11,6 +11,7 @@ from tokstat.loaders.tokenizer_json import JsonTokenizer
 
 CONFIG_FILE = "tokenizer_config.json"
 TEMPLATE_FILE = "chat_template.jinja"
+_PLAIN_CLASSES = ("PreTrainedTokenizerFast", "TokenizersBackend")
 
 # Model-specific classes supply these when a config leaves them out. The first name that the tokenizer has is taken.
 _USUAL_ROLES = {
@@ -52,18 +53,24 @@ def first_free_id(base: Tokenizer) -> int:
     return max(len(base.vocabulary.pieces), base.source.next_id or 0, *(id + 1 for id in configured_tokens(base)))
 
 
-def write_config(base: JsonTokenizer, folder: Path) -> None:
-    """The base's own config and chat template, under the one class that loads tokenizer.json as it stands."""
-    added = {token["content"]: token["id"] for token in base.document.get("added_tokens") or ()}
-    config: dict[str, Any] = {"clean_up_tokenization_spaces": False}
+def _class_defaults(base: JsonTokenizer) -> dict[str, Any]:
+    added = {token["content"] for token in base.document.get("added_tokens") or ()}
+    config: dict[str, Any] = {}
     for role, names in _USUAL_ROLES.items():
         if name := next((name for name in names if name in added), None):
             config[role] = name
-    if {"<s>", "</s>", "<mask>"} <= added.keys():  # RoBERTa and its kin
+    if {"<s>", "</s>", "<mask>"} <= added:  # RoBERTa and its kin
         config |= {"cls_token": "<s>", "sep_token": "</s>"}
     if base.algorithm == "wordpiece":
         config["model_input_names"] = ["input_ids", "token_type_ids", "attention_mask"]
-    config |= _read(base, "special_tokens_map.json") | _read(base, CONFIG_FILE)
+    return config
+
+
+def write_config(base: JsonTokenizer, folder: Path) -> None:
+    """The base's own config and chat template, under the one class that loads tokenizer.json as it stands."""
+    own = _read(base, "special_tokens_map.json") | _read(base, CONFIG_FILE)
+    defaults = {} if own.get("tokenizer_class") in _PLAIN_CLASSES else _class_defaults(base)
+    config = {"clean_up_tokenization_spaces": False} | defaults | own
     for name, id in _read(base, "added_tokens.json").items():
         config.setdefault("added_tokens_decoder", {}).setdefault(str(id), {"content": name, "special": False})
     for stale in ("auto_map", "name_or_path", "tokenizer_file", "vocab_size"):

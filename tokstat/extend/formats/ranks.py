@@ -49,12 +49,11 @@ def _for_oniguruma(pattern: str) -> str:
     return re.sub(r"(?<=\d\})\+", "", pattern).replace("+$|", r"+\z|")
 
 
-def as_document(base: RankTokenizer) -> Document:
+def as_document(base: RankTokenizer, special: dict[str, int]) -> Document:
     vocab = {byte_level_name(piece): base.ranks[piece] for piece in sorted(base.ranks, key=base.ranks.__getitem__)}
     merges = list(splits(vocab, vocab))
     byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": False}
     split = {"type": "Split", "pattern": {"Regex": _for_oniguruma(base.pattern)}, "behavior": "Isolated"}
-    special = base.special_tokens
     return new_document(
         {"type": "BPE", "ignore_merges": True, "vocab": vocab | special, "merges": merges},
         added_tokens=[added_token(special[name], name) for name in sorted(special, key=special.__getitem__)],
