@@ -9,7 +9,7 @@ from peft import PeftConfig, get_peft_model
 from safetensors.torch import load_file, save_file
 from transformers import AutoTokenizer, Trainer, TrainingArguments
 
-from tokstat import export_checkpoint, extend_tokenizer
+from tokstat import TokstatError, export_checkpoint, extend_tokenizer
 from tokstat.export import tensors as tensor_files
 from tokstat.extend.plan import read_plan
 
@@ -234,6 +234,31 @@ def test_an_export_can_be_extended_and_exported_again(tiny, reload, sample, tmp_
     export_checkpoint(tmp_path / "greek", first, second := tmp_path / "second")
     assert len(AutoTokenizer.from_pretrained(second)) == 650
     assert torch.equal(matrices(reload(first))[0][:640], matrices(reload(second))[0][:640])
+
+
+def test_the_rows_of_an_untrained_export_train_with_those_exported_onto_it(tiny, sample, tmp_path):
+    extension, model = tiny()
+    export_checkpoint(extension, model, first := tmp_path / "first")
+    extend_tokenizer(first, sample("ukr_Cyrl"), language="ukr", tokens=30, output=(more := tmp_path / "more"))
+    export_checkpoint(more, first, second := tmp_path / "second")
+    plan, base, ids = read_plan(second / "extension"), AutoTokenizer.from_pretrained(model), list(range(600, 670))
+    assert [token.id for token in plan.tokens] == ids
+    assert [base.decode(token.pieces) for token in plan.tokens] == [token.text for token in plan.tokens]
+    assert PeftConfig.from_pretrained(second / "extension/peft-rows").token_indices == ids
+
+    extend_tokenizer(first, sample("ukr_Cyrl"), language="ukr", tokens=5, replace=True, output=more, force=True)
+    with pytest.raises(TokstatError, match="is an untrained export"):
+        export_checkpoint(more, first, tmp_path / "third")
+    (first / "extension/export.json").unlink()  # as after training
+    assert export_checkpoint(more, first, tmp_path / "third").rows[0]["untrained_tokens"] == 5
+
+
+def test_a_models_own_added_tokens_are_not_counted_as_padding(tiny, tmp_path):
+    extension, model = tiny(replace=True, rows=602)
+    tokenizer = AutoTokenizer.from_pretrained(model)
+    tokenizer.add_special_tokens({"eos_token": "<|im_end|>", "pad_token": "<|pad|>"})
+    tokenizer.save_pretrained(model)
+    assert export_checkpoint(extension, model, tmp_path / "out").rows[0]["padding_rows"] == 640 - 602
 
 
 def test_the_command_states_the_added_parameters_and_the_need_to_train(cli, tiny, tmp_path):

@@ -12,7 +12,7 @@ from tokstat.export.layout import check_architecture, find_layout, text_config
 from tokstat.export.source import INDEX, Model, copy_companions, open_model, open_weights, write_json
 from tokstat.export.tokenizer import write_tokenizer
 from tokstat.export.weights import grown_index, write_new_rows, write_weights
-from tokstat.extend.plan import Plan, read_plan, write_plan
+from tokstat.extend.plan import PLAN_FILE, Plan, read_plan, write_plan
 from tokstat.result import Result, Row, View, label, sign
 
 EXTENSION_FOLDER = "extension"
@@ -47,7 +47,8 @@ def export_checkpoint(
 
     with new_folder(output, force, [extension, base.folder]) as folder:
         copy_companions(base, folder)
-        write_tokenizer(plan, base, folder)
+        tokens = write_tokenizer(plan, base, folder)
+        untrained = _with_untrained_tokens(plan, base)
         shards, index = open_weights(base)
         layout = find_layout(base.name, base.config, [tensor for shard in shards for tensor in shard.tensors])
         base_rows = layout.embedding.shape[0]
@@ -77,24 +78,39 @@ def export_checkpoint(
             "tensors": [tensor.name for tensor in layout.tensors],
             "modules": layout.modules,
         }
-        extras, ids = folder / EXTENSION_FOLDER, [token.id for token in plan.tokens]
+        extras, ids = folder / EXTENSION_FOLDER, [token.id for token in untrained.tokens]
         write_json(extras / RECORD_FILE, record)
-        write_plan(plan, extras)
+        write_plan(untrained, extras)
         write_new_rows(extras / "new_rows.safetensors", layout, written, ids)
         write_adapters(extras, layout, ids, base.config)
 
     row = {
         "model": base.name,
         "output": str(output),
-        "new_tokens": len(ids),
-        "replaced_tokens": len(ids) if plan.replacing else 0,
+        "new_tokens": len(plan.tokens),
+        "replaced_tokens": len(plan.tokens) if plan.replacing else 0,
+        "untrained_tokens": len(ids),
         **facts,
-        "padding_rows": rows - plan.size,
+        "padding_rows": max(0, rows - tokens),
         "added_parameters": added_parameters,
         "trainable_parameters": len(ids) * layout.embedding.width * len(layout.modules),
         "needs_training": True,
     }
     return _describe(row, plan, base, seed)
+
+
+def _with_untrained_tokens(plan: Plan, base: Model) -> Plan:
+    """An export's own new rows must train with this plan's. A checkpoint that has been trained has no record."""
+    record = f"{EXTENSION_FOLDER}/{RECORD_FILE}"
+    if not base.file(record) or not (earlier := base.file(f"{EXTENSION_FOLDER}/{PLAN_FILE}")):
+        return plan
+    try:
+        return read_plan(earlier).followed_by(plan)
+    except ValueError as error:
+        raise TokstatError(
+            f"{base.name} is an untrained export, and its tokens cannot train in one plan with these ({error}). Train"
+            f" it first, or learn both in one `tokstat extend`. If it has been trained, delete its {record}."
+        ) from error
 
 
 def _grown_config(config: dict[str, Any], rows: int) -> dict[str, Any]:
@@ -120,6 +136,8 @@ def _describe(row: Row, plan: Plan, base: Model, seed: int) -> Result:
         "Added parameters": f"{row['added_parameters']:,}",
         "Parameters in the new rows": f"{row['trainable_parameters']:,}",
     }
+    if earlier := row["untrained_tokens"] - row["new_tokens"]:
+        facts["New tokens"] += f", to train with the {earlier:,} of the earlier export"
     lines = [{"fact": fact, "value": value} for fact, value in facts.items()]
     return Result(
         [row],

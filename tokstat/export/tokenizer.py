@@ -17,8 +17,8 @@ from tokstat.loaders.tokenizer import Source
 from tokstat.loaders.tokenizer_json import JsonTokenizer
 
 
-def write_tokenizer(plan: Plan, model: Model, folder: Path) -> None:
-    """The plan must fit the first file. Each file that is written is reloaded and checked against its base."""
+def write_tokenizer(plan: Plan, model: Model, folder: Path) -> int:
+    """Write each file, reload it and check it against its base. The plan must fit the first, whose size is returned."""
     names = [name for name in TOKENIZERS if (model.folder / name).is_file()]
     # From the other files, a class in transformers makes other ids (XLM-R) or another pipeline (ALBERT).
     standalone = ["tokenizer.json", "tekken.json"]
@@ -40,6 +40,7 @@ def write_tokenizer(plan: Plan, model: Model, folder: Path) -> None:
                 (folder / name).unlink(missing_ok=True)
                 notice(f"{name} is left out: it cannot take the plan and give the same ids as {names[0]}.")
             advance(1)
+    return len(first.tokenizer.vocabulary.pieces)
 
 
 def _write_checked(

@@ -103,6 +103,26 @@ class Plan:
 
         return replace(self, tokens=tuple(map(moved, self.tokens)))
 
+    def followed_by(self, later: "Plan") -> Self:
+        """One plan on this one's base, with the tokens of one learned on its result. ValueError if there is none."""
+        spelling = {token.id: token.pieces for token in self.tokens}
+        scale = self.counted_share / later.counted_share
+
+        def respelled(token: NewToken) -> NewToken:
+            pieces = tuple(piece for id in token.pieces for piece in spelling.get(id, (id,)))
+            return replace(token, pieces=pieces, count=round(token.count * scale))
+
+        both = replace(
+            self,
+            tokens=(*self.tokens, *map(respelled, later.tokens)),
+            language=",".join(dict.fromkeys(filter(None, [self.language, later.language]))) or None,
+            scripts=tuple(sorted({*self.scripts, *later.scripts})),
+            phrases=self.phrases or later.phrases,
+            keep=self.keep and tuple(script for script in self.keep if script in (later.keep or ())),
+        )
+        _validate(both)
+        return both
+
 
 def counts_without(tokens: Sequence[NewToken], dropped: Container[int]) -> Counter[int]:
     """The counts if some merges were undone: each passes its own to its parents."""
