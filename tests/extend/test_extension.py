@@ -215,8 +215,10 @@ def test_a_plan_whose_base_has_moved_asks_for_it(run, tmp_path):
 
 def test_the_corpus_is_not_blamed_for_a_shortfall_that_asking_for_more_mends(run, small, sample, monkeypatch):
     monkeypatch.setitem(SURPLUS, "wordpiece", -0.5)  # as in a large corpus, where many candidates go unused
-    short, more = (run(base=small("wordpiece"), tokens=tokens, force=True).details for tokens in (200, 400))
-    assert short["added_tokens"] < min(200, more["added_tokens"])
+    assert run(base=small("wordpiece"), tokens=200).details["added_tokens"] == 200
+    monkeypatch.setitem(SURPLUS, "wordpiece", -0.95)
+    short = run(base=small("wordpiece"), tokens=200, force=True).details
+    assert short["added_tokens"] < 200
     assert "raise --tokens" in short["shortfall"]
     with pytest.raises(TokstatError, match="too few to finish one character"):
         run(corpus=sample("amh_Ethi"), tokens=1, force=True)

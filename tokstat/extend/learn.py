@@ -97,7 +97,24 @@ class Learned:
 def learn(
     empty: Plan, base: stages.Extendable, chunks: Chunks, characters: Mapping[str, int], tokens: int, first_id: int
 ) -> Learned:
-    """Fill the plan with up to `tokens` tokens, numbered from `first_id`."""
+    """Fill the plan with up to `tokens` tokens, numbered from `first_id`. If too few are usable, learn more."""
+    wanted = round(tokens * (1 + SURPLUS[base.algorithm])) + 20
+    for factor in (1, 1.5, 2.5, 4):
+        learned = _learn(empty, base, chunks, characters, tokens, first_id, round(wanted * factor))
+        if learned.exhausted or len(learned.plan.tokens) == tokens:
+            break
+    return learned
+
+
+def _learn(
+    empty: Plan,
+    base: stages.Extendable,
+    chunks: Chunks,
+    characters: Mapping[str, int],
+    tokens: int,
+    first_id: int,
+    wanted: int,
+) -> Learned:
     target, candidates = Target(frozenset(empty.scripts), empty.phrases), Candidates(base, first_id)
 
     def planned(chosen: Sequence[NewToken]) -> Plan:
@@ -109,7 +126,6 @@ def learn(
     units, alphabet = count_units(chunks, seeded, target)
     ids, savings = _whole_characters(candidates, alphabet)
     first_merge = first_id + len(candidates.tokens)
-    wanted = round(tokens * (1 + SURPLUS[base.algorithm])) + 20
     merges, symbols = learn_merges(units, wanted)
     exhausted = len(merges) < wanted
     for left, right in merges:
