@@ -1,6 +1,10 @@
+import shutil
+
 import pytest
 import torch
+import transformers
 
+import tokstat
 from tokstat.extend.plan import read_plan
 from tokstat.model.checkpoints import open_checkpoint
 from tokstat.model.distillation import Teacher, distil, teacher_spelling
@@ -76,3 +80,20 @@ def test_a_teacher_reads_on_past_its_context(tiny, direct):
     logits = Teacher(model, {400: (7, 8, 9)}, 40).read(torch.tensor([[0] + [400] * 20]))
     assert len(logits) == 21
     assert torch.allclose(logits[-1], model(torch.tensor([[0] + [7, 8, 9] * 7])).logits[0, -1], atol=1e-5)
+
+
+def test_a_base_with_added_tokens_of_its_own_teaches_and_another_extension_does_not(tiny, exported, sample, tmp_path):
+    base = shutil.copytree(tiny("tied"), tmp_path / "base")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(base)
+    tokenizer.add_tokens(["ownword"])
+    tokenizer.save_pretrained(base)
+    model = transformers.AutoModelForCausalLM.from_pretrained(base)
+    model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+    model.save_pretrained(base)
+    corpus = {"ukr": sample("ukr_Cyrl")}
+    tokstat.extend_tokenizer(tiny("tied"), corpus, output=tmp_path / "plan", tokens=10, first_id=len(tokenizer))
+    tokstat.export_checkpoint(tmp_path / "plan", base, tmp_path / "student")
+    student = open_checkpoint(tmp_path / "student")
+    assert sorted(teacher_spelling(open_checkpoint(base), student, plan_of(student))) == list(range(401, 411))
+    with pytest.raises(tokstat.TokstatError, match="does not have the vocabulary"):
+        teacher_spelling(open_checkpoint(exported("tied")), student, plan_of(student))

@@ -202,6 +202,7 @@ def test_bad_input_is_refused_and_leaves_nothing(tiny, exported, tmp_path):
 
 def test_no_folder_is_overwritten_unasked(exported, tmp_path):
     folder = shutil.copytree(exported("tied"), tmp_path / "out.partial")
+    (folder / "tune.json").write_text("{}")  # as in a checkpoint that tune wrote
     for source, output, force, message in [
         (exported("tied"), folder, False, "exists"),
         (folder, folder, True, "would destroy the input"),

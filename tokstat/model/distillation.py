@@ -11,6 +11,7 @@ from torch.nn.functional import kl_div, mse_loss
 from tokstat.errors import TokstatError
 from tokstat.extend.plan import Plan, fingerprint
 from tokstat.feedback import notice
+from tokstat.loaders import Tokenizer
 from tokstat.model.checkpoints import Checkpoint, Network
 from tokstat.model.likelihood import logits_at, padded
 
@@ -20,16 +21,20 @@ HIDDEN_WEIGHT = 2.5
 """Makes the error in the hidden states a loss of about the size of T² · KL."""
 
 
+def _is_base(tokenizer: Tokenizer, plan: Plan) -> bool:
+    """A model may have added tokens of its own between the plan's base and its new ids."""
+    ids_are_free = plan.replacing or len(tokenizer.vocabulary.pieces) <= min(token.id for token in plan.tokens)
+    return ids_are_free and fingerprint(tokenizer, plan.base.size) == plan.base.fingerprint
+
+
 def teacher_spelling(teacher: Checkpoint, student: Checkpoint, plan: Plan | None) -> Spelling:
     """Empty for a teacher with the student's vocabulary; the new tokens' base pieces for the student's base."""
     teacher.require_causal("a teacher")
-    vocabulary = fingerprint(teacher.tokenizer)
     # A fingerprint passes over control tokens, and these two are in every window.
-    if max(student.start, student.end) >= teacher.config.get_text_config().vocab_size:
-        vocabulary = ""
-    if vocabulary == fingerprint(student.tokenizer):
+    knows_ends = max(student.start, student.end) < teacher.config.get_text_config().vocab_size
+    if knows_ends and fingerprint(teacher.tokenizer) == fingerprint(student.tokenizer):
         return {}
-    if not plan or vocabulary != plan.base.fingerprint:
+    if not (plan and knows_ends and _is_base(teacher.tokenizer, plan)):
         base = f", nor that of its base, {plan.base.name}" if plan else ", which is no export of an extension"
         raise TokstatError(
             f"the teacher {teacher.name} does not have the vocabulary of {student.name}{base}. Their tokens cannot be "

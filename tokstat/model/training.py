@@ -90,7 +90,8 @@ def _whole_saves(state: Path) -> dict[int, Path]:
 def open_state(state: Path, run: dict[str, Any], force: bool, made: TrainingArguments) -> Path | None:
     """The save to resume from, if `state` holds an interrupted run with the same inputs and settings."""
     saved = read_json(state / RUN_FILE) if (state / RUN_FILE).is_file() else None
-    if saved is None and state.exists() and (not state.is_dir() or any(state.iterdir())):
+    is_ours = saved is not None and not (state / "config.json").exists()  # a finished checkpoint has a RUN_FILE too
+    if not is_ours and state.exists() and (not state.is_dir() or any(state.iterdir())):
         raise TokstatError(f"{state} is in the way: tune keeps its progress there. Move it, or choose another -o.")
     saves = _whole_saves(state)
     if saved and saves and saved != run and not force:
