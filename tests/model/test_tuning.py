@@ -175,7 +175,7 @@ def test_two_processes_under_accelerate_train_as_one_with_their_whole_batch(expo
     assert done.stderr.count("step 3 of 6: held-out") == 1
     tune(exported("untied"), tmp_path / "one", steps=6, batch_size=4)
     one, two = weights(tmp_path / "one"), weights(tmp_path / "two")
-    assert all(torch.allclose(one[name], two[name], atol=1e-4) for name in one)
+    assert all(torch.allclose(one[name], two[name], atol=1e-5) for name in one)
 
 
 def test_bad_input_is_refused_and_leaves_nothing(tiny, exported, tmp_path):

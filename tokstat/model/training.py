@@ -41,7 +41,8 @@ class Objective(nn.Module):
             logits = network(input_ids=inputs, use_cache=False).logits.flatten(0, 1).float()
         # A start token that is not also the end token is given, never predicted.
         given = checkpoint.start if checkpoint.start != checkpoint.end else -1
-        loss = cross_entropy(logits, targets.flatten(), ignore_index=given)
+        # Over all positions, given or not: a token then weighs the same however a step is shared among processes.
+        loss = cross_entropy(logits, targets.flatten(), ignore_index=given, reduction="sum") / targets.numel()
         if self.distillation:
             loss = self.alpha * loss + (1 - self.alpha) * self.distillation(inputs, states[0].flatten(0, 1), logits)
         if not loss.isfinite():
