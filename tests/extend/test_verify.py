@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from tokstat.extend.auto_tokenizer import encode_with_auto_tokenizer
+from tokstat.extend.auto_tokenizer import auto_encoder
 from tokstat.extend.plan import NewToken
 from tokstat.extend.verify import (
     VerificationError,
@@ -59,13 +59,18 @@ def test_a_token_of_another_script_fails(extend):
         )
 
 
+def encode_with_auto_tokenizer(folder, texts):
+    with auto_encoder() as encode:
+        return encode(folder, texts)
+
+
 def test_formats_that_disagree_fail(extend):
     extension = extend("qwen")
     found = verify_file(extension.plan, extension.base, extension.folder / "tokenizer.json", TEXTS)
     with pytest.raises(VerificationError, match="its ids differ"):
         verify_agreement(found, replace(found, after=found.before))
     with pytest.raises(VerificationError, match="AutoTokenizer gives other ids"):
-        verify_auto_tokenizer(extension.folder, replace(found, after=found.before))
+        verify_auto_tokenizer(replace(found, after=found.before), encode_with_auto_tokenizer(extension.folder, TEXTS))
 
 
 def test_auto_tokenizer_gives_the_same_from_its_own_process(extend, monkeypatch):

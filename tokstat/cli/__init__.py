@@ -1,5 +1,6 @@
 """The `tokstat` command. Its modules parse, call the library and render; they import the library only when run."""
 
+import gc
 import io
 import signal
 import sys
@@ -61,6 +62,8 @@ def tokstat(
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
+    # Vocabularies and offsets are millions of small objects with no cycles, which the collector would keep searching.
+    gc.set_threshold(500_000)
     log.addHandler(NoticeHandler())
     log.propagate = False
     # A scheduler's SIGTERM then unwinds as Ctrl-C does, and half-written folders are removed.

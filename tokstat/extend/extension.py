@@ -12,6 +12,7 @@ from tokstat.corpus import Corpus, CorpusSpec, Reading, ReadingOptions, open_cor
 from tokstat.errors import TokstatError
 from tokstat.extend import effect, summary
 from tokstat.extend.apply import MAX_GAP, check_options
+from tokstat.extend.auto_tokenizer import auto_encoder
 from tokstat.extend.companions import first_free_id
 from tokstat.extend.draft import Texts, cut_draft, learn_draft
 from tokstat.extend.folder import write_folder
@@ -92,36 +93,37 @@ def extend_tokenizer(
         protect_inputs(plot, inputs)
     own, english = _read_held_out(measured)
 
-    if stored:
-        draft = cut_draft(stored, tokens, first_id and _first_id(loaded, first_id, len(stored.tokens)))
-    else:
-        assert opened and tokens
-        check_options(loaded, phrases, replace)
-        first = _first_id(loaded, first_id, tokens)
-        sample = sample_corpus(opened, round(budget * 1e6), cluster)
-        empty = Plan(describe_base(loaded), (), ",".join(languages) or None, phrases=phrases)
-        draft = learn_draft(empty, loaded, sample, opened.name, own, tokens, first, kept)
-    own = own or draft.held_out
-    if draft.shortfall:
-        notice(draft.shortfall)
+    with auto_encoder() as auto_encode:
+        if stored:
+            draft = cut_draft(stored, tokens, first_id and _first_id(loaded, first_id, len(stored.tokens)))
+        else:
+            assert opened and tokens
+            check_options(loaded, phrases, replace)
+            first = _first_id(loaded, first_id, tokens)
+            sample = sample_corpus(opened, round(budget * 1e6), cluster)
+            empty = Plan(describe_base(loaded), (), ",".join(languages) or None, phrases=phrases)
+            draft = learn_draft(empty, loaded, sample, opened.name, own, tokens, first, kept)
+        own = own or draft.held_out
+        if draft.shortfall:
+            notice(draft.shortfall)
 
-    with new_folder(folder, force, inputs) as staging:
-        whole, written = write_folder(draft.plan, loaded, staging, own.texts if own else [])
-        rows, facts = effect.measure(draft.plan, loaded, whole, own.texts if own else [], words)
-        details = {
-            "folder": str(output),
-            "language": draft.plan.language,
-            "scripts": list(draft.plan.scripts),
-            "requested_tokens": tokens,
-            "added_tokens": len(draft.plan.tokens),
-            "shortfall": draft.shortfall,
-            "vocabulary_size": draft.plan.size,
-            "rare_tokens": effect.rare_tokens(draft.plan),
-            "held_out": own and facts and {"corpus": own.corpus, **facts},
-            "english": effect.english_drift(loaded, whole, english.texts, english.corpus),
-            "learning": draft.learning,
-            **written,
-        }
+        with new_folder(folder, force, inputs) as staging:
+            whole, written = write_folder(draft.plan, loaded, staging, own.texts if own else [], auto_encode)
+            rows, facts = effect.measure(draft.plan, loaded, whole, own.texts if own else [], words)
+            details = {
+                "folder": str(output),
+                "language": draft.plan.language,
+                "scripts": list(draft.plan.scripts),
+                "requested_tokens": tokens,
+                "added_tokens": len(draft.plan.tokens),
+                "shortfall": draft.shortfall,
+                "vocabulary_size": draft.plan.size,
+                "rare_tokens": effect.rare_tokens(draft.plan),
+                "held_out": own and facts and {"corpus": own.corpus, **facts},
+                "english": effect.english_drift(loaded, whole, english.texts, english.corpus),
+                "learning": draft.learning,
+                **written,
+            }
     signature = sign(
         tokenizers={loaded.name: loaded.source.sha256},
         corpus=opened and opened.name,

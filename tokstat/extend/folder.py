@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from tokstat.extend.apply import as_json, check_fit, extended, write_tokenizer
-from tokstat.extend.auto_tokenizer import encode_with_auto_tokenizer
+from tokstat.extend.auto_tokenizer import AutoEncoder
 from tokstat.extend.companions import write_config
 from tokstat.extend.plan import Plan, write_plan
 from tokstat.extend.stages import Extendable
@@ -19,7 +18,7 @@ VERIFIED_BYTES = 100_000
 
 
 def write_folder(
-    plan: Plan, base: Extendable, folder: Path, held_out: Sequence[str]
+    plan: Plan, base: Extendable, folder: Path, held_out: Sequence[str], auto_encode: AutoEncoder | None
 ) -> tuple[Extendable, dict[str, Any]]:
     """The extended tokenizer as reloaded, and what was checked."""
     check_fit(plan, base)
@@ -30,7 +29,7 @@ def write_folder(
         own_path = write_tokenizer(extended(plan, base), folder)
         hub_path = own_path if twin is base else write_tokenizer(extended(plan, twin), folder)
         write_config(twin, folder)
-        auto = pool.submit(encode_with_auto_tokenizer, folder, texts) if find_spec("transformers") else None
+        auto = pool.submit(auto_encode, folder, texts) if auto_encode else None
         write_plan(plan, folder)
         advance(1)
         own = hub = verify_file(plan, base, own_path, texts)
@@ -40,7 +39,7 @@ def write_folder(
             checks.append(f"both formats give the same ids on the {verify_agreement(own, hub):,} where the base's do")
         advance(1)
         if auto:
-            verify_auto_tokenizer(folder, hub, auto.result())
+            verify_auto_tokenizer(hub, auto.result())
             checks.append("AutoTokenizer loads the folder and gives the same ids")
         else:
             skipped.append("reloading with AutoTokenizer, as transformers is not installed")

@@ -5,7 +5,6 @@ import os
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from itertools import chain, repeat
 
 import numpy as np
 import tokenizers
@@ -17,6 +16,7 @@ MAX_SYMBOLS = 32
 """The most symbols in a token."""
 FEED_BUDGET = 50_000_000
 """The most symbols that repeats may add to what the trainer reads. Its pair counts have 32 bits."""
+_REPEATS = 500
 _PARALLELISM = "TOKENIZERS_PARALLELISM"
 
 
@@ -52,8 +52,14 @@ def learn_merges(units: Mapping[str, int], count: int) -> tuple[list[tuple[str, 
         show_progress=False,
     )
     learner = tokenizers.Tokenizer(tokenizers.models.BPE())
-    # The trainer takes strings, not counts, and tells nothing of its progress.
-    strings = chain.from_iterable(map(repeat, units, weights.tolist()))
+    learner.pre_tokenizer = tokenizers.pre_tokenizers.CharDelimiterSplit(" ")
+    # The trainer takes strings, not counts, and tells nothing of its progress. It reads a unit's repeats twice as fast
+    # in one string as apart.
+    strings = (
+        f"{unit} " * min(_REPEATS, weight - done)
+        for unit, weight in zip(units, weights.tolist(), strict=True)
+        for done in range(0, weight, _REPEATS)
+    )
     with progress("learning merges", unit="s") as advance, _on_one_thread(), ThreadPoolExecutor(1) as pool:
         training = pool.submit(learner.train_from_iterator, strings, trainer)
         while wait([training], timeout=1).not_done:

@@ -46,6 +46,8 @@ class NewToken:
         return isinstance(_spell(self.piece), list)
 
     def recounted(self, count: int) -> "NewToken":
+        if count == self.count:
+            return self
         return NewToken(self.id, self.piece, self.pieces, count, self.parents, self.score, self.replaces)
 
 

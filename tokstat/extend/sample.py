@@ -1,9 +1,11 @@
 """The pass over the corpus: a bounded sample of it that does not depend on how the corpus was cut or ordered."""
 
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import accumulate
 
 from xxhash import xxh3_64_intdigest
 
@@ -38,13 +40,14 @@ class Sample:
         return xxh3_64_intdigest(passage, self.seed)
 
     def __add__(self, other: "Sample") -> "Sample":
-        ceiling, room, kept = min(self.ceiling, other.ceiling), self.budget, Counter[bytes]()
-        for passage in sorted(self.passages.keys() | other.passages.keys(), key=self.hash):
-            room -= len(passage) + _OVERHEAD
-            if room < 0 or self.hash(passage) >= ceiling:
-                ceiling = min(ceiling, self.hash(passage))
-                break
-            kept[passage] = self.passages[passage] + other.passages[passage]
+        ceiling, both = min(self.ceiling, other.ceiling), self.passages.copy()
+        both.update(other.passages)
+        passages = sorted(both, key=self.hash)
+        sizes = list(accumulate(len(passage) + _OVERHEAD for passage in passages))
+        room = min(bisect_right(sizes, self.budget), bisect_left(passages, ceiling, key=self.hash))
+        if room < len(passages):
+            ceiling = min(ceiling, self.hash(passages[room]))
+        kept = Counter({passage: both[passage] for passage in passages[:room]})
         totals = self.segments + other.segments, self.size + other.size
         return Sample(self.budget, self.seed, kept, ceiling, *totals, (self.content_hash + other.content_hash) % _ALL)
 

@@ -12,7 +12,6 @@ from typing import Any
 from tokstat.characters import COMMON, script_of
 from tokstat.errors import TokstatError
 from tokstat.extend import stages
-from tokstat.extend.auto_tokenizer import encode_with_auto_tokenizer
 from tokstat.extend.plan import Plan
 from tokstat.extend.target import Target
 from tokstat.loaders.files import load_file
@@ -173,9 +172,8 @@ def verify_agreement(first: Verified, second: Verified) -> int:
     return len(comparable)
 
 
-def verify_auto_tokenizer(folder: Path, found: Verified, loaded: Mapping[str, Any] | None = None) -> None:
-    """transformers must load the folder and give the ids of its tokenizer.json. `loaded` may have been got before."""
-    loaded = loaded or encode_with_auto_tokenizer(folder, list(found.texts))
+def verify_auto_tokenizer(found: Verified, loaded: Mapping[str, Any]) -> None:
+    """transformers must have `loaded` the folder, and given the ids of its tokenizer.json."""
     if "error" in loaded:
         raise VerificationError(found.path, f"AutoTokenizer cannot load it ({loaded['error']})")
     pieces, special = found.tokenizer.vocabulary.pieces, found.tokenizer.vocabulary.special

@@ -48,7 +48,9 @@ def _parse(content: bytes, source: Source, pattern: str | None) -> Tokenizer:
     if "model" in document:
         from tokstat.loaders.tokenizer_json import JsonTokenizer
 
-        return JsonTokenizer(source, document)
+        tokenizer = JsonTokenizer(source, document)
+        _ = tokenizer.adds_space  # encodes, so that a damaged file fails here
+        return tokenizer
     if isinstance(document.get("config"), dict):
         return ranks.from_tekken(source, document)
     raise DamagedFileError(

@@ -60,7 +60,7 @@ def _for_ordinary_text(document: dict[str, Any]) -> dict[str, Any]:
             model["unk_token"] = hide(model["unk_token"])
         if "merges" in model:
             pairs = (merge.split(" ") if isinstance(merge, str) else merge for merge in model["merges"])
-            model["merges"] = [pair for pair in pairs if control.isdisjoint([*pair, "".join(pair)])]
+            model["merges"] = [pair for pair in pairs if control.isdisjoint(pair) and pair[0] + pair[1] not in control]
     added = [{**token, "content": hide(token["content"])} for token in document.get("added_tokens") or ()]
     return document | {
         "model": model,
@@ -79,10 +79,6 @@ class JsonTokenizer(Tokenizer):
     def __init__(self, source: Source, document: dict[str, Any]) -> None:
         super().__init__(source)
         self.document = document
-        self.backend = tokenizers.Tokenizer.from_str(json.dumps(_for_ordinary_text(document), ensure_ascii=False))
-        self.backend.encode_special_tokens = True
-        self.algorithm = _ALGORITHMS.get(type(self.backend.model).__name__, "other")
-
         normalizer, pre_tokenizer = [*steps(document.get("normalizer"))], [*steps(document.get("pre_tokenizer"))]
         pipeline = normalizer + pre_tokenizer
         self.byte_level = any(step["type"] == "ByteLevel" for step in pipeline)
@@ -90,9 +86,29 @@ class JsonTokenizer(Tokenizer):
         markers += [step["content"] for step in normalizer if step.get("pattern") == {"String": " "}]
         self.space = next(filter(None, markers), " ")
         """How the vocabulary writes a space, where it is not byte-level."""
-        self.keeps_spaces = self.algorithm != "wordpiece" and not document["model"].get("end_of_word_suffix")
-        self.adds_space = self.keeps_spaces and self._spell(self.backend.encode("a").tokens).startswith(b" ")
-        self.verbatim = self.byte_level and not normalizer and not self.adds_space
+
+    # Built when first used, so that a tokenizer which is only to be written costs nothing.
+    @cached_property
+    def backend(self) -> Any:
+        backend = tokenizers.Tokenizer.from_str(json.dumps(_for_ordinary_text(self.document), ensure_ascii=False))
+        backend.encode_special_tokens = True
+        return backend
+
+    @cached_property
+    def algorithm(self) -> Algorithm:  # type: ignore[override]
+        return _ALGORITHMS.get(type(self.backend.model).__name__, "other")
+
+    @cached_property
+    def keeps_spaces(self) -> bool:  # type: ignore[override]
+        return self.algorithm != "wordpiece" and not self.document["model"].get("end_of_word_suffix")
+
+    @cached_property
+    def adds_space(self) -> bool:  # type: ignore[override]
+        return self.keeps_spaces and self._spell(self.backend.encode("a").tokens).startswith(b" ")
+
+    @cached_property
+    def verbatim(self) -> bool:  # type: ignore[override]
+        return self.byte_level and not any(steps(self.document.get("normalizer"))) and not self.adds_space
 
     def _piece(self, name: str) -> bytes:
         if self.byte_level and _IS_BYTE_LEVEL.fullmatch(name):
