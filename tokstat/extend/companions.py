@@ -70,7 +70,7 @@ def write_config(base: JsonTokenizer, folder: Path) -> None:
     """The base's own config and chat template, under the one class that loads tokenizer.json as it stands."""
     own = _read(base, "special_tokens_map.json") | _read(base, CONFIG_FILE)
     defaults = {} if own.get("tokenizer_class") in _PLAIN_CLASSES else _class_defaults(base)
-    config = {"clean_up_tokenization_spaces": False} | defaults | own
+    config: dict[str, Any] = {"clean_up_tokenization_spaces": False} | defaults | own
     for name, id in _read(base, "added_tokens.json").items():
         config.setdefault("added_tokens_decoder", {}).setdefault(str(id), {"content": name, "special": False})
     for stale in ("auto_map", "name_or_path", "tokenizer_file", "vocab_size"):
