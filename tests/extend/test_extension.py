@@ -2,6 +2,7 @@
 
 import errno
 import json
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -28,7 +29,7 @@ def corpus(sample, tmp_path):
 def run(small, corpus, tmp_path, monkeypatch, sample):
     """extend_tokenizer on a small base, with few probes and as if transformers were not installed."""
     monkeypatch.setattr(extension_folder, "probe_texts", lambda *_: sample("eng_Latn"))
-    monkeypatch.setattr(extension_folder, "find_spec", lambda _: None)
+    monkeypatch.setattr("tokstat.extend.extension.auto_encoder", nullcontext)
     defaults = {"base": small("byte-level"), "corpus": corpus, "output": tmp_path / "out", "tokens": 100}
     return lambda **options: tokstat.extend_tokenizer(**defaults | options)
 

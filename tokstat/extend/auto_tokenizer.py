@@ -43,7 +43,7 @@ def _encode_in(process: subprocess.Popen[bytes], folder: Path, texts: list[str])
 @contextmanager
 def auto_encoder() -> Iterator[AutoEncoder | None]:
     """None where transformers is not installed."""
-    if "transformers" in sys.modules:
+    if sys.modules.get("transformers"):
         yield _encode_here
     elif not find_spec("transformers"):
         yield None
