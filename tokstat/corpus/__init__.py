@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from tokstat.corpus.batch import Batch
-from tokstat.corpus.corpus import Corpus, CorpusSpec, open_corpus
+from tokstat.corpus.corpus import Corpus
 from tokstat.corpus.formats import codec_name, identify
 from tokstat.corpus.locate import locate
 from tokstat.corpus.named import corpus_names, named_corpus
+from tokstat.corpus.opening import CorpusSpec, open_corpus
 from tokstat.corpus.options import CorpusName, Reading, ReadingOptions
 from tokstat.corpus.part import Findings, Part
 from tokstat.corpus.records import open_records
