@@ -14,7 +14,7 @@ TIMEOUT_SECONDS = 30
 
 def home() -> Path:
     if folder := os.environ.get("TOKSTAT_HOME"):
-        return Path(folder).expanduser()
+        return Path(folder).expanduser().absolute()
     from platformdirs import user_cache_path
 
     return user_cache_path("tokstat")
@@ -24,7 +24,7 @@ def mirror() -> Path | None:
     folder = os.environ.get("TOKSTAT_MIRROR")
     if folder and not Path(folder).expanduser().is_dir():
         raise TokstatError(f"TOKSTAT_MIRROR names {folder}, which is not a folder. Correct it or unset it.")
-    return Path(folder).expanduser() if folder else None
+    return Path(folder).expanduser().absolute() if folder else None
 
 
 def offline() -> bool:
