@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from tokstat.cli import catalog, compare, explain, export, extend, model, report, train
+from tokstat.cli.output import printing
 from tokstat.errors import TokstatError
 from tokstat.feedback import NoticeHandler, log
 from tokstat.render.text import printable
@@ -32,7 +33,8 @@ app.command()(catalog.fetch)
 
 def _print_version(asked: bool) -> None:
     if asked:
-        print(f"tokstat {__version__}")
+        with printing():
+            print(f"tokstat {__version__}")
         raise typer.Exit
 
 
@@ -59,16 +61,31 @@ def tokstat(
         _reuse_freed_memory()
 
 
-def main() -> None:
+def _run() -> None:
+    if sys.stdout is None:
+        raise TokstatError("standard output is closed. To discard it, send it to /dev/null.")
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    # On Windows typer would expand globs itself, into more arguments than an option takes.
+    app(prog_name="tokstat", windows_expand_args=False)
+
+
+def main() -> None:
     # Vocabularies and offsets are millions of small objects with no cycles, which the collector would keep searching.
     gc.set_threshold(500_000)
     log.addHandler(NoticeHandler())
     log.propagate = False
-    # A scheduler's SIGTERM then unwinds as Ctrl-C does, and half-written folders are removed.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # A scheduler's SIGTERM and a closed terminal's SIGHUP then unwind as Ctrl-C does, and half-written folders are
+    # removed. Under nohup, SIGHUP stays ignored.
+    for name in ("SIGTERM", "SIGHUP"):
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
+            signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
     try:
-        app(prog_name="tokstat")
+        _run()
     except TokstatError as error:
         sys.exit(f"error: {printable(str(error), keep_newlines=True)}")
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        sys.exit(f"error: {printable(f'{place}{error.strerror or error}')}.")
+    except MemoryError:
+        sys.exit("error: out of memory. Use a machine with more, or less input.")

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from tokstat.cli import options as o
-from tokstat.cli.output import emit
+from tokstat.cli.output import check_output, emit
 
 
 def list_names(
@@ -17,6 +17,7 @@ def list_names(
     """What is there by name? The tokenizers and the corpora."""
     from tokstat import named
 
+    check_output(output, format)
     emit(named.list_languages(corpus) if corpus else named.list_names(), format, output)
 
 

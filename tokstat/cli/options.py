@@ -42,11 +42,9 @@ Corpus = Annotated[
         help="flores, flores:dev, ntrex, sample (model-written), a path or LANG=PATH. Repeatable.",
     ),
 ]
-Baseline = Annotated[
-    str | None, Option(metavar="LANG", help="The language that premiums are against: eng unless told.")
-]
+Baseline = Annotated[str | None, Option(metavar="LANG", help="The language that premiums are against: eng by default.")]
 Words = Annotated[Literal["unicode", "whitespace", "gold"], Option(help="What counts as a word; gold needs CoNLL-U.")]
-Engine = Annotated[Literal["auto", "reference"], Option(help="'reference' encodes with the makers' libraries alone.")]
+Engine = Annotated[Literal["auto", "reference"], Option(help="'reference' encodes with each tokenizer's own library.")]
 Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="Count on the workers of this Dask scheduler.")]
 
 Column = Annotated[str | None, Option(metavar="NAME", help="The column or field that holds the text.")]
@@ -64,7 +62,7 @@ Format = Annotated[
 ]
 OutputFile = Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Write the result to this file.")]
 OutputFolder = Annotated[Path, Option("--output", "-o", metavar="FOLDER", help="The folder to write.")]
-Force = Annotated[bool, Option("--force", help="Replace the output folder if it exists.")]
+Force = Annotated[bool, Option("--force", help="Replace the files that tokstat wrote in the output folder.")]
 
 
 def reading(arguments: Mapping[str, Any]) -> "ReadingOptions":

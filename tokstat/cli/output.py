@@ -2,7 +2,8 @@
 
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,27 +18,43 @@ def is_printed(output: Path | None) -> bool:
     return output is None or str(output) in ("-", "/dev/stdout")
 
 
-def check_output(output: Path | None, format: str | None, *inputs: Iterable[str] | None) -> None:
-    """Refuse, before the work, a file that has no format, cannot be written or is one of the inputs."""
-    from tokstat.atomic import protect_inputs
-    from tokstat.corpus.locate import local_paths
+def check_output(output: Path | None, format: str | None, *inputs: Iterable[str | Path] | None) -> None:
+    """Refuse, before the work, a file that has no format, cannot be written or belongs to one of the inputs."""
+    from tokstat.atomic import check_file
     from tokstat.render.formats import format_of
 
     if output is None or is_printed(output):
         return
-    nearest = next(place for place in (output, *output.absolute().parents) if os.path.exists(place))  # noqa: PTH110
-    if nearest == output and output.is_dir():
-        raise TokstatError(f"{output} is a folder. Name a file to write.")
-    if nearest != output and not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-        raise TokstatError(
-            f"{output}: cannot be written, as {nearest} is no folder that you may write in. Choose another."
-        )
+    check_file(output, _local_inputs(str(value) for values in inputs for value in values or ()))
     if format is None:
         format_of(output)
-    typed = [value for values in inputs for value in values or ()]
-    if nearest == output:
-        items = dict.fromkeys([*typed, *(item.strip() for value in typed for item in value.split(","))])
-        protect_inputs(output, [*items, *(path for item in items for path in local_paths(item))])
+
+
+def _local_inputs(typed: Iterable[str]) -> Iterator[str | Path]:
+    """The files and folders that option values may name. An alias or a named corpus wins over a folder of its name."""
+    from tokstat.corpus import corpus_names
+    from tokstat.corpus.locate import local_paths
+    from tokstat.loaders.catalog import by_alias
+
+    for value in typed:
+        for item in dict.fromkeys([value, *map(str.strip, value.split(","))]):
+            yield from local_paths(item)
+            if not by_alias(item) and item not in corpus_names():
+                yield os.path.expanduser(item)  # noqa: PTH111 (Path raises on an unknown user)
+
+
+@contextmanager
+def printing() -> Iterator[None]:
+    """Flush standard output after the block, so that a full disk is an error and not a result cut short."""
+    try:
+        yield
+        sys.stdout.flush()
+    except BrokenPipeError:  # as under `| head`; typer ends quietly
+        raise
+    except OSError as error:
+        # Python flushes again as it exits, and would print the failure a second time.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise TokstatError(f"standard output cannot be written: {error.strerror}.") from error
 
 
 def emit(result: "Result", format: str | None, output: Path | None = None) -> None:
@@ -47,8 +64,10 @@ def emit(result: "Result", format: str | None, output: Path | None = None) -> No
     elif format in (None, "table"):
         from tokstat.render.terminal import print_result
 
-        print_result(result, sys.stdout)
+        with printing():
+            print_result(result, sys.stdout)
     else:
-        sys.stdout.write(result.render(format))
+        with printing():
+            sys.stdout.write(result.render(format))
     if result.failures:
         raise TokstatError("\n".join(result.failures))

@@ -1,0 +1,45 @@
+"""Standard input and output, as shells set them up."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tokstat import cli
+
+TOKSTAT = [sys.executable, "-m", "tokstat"]
+
+
+@pytest.mark.parametrize("corpus", ["-", "ukr=text:-"])
+def test_the_output_never_replaces_standard_input(corpus, tmp_path):
+    (tmp_path / "in.txt").write_text("Добрий день\n", encoding="utf-8")
+    with (tmp_path / "in.txt").open() as stdin:
+        command = [*TOKSTAT, "compare", "-t", "mistral", "-c", corpus, "-o", "in.txt", "-f", "json"]
+        done = subprocess.run(command, stdin=stdin, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 1 and "would destroy the input" in done.stderr
+    assert (tmp_path / "in.txt").read_text(encoding="utf-8") == "Добрий день\n"
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+@pytest.mark.parametrize("arguments", [["--version"], ["list"], ["list", "flores", "-f", "json"]])
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_a_full_disk_behind_standard_output_is_one_message(arguments, unbuffered, monkeypatch):
+    monkeypatch.setenv("PYTHONUNBUFFERED", unbuffered)
+    with Path("/dev/full").open("w") as full:
+        done = subprocess.run([*TOKSTAT, *arguments], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 1
+    assert done.stderr == "error: standard output cannot be written: No space left on device.\n"
+
+
+def test_closed_standard_output_is_one_message():
+    done = subprocess.run(["sh", "-c", '"$@" >&-', "sh", *TOKSTAT, "list"], capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1) and "standard output is closed" in done.stderr
+
+
+def test_a_glob_reaches_the_command_unexpanded_on_windows(monkeypatch):
+    """typer expands arguments only where os.name is "nt", which cannot be imitated, so its setting is checked."""
+    settings = {}
+    monkeypatch.setattr(cli, "app", lambda **given: settings.update(given))
+    cli._run()
+    assert settings["windows_expand_args"] is False
