@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tokstat.render.text import encodable
 from tokstat.version import __version__
 
 if TYPE_CHECKING:
@@ -47,6 +48,14 @@ class View:
     notes: Sequence[str] = ()
     group: Column | None = None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A column's function need not pickle, so a copy holds the text of each cell in its place."""
+        columns = [*self.columns, *([self.group] if self.group else [])]
+        rows = [{str(at): column.cell(row) for at, column in enumerate(columns)} for row in self.rows]
+        plain = [Column(column.heading, str(at), numeric=column.numeric) for at, column in enumerate(columns)]
+        group = plain.pop() if self.group else None
+        return View, (self.title, plain, rows, list(self.notes), group)
+
 
 @dataclass(frozen=True, repr=False)
 class Result:
@@ -57,7 +66,7 @@ class Result:
 
     rows: list[Row]
     signature: Mapping[str, Any]
-    views: Sequence[View] = ()
+    views: Sequence[View] = field(default=(), compare=False)
     summary: Sequence[str] = ()
     details: Mapping[str, Any] = field(default_factory=dict)
     failures: Sequence[str] = ()
@@ -67,7 +76,7 @@ class Result:
         """The rows as a polars DataFrame."""
         import polars as pl
 
-        return pl.DataFrame(self.rows, infer_schema_length=None).cast({pl.Null: pl.Float64})
+        return pl.DataFrame(encodable(self.rows), infer_schema_length=None).cast({pl.Null: pl.Float64})
 
     def render(self, format: str = "table") -> str:
         """The result as `table`, `json`, `csv`, `markdown` or `latex` text."""

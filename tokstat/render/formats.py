@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tokstat.errors import TokstatError
-from tokstat.render.text import latex, markdown, printable, spreadsheet
+from tokstat.render.text import encodable, latex, markdown, printable, spreadsheet
 from tokstat.result import Column, Result, View
 
 _EXTENSIONS = {
@@ -47,7 +47,7 @@ def to_json(result: Result) -> str:
     document = {"signature": result.signature, "results": result.rows, **result.details}
     if result.failures:
         document["failures"] = result.failures
-    text = json.dumps(document, ensure_ascii=False, indent=2, allow_nan=False)
+    text = json.dumps(encodable(document), ensure_ascii=False, indent=2, allow_nan=False)
     # JSON escapes the C0 controls, but a terminal obeys the C1 controls too.
     return text.translate({code: f"\\u{code:04x}" for code in range(0x7F, 0xA0)}) + "\n"
 
@@ -64,7 +64,7 @@ def to_csv(result: Result) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(map(cell, keys))
-    writer.writerows([cell(row.get(key)) for key in keys] for row in result.rows)
+    writer.writerows([cell(row.get(key)) for key in keys] for row in encodable(result.rows))
     return text.getvalue()
 
 
