@@ -28,19 +28,21 @@ def open_corpus(
     languages: Sequence[str] | None = None,
     reading: Reading = Reading(),  # noqa: B008
     baseline: str | None = None,
+    need_columns: bool = True,
 ) -> Corpus:
     """Open names, paths and LANG=PATH values, a list of texts, or a mapping from languages to texts or paths.
 
     `languages` selects from a corpus that has several, and labels one that names none. A parallel corpus is read in
-    `baseline` too. The default is FLORES, for which the sample stands in if it cannot be had.
+    `baseline` too. The default is FLORES, for which the sample stands in if it cannot be had. Without
+    `need_columns`, --column and --lang-column apply to the corpus's tables, and it need not have any.
     """
     if corpus is not None:
-        return _open(corpus, languages, _checked(reading), baseline)
+        return _open(corpus, languages, _checked(reading), baseline, need_columns)
     try:
-        return open_corpus("flores", languages, reading, baseline)
+        return open_corpus("flores", languages, reading, baseline, need_columns)
     except UnavailableError as error:
         notice(f"FLORES-200 is not available, so the small, model-written sample stands in for it. Cause: {error}")
-    sample = open_corpus("sample", languages, reading, baseline)
+    sample = open_corpus("sample", languages, reading, baseline, need_columns)
     return replace(sample, name=f"{sample.name}, standing in for FLORES-200")
 
 
@@ -98,7 +100,9 @@ def _title(opened: Sequence[Opened], files: Sequence[tuple[int, Found]]) -> str:
     return " + ".join(kept + ([f"{len(shown) - len(kept)} more"] if len(kept) < len(shown) else []))
 
 
-def _open(corpus: CorpusSpec, languages: Sequence[str] | None, reading: Reading, baseline: str | None) -> Corpus:
+def _open(
+    corpus: CorpusSpec, languages: Sequence[str] | None, reading: Reading, baseline: str | None, need_columns: bool
+) -> Corpus:
     listed = [languages] if isinstance(languages, str) else () if languages is None else languages
     typed = [item.strip() for group in listed for item in group.split(",") if item.strip()]
     typed = ["all" if item.lower() == "all" else item for item in typed]
@@ -108,7 +112,7 @@ def _open(corpus: CorpusSpec, languages: Sequence[str] | None, reading: Reading,
     if not opened:
         raise TokstatError(f"{name} holds no text. Name files that do.")
     sources = [one.source for one in (align_all(opened) if reading.parallel else opened)]
-    if (reading.column or reading.lang_column) and not any(map(_has_columns, sources)):
+    if need_columns and (reading.column or reading.lang_column) and not any(map(_has_columns, sources)):
         raise TokstatError(f"{name} has no columns to choose from. If it is a table, say which kind: csv:PATH.")
     paths = [Path(one.file.location) for _, one in files if not one.file.remote and not one.file.spool]
     return join_sources(name, sources, typed, reading, baseline, paths, any(one.file.spool for _, one in files))

@@ -9,6 +9,19 @@ from tokstat.corpus.file import SEGMENT_BYTES, File
 from tokstat.errors import TokstatError
 
 
+class LeftOut(str):
+    """A blank that stands for something that is not measured, so that a notice can count it under its true reason."""
+
+    reason: str
+    """What it was, as a noun that takes an s in the plural."""
+
+    @classmethod
+    def of(cls, reason: str) -> Self:
+        blank = cls()
+        blank.reason = reason
+        return blank
+
+
 @dataclass(frozen=True)
 class Column:
     """Consecutive segments of one language, where a blank one is the empty string."""
@@ -19,6 +32,8 @@ class Column:
     lines: Sequence[int]
     documents: Sequence[int] | None = None
     gold_words: Sequence[Sequence[tuple[int, int]]] | None = None
+    records: Sequence[int] | None = None
+    """The segments of one record share a number. None means that each segment is a record."""
 
     def take(self, rows: slice | Sequence[int]) -> Self:
         def of(values: Any) -> Any:
@@ -30,6 +45,7 @@ class Column:
             lines=of(self.lines),
             documents=of(self.documents),
             gold_words=of(self.gold_words),
+            records=of(self.records),
         )
 
 
@@ -89,28 +105,32 @@ def checked_size(text: str, file: File, line: int) -> int:
     return size
 
 
-def gather(file: File, rows: Iterable[tuple[int, tuple[str, ...], Sequence[str]]]) -> Iterator[Rows]:
-    """Collect single rows, each a line, its languages and a text in each, into columns of about a batch."""
-    waiting: dict[tuple[str, ...], tuple[list[int], list[Sequence[str]]]] = {}
+def gather(file: File, records: Iterable[tuple[int, tuple[str, ...], Iterable[Sequence[str]]]]) -> Iterator[Rows]:
+    """Collect whole records into columns of about a batch.
+
+    A record is its line, its languages and its rows, where a row has a text in each of the languages.
+    """
+    waiting: dict[tuple[str, ...], list[tuple[int, int, Sequence[str]]]] = {}
     sizes: dict[tuple[str, ...], int] = {}
     total = 0
 
     def release(languages: tuple[str, ...]) -> Rows:
-        lines, texts = waiting.pop(languages)
+        lines, numbers, texts = zip(*waiting.pop(languages), strict=True)
         del sizes[languages]
+        shared = numbers if len(set(numbers)) < len(numbers) else None
         return [
-            Column(language, file, ["" if text.isspace() else text for text in column], lines)
+            Column(language, file, ["" if text.isspace() else text for text in column], lines, records=shared)
             for language, column in zip(languages, zip(*texts, strict=True), strict=True)
         ]
 
-    for line, languages, texts in rows:
+    for number, (line, languages, rows) in enumerate(records):
         if languages not in waiting:
-            waiting[languages], sizes[languages] = ([], []), 0
-        waiting[languages][0].append(line)
-        waiting[languages][1].append(texts)
-        size = 8 + sum([checked_size(text, file, line) for text in texts])
-        sizes[languages] += size
-        total += size
+            waiting[languages], sizes[languages] = [], 0
+        for texts in rows:
+            waiting[languages].append((line, number, texts))
+            size = 8 + sum([checked_size(text, file, line) for text in texts])
+            sizes[languages] += size
+            total += size
         if sizes[languages] >= BATCH_BYTES * len(languages) or total >= 16 * BATCH_BYTES:
             largest = max(sizes, key=sizes.__getitem__)
             total -= sizes[largest]

@@ -2,7 +2,7 @@
 
 import json
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import repeat, zip_longest
@@ -52,7 +52,7 @@ class Table(Source):
     def rows(self) -> Iterator[Rows]:
         return gather(self.records.file, self._single_rows())
 
-    def _single_rows(self) -> Iterator[tuple[int, tuple[str, ...], Sequence[str]]]:
+    def _single_rows(self) -> Iterator[tuple[int, tuple[str, ...], Iterable[Sequence[str]]]]:
         fields = [field for choices in self.choices for group in choices for field in group]
         languages = self.languages
         # Nearly always each language is one string under one key, which needs none of the work below.
@@ -64,14 +64,13 @@ class Table(Source):
                 named = texts_in(value_at(record, self.language_field))  # not `str`: NaN would be Min Nan
                 languages = (_row_language(named[0]) if len(named) == 1 else UNKNOWN_LANGUAGE,)
             if plain and set(map(type, values := list(map(record.get, keys, repeat(""))))) == {str} and all(values):
-                yield line, languages, values
+                yield line, languages, (values,)
                 continue
             columns = [self._texts(line, record, choices) for choices in self.choices]
             if len(columns) > 1 and len({len(texts) for texts in columns if texts != [""]}) > 1:
                 counts = ", ".join(f"{len(texts)} in {code}" for code, texts in zip(languages, columns, strict=True))
                 raise TokstatError(f"{self.records.file.place(line)}: the translations differ in length: {counts}.")
-            for texts in zip_longest(*columns, fillvalue=""):
-                yield line, languages, texts
+            yield line, languages, zip_longest(*columns, fillvalue="")
 
     def _texts(self, line: int, record: Record, choices: Choices) -> list[str]:
         """A record with no text gives one blank, to be counted. An instruction's empty `input` is no loss."""

@@ -24,7 +24,8 @@ class Strings(FileSource):
     first: int = 1
 
     def rows(self) -> Iterator[Rows]:
-        return gather(self.file, ((item, self.languages, (text,)) for item, text in enumerate(self.texts, self.first)))
+        numbered = enumerate(self.texts, self.first)
+        return gather(self.file, ((item, self.languages, [(text,)]) for item, text in numbered))
 
     def split(self, part_bytes: int) -> list[Source]:
         step = max(1, len(self.texts) * part_bytes // max(1, self.file.size or 0))
