@@ -1,14 +1,18 @@
 """The command as users meet it."""
 
+import csv
 import errno
 import json
+import shutil
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import regex
+from huggingface_hub import hf_hub_download
 from sentencepiece import SentencePieceProcessor
+from tokenizers import Tokenizer
 
 import tokstat
 from tokstat.errors import TokstatError
@@ -117,7 +121,7 @@ def test_a_small_corpus_yields_fewer_tokens_and_says_so(run, tmp_path):
 
 
 REFUSALS = {
-    "wrong script for Hindi: 0.0% of its letters are Devanagari": {"language": "hin"},
+    "wrong script for Hindi": {"languages": "hin"},
     "pre-tokenizer cuts text at spaces": {"phrases": True},
     "id is also the merge priority": {"base": "ranks", "replace": True},
     "no tokens outside Cyrillic, Latin to replace": {"replace": True},
@@ -152,11 +156,11 @@ def test_only_a_bpe_plan_can_be_cut(run, extend):
 def test_a_folder_is_replaced_only_with_force_and_never_when_it_is_an_input(run, corpus, tmp_path):
     out = tmp_path / "out"
     run()
-    (out / "tokenizer.model").write_text("stale")
+    (out / "README.md").write_text("mine")
     with pytest.raises(TokstatError, match="add --force"):
         run()
-    run(force=True)
-    assert not (out / "tokenizer.model").exists()
+    run(force=True, tokens=50)
+    assert len(read_plan(out).tokens) == 50 and (out / "README.md").read_text() == "mine"
     for inputs in ({"base": out}, {"plan": out, "corpus": None}, {"corpus": corpus.rename(out / "ukr.txt")}):
         with pytest.raises(TokstatError, match="would destroy the input"):
             run(**{"corpus": ["так так"], "force": True} | inputs)
@@ -256,3 +260,63 @@ def test_a_rank_files_special_ids_take_the_names_in_the_models_config(run, small
     run(base=type(ranks)(replace(ranks.source, repository=str(tmp_path)), ranks.ranks, ranks.pattern, special))
     loaded = AutoTokenizer.from_pretrained(tmp_path / "out")
     assert (len(loaded), loaded.convert_tokens_to_ids("<|reserved_special_token_0|>")) == (6102, 6001)
+
+
+@pytest.mark.parametrize("option", ["languages", "language"])
+def test_the_language_is_given_under_either_documented_name(run, option):
+    assert run(**{option: ["uk"]}).details["language"] == "ukr_Cyrl"
+
+
+@pytest.mark.parametrize("held_out", ["sample", "test.txt", "test.csv"])
+def test_the_corpus_column_applies_to_held_out_text_only_if_that_is_a_table(run, sample, tmp_path, held_out):
+    lines = sample("ukr_Cyrl")
+    tables = {"train.csv": [" ".join(reversed(line.split())) for line in lines], "test.csv": lines}
+    for name, texts in tables.items():
+        with (tmp_path / name).open("w", encoding="utf-8", newline="") as file:
+            csv.writer(file).writerows([("title", "comment"), *((text[:20], text) for text in texts)])
+    (tmp_path / "test.txt").write_text("\n".join(lines), encoding="utf-8")
+    held_out = held_out if held_out == "sample" else tmp_path / held_out
+    result = run(corpus=tmp_path / "train.csv", column="comment", languages="ukr", held_out=held_out)
+    assert result.details["held_out"]["characters"] == len("".join(lines))
+
+
+def test_a_second_language_in_another_script_than_its_label_is_refused(run, sample):
+    with pytest.raises(TokstatError, match="wrong script for Crimean Tatar"):
+        run(corpus={"ukr": sample("ukr_Cyrl"), "crh_Cyrl": sample("tur_Latn")[:2]})
+
+
+def test_a_second_script_in_one_file_that_gets_no_token_is_named(run, sample, caplog):
+    run(corpus=sample("hin_Deva") + sample("tha_Thai")[:20])
+    assert regex.search(r"Thai is \d+% of the letters, and got no new token, as the target is Devanagari", caplog.text)
+
+
+def test_a_small_language_that_gets_no_token_is_named(run, sample, caplog):
+    run(corpus={"ukr": sample("ukr_Cyrl"), "mri": sample("mri_Latn")[:1]}, tokens=20)
+    assert "is written in Latin here, and got no new token. Raise --tokens" in caplog.text
+    caplog.clear()
+    run(corpus={"ukr": sample("ukr_Cyrl"), "ell": sample("ell_Grek")}, force=True)
+    assert "no new token" not in caplog.text
+
+
+def test_the_folder_holds_no_local_path_and_the_plan_still_finds_its_base(run, small, tmp_path, monkeypatch):
+    original, cut = small("byte-level").source.path.parent, {"base": None, "corpus": None, "tokens": 10, "force": True}
+    monkeypatch.setenv("TOKSTAT_HOME", str(tmp_path / "cache"))
+    run(base=shutil.copytree(original, tmp_path / "private" / "model"))
+    assert not [path for path in (tmp_path / "out").iterdir() if b"/private" in path.read_bytes()]
+    run(plan=tmp_path / "out", output=tmp_path / "cut", **cut)
+    assert len(read_plan(tmp_path / "cut").tokens) == 10
+    # Two folders of one name may share a vocabulary and differ in their chat templates.
+    run(base=shutil.copytree(original, tmp_path / "instruct" / "model"), output=tmp_path / "other")
+    with pytest.raises(TokstatError, match="Name it with --base"):
+        run(plan=tmp_path / "out", output=tmp_path / "cut", **cut)
+
+
+def test_unigram_tokens_beat_their_parts_in_both_formats(run, sample, tmp_path):
+    """T5's commonest letters score above its median, so a token's score comes close to that of its parts."""
+    base = hf_hub_download("google/flan-t5-small", "spiece.model")
+    run(base=base, corpus={"swh": sample("swh_Latn")}, tokens=400)
+    processor = SentencePieceProcessor(model_file=str(tmp_path / "out/tokenizer.model"))
+    twin = Tokenizer.from_file(str(tmp_path / "out/tokenizer.json"))
+    assert processor.encode("na", out_type=str) == twin.encode("na", add_special_tokens=False).tokens == ["▁na"]
+    for line in sample("swh_Latn"):
+        assert processor.encode(line) == twin.encode(line, add_special_tokens=False).ids

@@ -7,7 +7,7 @@ from tokstat.errors import TokstatError
 from tokstat.extend.learn import learn
 from tokstat.extend.merges import FEED_BUDGET, rescale
 from tokstat.extend.plan import Plan, describe_base
-from tokstat.extend.target import choose_scripts, count_characters
+from tokstat.extend.target import choose_scripts, count_characters, letters_by_script
 from tokstat.extend.units import count_chunks
 
 
@@ -78,9 +78,9 @@ def test_counting_stops_at_the_budget_of_distinct_text(small):
     [("ukr_Cyrl", {"Cyrillic"}), ("mri_Latn", {"Latin"}), ("jpn_Jpan", {"Han", "Hiragana", "Katakana"})],
 )
 def test_without_a_language_the_script_comes_from_the_corpus(sample, language, scripts):
-    assert choose_scripts([], Counter("".join(sample(language))), "text") == scripts
+    assert choose_scripts([], letters_by_script(Counter("".join(sample(language)))), {}, "text") == scripts
 
 
 def test_a_corpus_without_letters_is_refused():
     with pytest.raises(TokstatError, match="no letters"):
-        choose_scripts([], Counter("12 34!"), "text")
+        choose_scripts([], letters_by_script(Counter("12 34!")), {}, "text")

@@ -1,9 +1,11 @@
 import json
+from dataclasses import replace
 
 import pytest
 
 from tokstat.errors import TokstatError
 from tokstat.extend.plan import read_plan, write_plan
+from tokstat.extend.spelling import check_spelling
 
 
 @pytest.mark.parametrize("case", [("byte-level", "amh_Ethi"), ("unigram", "ukr_Cyrl"), ("wordpiece", "ukr_Cyrl")])
@@ -27,6 +29,13 @@ DAMAGE = {
     "not a whole number": lambda stored: stored["tokens"][0].update(id="32000"),
     "not spelled by pieces": lambda stored: stored["tokens"][0].update(pieces=[1, 99999]),
     "parents that come before": lambda stored: stored["tokens"][0].update(parents=[5, 32001]),
+    "past the limit": lambda stored: stored["tokens"][-1].update(id=2_000_000_000),
+    "its language is not": lambda stored: stored.update(language=5),
+    "its phrases is not": lambda stored: stored.update(phrases="no"),
+    "its counted_share is not": lambda stored: stored.update(counted_share=0),
+    "its base is not": lambda stored: stored["base"].update(name=None),
+    "scripts is not a list of names": lambda stored: stored.update(scripts="Cyrillic"),
+    "only Unigram": lambda stored: stored["tokens"][0].update(score="high"),
     "at least one token": lambda stored: stored["tokens"].clear(),
 }
 
@@ -46,3 +55,24 @@ def test_a_missing_or_cut_off_plan_is_refused(extend, tmp_path):
     (tmp_path / "plan.json").write_bytes((extend("mistral").folder / "plan.json").read_bytes()[:900])
     with pytest.raises(TokstatError, match="not a whole JSON file"):
         read_plan(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["byte-level", "mistral", "unigram", "wordpiece"])
+@pytest.mark.parametrize("language", ["ukr_Cyrl", "amh_Ethi"])
+def test_a_plan_whose_pieces_do_not_spell_a_token_is_refused(extend, name, language):
+    extension = extend(name, language)
+    plan, unk_id = extension.plan, extension.base.vocabulary.unk_id
+    for tokenizer in (extension.base, extension.tokenizer):
+        check_spelling(plan, tokenizer)
+    *others, last = plan.tokens
+    for pieces in (last.pieces[:-1], last.pieces * 2, (1000, *last.pieces[1:]), (unk_id or 0,)):
+        if pieces != last.pieces:
+            with pytest.raises(TokstatError, match=f"the pieces of token {last.id} do not spell"):
+                check_spelling(replace(plan, tokens=(*others, replace(last, pieces=pieces))), extension.base)
+
+
+def test_a_plan_whose_parents_do_not_spell_a_token_is_refused(extend):
+    extension = extend("mistral")
+    *others, last = extension.plan.tokens
+    with pytest.raises(TokstatError, match="the parents of token"):
+        check_spelling(replace(extension.plan, tokens=(*others, replace(last, parents=(300, 301)))), extension.base)

@@ -184,3 +184,8 @@ def test_a_piped_corpus_trains_like_a_file(cli, sample, tmp_path):
 def test_training_imports_no_torch(tmp_path):
     script = "import sys, tokstat; tokstat.train_tokenizer('sample', sys.argv[1], languages=['mri'], vocab_size=300)"
     subprocess.run([sys.executable, "-c", f"{script}; assert 'torch' not in sys.modules", tmp_path / "out"], check=True)
+
+
+def test_the_folder_holds_no_local_path(trained):
+    folder = trained["bpe"][0]
+    assert not [path.name for path in folder.iterdir() if str(folder.parent).encode() in path.read_bytes()]

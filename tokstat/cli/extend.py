@@ -23,7 +23,7 @@ def extend(
         bool, Option("--replace", help="Keep the size: reuse the ids of other scripts' tokens.")
     ] = False,
     keep: Annotated[
-        list[str] | None, Option(metavar="SCRIPTS", help="What --replace spares beside the target: Latin unless told.")
+        list[str] | None, Option(metavar="SCRIPTS", help="What --replace spares beside the target: Latin by default.")
     ] = None,
     plan: Annotated[
         Path | None, Option(metavar="FOLDER", help="Cut --tokens from this earlier extension, without learning.")
@@ -62,7 +62,7 @@ def extend(
         corpus,
         output=output,
         tokens=tokens,
-        language=lang,
+        languages=lang,
         phrases=phrases,
         replace=replace,
         keep=keep,

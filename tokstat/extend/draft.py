@@ -1,5 +1,6 @@
 """A plan for what the user asked: learned from a sample, or cut from an earlier plan."""
 
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any
@@ -10,7 +11,7 @@ from tokstat.extend.leaves import find_leaves, reuse_ids
 from tokstat.extend.plan import Plan
 from tokstat.extend.sample import Sample, hold_out
 from tokstat.extend.stages import Extendable
-from tokstat.extend.target import choose_scripts, count_characters, listing
+from tokstat.extend.target import choose_scripts, count_characters, letters_by_script, listing, report_unserved
 from tokstat.extend.units import count_chunks
 
 DISTINCT_SHARE = 0.35
@@ -63,7 +64,10 @@ def learn_draft(
     if not training:
         raise TokstatError(f"{corpus} leaves no text to learn from. Check --budget, and that --held-out is other text.")
     characters = count_characters(training)
-    scripts = choose_scripts(empty.language.split(",") if empty.language else (), characters, corpus)
+    letters, by_language = letters_by_script(characters), defaultdict[str, Counter[str]](Counter)
+    for (language, script), number in sorted(sample.letters.items()):
+        by_language[language][script] = number
+    scripts = choose_scripts(empty.language.split(",") if empty.language else (), letters, by_language, corpus)
     leaves = None if keep is None else find_leaves(base, keep | scripts, tokens)
     if keep is not None and not leaves:
         raise TokstatError(
@@ -82,6 +86,7 @@ def learn_draft(
             f"{corpus} yields no token: no pair of {listing(scripts)} tokens of {base.name} that could merge occurs "
             "twice in it. Give more text."
         )
+    report_unserved(scripts, (token.text for token in plan.tokens if not token.partial), letters, by_language)
     shortfall = None
     if leaves and keep is not None:
         plan = replace(reuse_ids(plan, leaves), keep=tuple(sorted(keep | scripts)))

@@ -1,13 +1,13 @@
 """`tokstat extend`: new tokens for a language."""
 
 import gc
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
-from tokstat.atomic import check_folder, new_folder, protect_inputs
+from tokstat.atomic import check_file, check_folder, new_folder
 from tokstat.corpus import Corpus, CorpusSpec, Reading, ReadingOptions, open_corpus
 from tokstat.errors import TokstatError
 from tokstat.extend import effect, summary
@@ -17,7 +17,7 @@ from tokstat.extend.companions import first_free_id
 from tokstat.extend.draft import Texts, cut_draft, learn_draft
 from tokstat.extend.folder import write_folder
 from tokstat.extend.leaves import parse_scripts
-from tokstat.extend.plan import Plan, describe_base, read_plan
+from tokstat.extend.plan import MAX_IDS, Plan, base_location, describe_base, read_plan
 from tokstat.extend.sample import Sample, draw_sample, sample_corpus
 from tokstat.extend.stages import Extendable, extendable
 from tokstat.extend.verify import sample_lines
@@ -28,8 +28,6 @@ from tokstat.measure.words import WordUnit
 from tokstat.result import Result, sign
 
 DEFAULT_BUDGET_MB = 100
-MAX_IDS = 900_000
-"""The learner writes each id as one character."""
 MEASURED_BYTES = 2_000_000
 ENGLISH = "eng_Latn"
 
@@ -53,6 +51,7 @@ def extend_tokenizer(
     *,
     output: str | Path,
     tokens: int | None = None,
+    languages: str | Sequence[str] | None = None,
     language: str | Sequence[str] | None = None,
     phrases: bool = False,
     replace: bool = False,
@@ -70,10 +69,11 @@ def extend_tokenizer(
 ) -> Result:
     """Learn `tokens` new tokens from `corpus`, or cut them from `plan`, and write the checked folder `output`.
 
-    The arguments are the command's options. The rows are the curve: the base first, and the whole extension last.
+    The arguments are the command's options, with `languages` or `language` for `--lang`. The rows are the curve: the
+    base first, and the whole extension last.
     """
     _check_arguments(locals())
-    folder, read, typed = Path(output).expanduser(), Reading(**reading), _listed(language)
+    folder, read, typed = Path(output).expanduser(), Reading(**reading), _listed(languages) + _listed(language)
     plan, plot = (Path(path).expanduser() if path else None for path in (plan, plot))
     kept = parse_scripts(_listed(keep) or ["Latin"]) if replace else None
     check_folder(folder, force, filter(None, [plan]))
@@ -83,14 +83,14 @@ def extend_tokenizer(
         check_plot(plot)
     stored = read_plan(plan) if plan else None
     opened = None if stored else open_corpus(corpus, typed or None, read)
-    languages = _languages(typed, opened, stored)
-    measured = _open_held_out(held_out, typed or languages, read) if held_out else None
+    targets = _languages(typed, opened, stored)
+    measured = _open_held_out(held_out, typed or targets, read) if held_out else None
     loaded = extendable(_base_of(stored, pattern) if stored and base is None else load_tokenizer(base, pattern))
     inputs: list[str | Path] = [path for read_from in (opened, measured) if read_from for path in read_from.paths]
     inputs += filter(None, [plan, loaded.source.path, loaded.source.repository])
     check_folder(folder, force, inputs)
     if plot:
-        protect_inputs(plot, inputs)
+        check_file(plot, inputs)
     own, english = _read_held_out(measured)
 
     with auto_encoder() as auto_encode:
@@ -101,7 +101,7 @@ def extend_tokenizer(
             check_options(loaded, phrases, replace)
             first = _first_id(loaded, first_id, tokens)
             sample = sample_corpus(opened, round(budget * 1e6), cluster)
-            empty = Plan(describe_base(loaded), (), ",".join(languages) or None, phrases=phrases)
+            empty = Plan(describe_base(loaded), (), ",".join(targets) or None, phrases=phrases)
             draft = learn_draft(empty, loaded, sample, opened.name, own, tokens, first, kept)
         own = own or draft.held_out
         if draft.shortfall:
@@ -178,11 +178,14 @@ def _languages(typed: list[str], corpus: Corpus | None, plan: Plan | None) -> li
 
 
 def _base_of(plan: Plan, pattern: str | None) -> Tokenizer:
+    location = base_location(plan.base)
+    if location.startswith(".../"):
+        raise TokstatError(f"the plan was learned on {location}, and does not say where that is. Name it with --base.")
     try:
-        return load_tokenizer(plan.base.name, pattern)
+        return load_tokenizer(location, pattern)
     except TokstatError as error:
         raise TokstatError(
-            f"the plan was learned on {plan.base.name}. If that is now elsewhere, name it with --base.\n{error}"
+            f"the plan was learned on {location}. If that is now elsewhere, name it with --base.\n{error}"
         ) from error
 
 
@@ -196,7 +199,10 @@ def _first_id(base: Extendable, asked: int | None, tokens: int) -> int:
 
 
 def _open_held_out(spec: CorpusSpec, languages: list[str], reading: Reading) -> Corpus:
-    corpus = open_corpus(spec, languages or None, replace(reading, limit=None, sample=None), ENGLISH)
+    """The reading options are those of --corpus, so the ones that do not suit this corpus are passed over."""
+    is_several = isinstance(spec, Sized) and not isinstance(spec, str) and len(spec) > 1
+    suited = replace(reading, limit=None, sample=None, parallel=reading.parallel and is_several)
+    corpus = open_corpus(spec, languages or None, suited, ENGLISH, need_columns=False)
     if not languages and len(corpus.languages) > 1:
         raise TokstatError(f"--held-out {corpus.name} has several languages. Name yours with --lang.")
     return corpus

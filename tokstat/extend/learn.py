@@ -14,6 +14,7 @@ from operator import attrgetter, itemgetter
 from typing import cast
 
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
 from tokstat.extend import stages
 from tokstat.extend.apply import extended
@@ -25,6 +26,8 @@ from tokstat.extend.units import FIRST_SYMBOL, Alphabet, Chunks, count_tokens, c
 SURPLUS = {"bpe": 0.01, "unigram": 0.15, "wordpiece": 0.15}
 """How many more candidates than tokens are learned, since some turn out unreachable or unused."""
 _UNK_COST = 1 << 32
+_MARGIN, _SPREAD = 0.1, 0.04
+"""Of Unigram scores. Twice the spread is less than the margin, so a token beats any two that spell it."""
 
 
 def missing_characters(
@@ -62,7 +65,7 @@ class Candidates:
 
     def add(self, piece: bytes, pieces: tuple[int, ...], parents: tuple[int, int] | None = None) -> int:
         id = self.first_id + len(self.tokens)
-        self.tokens[id] = NewToken(id, piece, pieces, 0, parents, self._score(pieces))
+        self.tokens[id] = NewToken(id, piece, pieces, 0, parents, self._score(piece, pieces))
         self._pieces[id], self._ids[piece] = piece, id
         return id
 
@@ -76,13 +79,16 @@ class Candidates:
         pieces = [id for part in (left, right) for id in (self.tokens[part].pieces if part in self.tokens else [part])]
         return self.add(piece, tuple(pieces), (left, right))
 
-    def _score(self, pieces: Sequence[int]) -> float | None:
-        """Unigram: a typical score, so that the likeliest path is about the shortest, but one that beats the pieces."""
+    def _score(self, piece: bytes, pieces: Sequence[int]) -> float | None:
+        """Unigram: a typical score, so that the likeliest path is about the shortest, but one that beats the pieces.
+
+        A hash spreads the scores to avoid ties, which SentencePiece and tokenizers may break in different ways.
+        """
         if not self._scores:
             return None
         known = self.base.vocabulary.unk_id not in pieces and not self.base.vocabulary.partial[pieces[0]]
-        to_beat = sum(self._scores[id] for id in pieces) if known else -np.inf
-        return float(np.float32(max(self._typical, to_beat + 0.01)))
+        to_beat = sum(self._scores[id] for id in pieces) + _MARGIN * (len(pieces) - 1) if known else -np.inf
+        return float(np.float32(max(self._typical, to_beat) + _SPREAD * xxh3_64_intdigest(piece) / 2**64))
 
 
 @dataclass(frozen=True)
@@ -150,7 +156,7 @@ def _whole_characters(candidates: Candidates, alphabet: Alphabet) -> tuple[dict[
     savings = {}
     for id, token in candidates.tokens.items():
         uses = int(alphabet.counts[FIRST_SYMBOL + id])
-        if uses:  # what was UNK was lost, and mending that comes before any saving
+        if uses:  # what was UNK was lost, and fixing that comes before any saving
             savings[id] = uses * (_UNK_COST if len(token.pieces) == 1 else len(token.pieces) - 1)
     ids: dict[str, int | None] = {}
     for symbol, run in sorted(alphabet.runs.items(), key=itemgetter(1)):
@@ -163,7 +169,7 @@ def _whole_characters(candidates: Candidates, alphabet: Alphabet) -> tuple[dict[
 
 
 def _reachable(plan: Plan, base: stages.Extendable) -> tuple[Plan, stages.Extendable]:
-    """Drop the tokens that the maker's library does not make of their own text, and those merged from them."""
+    """Drop the tokens that the tokenizer's own library does not make of their own text, and those merged from them."""
     while plan.tokens:
         tokenizer = extended(plan, base)
         spelled = stages.spell(tokenizer, [token.piece for token in plan.tokens])

@@ -3,18 +3,24 @@
 import hashlib
 import json
 import math
+import os
 import re
 from collections import Counter
 from collections.abc import Container, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+from tokstat import store
+from tokstat.atomic import write_file
 from tokstat.errors import TokstatError
 from tokstat.loaders.tokenizer import Tokenizer
 
 PLAN_FILE = "plan.json"
 PLAN_VERSION = 1
+MAX_IDS = 900_000
+"""The learner writes each id as one character."""
 
 # Formats disagree on whether `<unused0>` or `[INST]` is special, and fine-tuned models rename such tokens.
 _MARKER = re.compile(rb"<.+>|\[.+\]", re.DOTALL)
@@ -56,6 +62,7 @@ class Base:
     """The tokenizer that a plan was learned on."""
 
     name: str
+    """As it was typed. On disk an absolute path is cut to `.../NAME`, since a plan may be published."""
     algorithm: str
     size: int
     """One more than its highest id."""
@@ -152,9 +159,36 @@ def describe_base(tokenizer: Tokenizer) -> Base:
     return Base(tokenizer.name, tokenizer.algorithm, size, fingerprint(tokenizer), tokenizer.source.sha256)
 
 
+def _digest(*facts: str) -> str:
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:32]
+
+
+def _locations(base: Base) -> Path:
+    """A folder in the cache, with a file for each path from which a base of this name and hash has been extended."""
+    return store.home() / "bases" / _digest(base.name, base.sha256)
+
+
+def _without_local_path(base: Base) -> Base:
+    """The path is kept in this machine's cache instead, so that `extend --plan` still finds the base."""
+    if not Path(base.name).is_absolute():
+        return base
+    public = replace(base, name=f".../{Path(base.name).name}")
+    with suppress(TokstatError):  # without it, `extend --plan` asks for --base
+        write_file(_locations(public) / _digest(base.name), os.fsencode(base.name))
+    return public
+
+
+def base_location(base: Base) -> str:
+    """The path from which this machine loaded the base, if just one is known; otherwise its name."""
+    paths = [os.fsdecode(file.read_bytes()) for file in _locations(base).glob("[!.]*")]
+    found = list(filter(os.path.exists, paths))
+    return found[0] if len(found) == 1 else base.name
+
+
 def write_plan(plan: Plan, folder: Path) -> Path:
     """Write one token a line, so that the file can be read, searched and compared."""
-    head = {"format": "tokstat plan", "version": PLAN_VERSION, **asdict(replace(plan, tokens=()))}
+    facts = asdict(replace(plan, base=_without_local_path(plan.base), tokens=()))
+    head = {"format": "tokstat plan", "version": PLAN_VERSION, **facts}
     del head["tokens"]
     dump = json.JSONEncoder(ensure_ascii=False).encode
     lines = ",\n".join(dump(_token_to_json(token)) for token in plan.tokens)
@@ -185,16 +219,22 @@ def read_plan(folder_or_file: str | Path) -> Plan:
             Base(**stored["base"]),
             tuple(map(_token_from_json, stored["tokens"])),
             stored["language"],
-            tuple(stored["scripts"]),
+            _names(stored, "scripts"),
             stored["phrases"],
-            None if stored["keep"] is None else tuple(stored["keep"]),
+            None if stored["keep"] is None else _names(stored, "keep"),
             float(stored.get("counted_share", 1)),
         )
         _validate(plan)
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
+    except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else error
         raise TokstatError(f"{path}: the plan is damaged: {cause}. Run `tokstat extend` again.") from error
     return plan
+
+
+def _names(stored: dict[str, Any], field: str) -> tuple[str, ...]:
+    if not isinstance(names := stored[field], list) or not all(isinstance(name, str) for name in names):
+        raise ValueError(f"{field} is not a list of names")
+    return tuple(names)
 
 
 def _spell(piece: bytes) -> str | list[int]:
@@ -235,15 +275,26 @@ def _token_from_json(stored: dict[str, Any]) -> NewToken:
 
 
 def _validate(plan: Plan) -> None:
-    size = plan.base.size
-    if type(size) is not int or not plan.tokens:
-        raise ValueError("it needs the base's size and at least one token")
+    base, size = plan.base, plan.base.size
+    valid = {
+        "base": all(isinstance(text, str) for text in (base.name, base.algorithm, base.fingerprint, base.sha256)),
+        "base size": type(size) is int and size > 0,
+        "language": isinstance(plan.language, str | None),
+        "phrases": isinstance(plan.phrases, bool),
+        "counted_share": 0 < plan.counted_share < math.inf,
+    }
+    if wrong := [field for field, is_valid in valid.items() if not is_valid]:
+        raise ValueError(f"its {wrong[0]} is not a valid value")
+    if not plan.tokens:
+        raise ValueError("it needs at least one token")
     reused = {token.id for token in plan.tokens if token.replaces is not None}
     earlier: set[int] = set()
     for token in plan.tokens:
         parents = token.parents or ()
         if not all(type(number) is int and number >= 0 for number in (token.id, token.count, *token.pieces, *parents)):
             raise ValueError(f"token {token.text!r} has an id or count that is not a whole number")
+        if token.id >= max(size, MAX_IDS) or token.count >= 2**63:
+            raise ValueError(f"token {token.text!r} has an id past the limit of {MAX_IDS:,}, or an impossible count")
         if token.id in earlier:
             raise ValueError(f"id {token.id} is used twice")
         if not (token.id < size) == (token.replaces is not None) == plan.replacing:
@@ -252,8 +303,10 @@ def _validate(plan: Plan) -> None:
             raise ValueError(f"token {token.id} is not spelled by pieces of the base")
         if len(parents) not in (0, 2) or any(id not in earlier and (id >= size or id in reused) for id in parents):
             raise ValueError(f"token {token.id} needs two parents that come before it")
-        if plan.base.algorithm == "unigram" and not (isinstance(token.score, float) and math.isfinite(token.score)):
+        if base.algorithm == "unigram" and not (isinstance(token.score, float) and abs(token.score) < 1e38):
             raise ValueError(f"token {token.id} has no score")
+        if base.algorithm != "unigram" and token.score is not None:
+            raise ValueError(f"token {token.id} has a score, which only Unigram tokens have")
         earlier.add(token.id)
     if len({token.piece for token in plan.tokens}) < len(plan.tokens):
         raise ValueError("two tokens have the same text")

@@ -10,6 +10,7 @@ from itertools import accumulate
 from xxhash import xxh3_64_intdigest
 
 from tokstat.corpus import Batch, Corpus
+from tokstat.extend.target import characters_in, letters_by_script
 from tokstat.feedback import progress
 
 PASSAGE_CHARACTERS = 4096
@@ -35,6 +36,8 @@ class Sample:
     """The bytes of all the text seen, sampled or not."""
     content_hash: int = 0
     """The sum of all passages' hashes."""
+    letters: Counter[tuple[str, str]] = field(default_factory=Counter)
+    """By language and script, in all the text seen. Counted only for a corpus of several languages."""
 
     def hash(self, passage: bytes) -> int:
         return xxh3_64_intdigest(passage, self.seed)
@@ -49,7 +52,8 @@ class Sample:
             ceiling = min(ceiling, self.hash(passages[room]))
         kept = Counter({passage: both[passage] for passage in passages[:room]})
         totals = self.segments + other.segments, self.size + other.size
-        return Sample(self.budget, self.seed, kept, ceiling, *totals, (self.content_hash + other.content_hash) % _ALL)
+        content_hash = (self.content_hash + other.content_hash) % _ALL
+        return Sample(self.budget, self.seed, kept, ceiling, *totals, content_hash, self.letters + other.letters)
 
 
 def _passages(text: str) -> Iterator[bytes]:
@@ -62,11 +66,17 @@ def _passages(text: str) -> Iterator[bytes]:
     yield text[start:].encode()
 
 
-def draw_sample(batches: Iterable[Batch], budget: int, seed: int, ceiling: int = _ALL) -> Sample:
+def draw_sample(
+    batches: Iterable[Batch], budget: int, seed: int, ceiling: int = _ALL, by_language: bool = False
+) -> Sample:
     """Read everything once, holding at most a quarter more than the budget."""
     sample, waiting = Sample(budget, seed, ceiling=ceiling), Counter[bytes]()
     held = segments = size = content_hash = 0
+    letters = Counter[tuple[str, str]]()
     for batch in batches:
+        if by_language:
+            for script, count in letters_by_script(characters_in(batch.code_points)).items():
+                letters[batch.language, script] += count
         passages = batch.encoded
         if max(map(len, batch.texts), default=0) > PASSAGE_CHARACTERS:
             passages = [passage for text in batch.texts for passage in _passages(text)]
@@ -78,11 +88,11 @@ def draw_sample(batches: Iterable[Batch], budget: int, seed: int, ceiling: int =
         content_hash += sum(hashes)
         if held > budget // 4:
             sample, waiting, held = sample + Sample(budget, seed, waiting), Counter(), 0
-    return sample + Sample(budget, seed, waiting, segments=segments, size=size, content_hash=content_hash)
+    return sample + Sample(budget, seed, waiting, _ALL, segments, size, content_hash, letters)
 
 
 def sample_corpus(corpus: Corpus, budget: int, cluster: str | None = None) -> Sample:
-    draw = partial(draw_sample, budget=budget, seed=corpus.reading.seed)
+    draw = partial(draw_sample, budget=budget, seed=corpus.reading.seed, by_language=len(corpus.languages) != 1)
     if cluster is not None:
         from tokstat.cluster import map_corpus
 

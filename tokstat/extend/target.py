@@ -8,11 +8,12 @@ from enum import IntEnum
 from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tokstat.characters import COMMON, script_of
 from tokstat.errors import TokstatError
 from tokstat.feedback import notice
-from tokstat.languages import language_name, scripts_of
+from tokstat.languages import UNKNOWN_LANGUAGE, language_name, scripts_of
 
 MIN_SCRIPT_SHARE = 0.05
 _WRITTEN_TOGETHER = frozenset(["Han", "Hiragana", "Katakana", "Hangul"])
@@ -66,6 +67,11 @@ class Target:
         return text[-1:] in _FULL_STOPS
 
 
+def characters_in(code_points: NDArray[np.uint32]) -> dict[str, int]:
+    found = np.bincount(code_points)
+    return {chr(code): int(found[code]) for code in np.flatnonzero(found).tolist()}
+
+
 def count_characters(passages: Mapping[bytes, int]) -> Counter[str]:
     by_repeats: dict[int, list[bytes]] = {}
     for passage, repeats in passages.items():
@@ -74,35 +80,72 @@ def count_characters(passages: Mapping[bytes, int]) -> Counter[str]:
     for repeats, group in by_repeats.items():
         for start in range(0, len(group), 2000):
             text = b"".join(group[start : start + 2000]).decode()
-            found = np.bincount(np.frombuffer(text.encode("utf-32-le"), np.uint32))
-            counts.update({chr(code): int(found[code]) * repeats for code in np.flatnonzero(found).tolist()})
+            found = characters_in(np.frombuffer(text.encode("utf-32-le"), np.uint32))
+            counts.update({character: count * repeats for character, count in found.items()})
     return counts
+
+
+def letters_by_script(characters: Mapping[str, int]) -> Counter[str]:
+    letters = Counter[str]()
+    for character, count in characters.items():
+        if character.isalpha() and script_of(character) != COMMON:
+            letters[script_of(character)] += count
+    return letters
 
 
 def listing(names: Iterable[str]) -> str:
     return ", ".join(sorted(names))
 
 
-def choose_scripts(languages: Collection[str], characters: Mapping[str, int], corpus: str) -> frozenset[str]:
-    """The languages' scripts, if the corpus is written in them; with no language, the corpus's main script."""
-    letters = Counter[str]()
-    for character, count in characters.items():
-        if character.isalpha() and script_of(character) != COMMON:
-            letters[script_of(character)] += count
+def choose_scripts(
+    languages: Collection[str], letters: Counter[str], by_language: Mapping[str, Counter[str]], corpus: str
+) -> frozenset[str]:
+    """The languages' scripts, if the text of each is written in them; with no language, the corpus's main script.
+
+    `letters` counts the text to learn from by script, and `by_language` each language's own text.
+    """
     if not letters:
         raise TokstatError(f"{corpus} holds no letters, so there is nothing to learn. Check --corpus and --column.")
-    main, total = letters.most_common(1)[0][0], letters.total()
     if not languages:
+        main = letters.most_common(1)[0][0]
         beside = _WRITTEN_TOGETHER if main in _WRITTEN_TOGETHER else ()
-        return frozenset([main, *(script for script in beside if letters[script] > 0.01 * total)])
+        return frozenset([main, *(script for script in beside if letters[script] > 0.01 * letters.total())])
+    for language in languages:
+        if language in by_language:
+            _check_script([language], by_language[language], f"the {language} text of {corpus}")
+    _check_script(languages, letters, corpus)
+    return frozenset().union(*map(scripts_of, languages))
+
+
+def _check_script(languages: Collection[str], letters: Counter[str], text: str) -> None:
     scripts = frozenset().union(*map(scripts_of, languages))
-    share = sum(letters[script] for script in scripts) / total
-    if share < MIN_SCRIPT_SHARE:
+    (main, count), total = letters.most_common(1)[0], letters.total()
+    if (share := sum(letters[script] for script in scripts) / total) < MIN_SCRIPT_SHARE:
         raise TokstatError(
-            f"{corpus} is in the wrong script for {listing(map(language_name, languages))}: {share:.1%} of its letters "
-            f"are {listing(scripts)}, and {letters[main] / total:.1%} are {main}. Check --corpus and --encoding; to "
+            f"{text} is in the wrong script for {listing(map(language_name, languages))}: {share:.1%} of its letters "
+            f"are {listing(scripts)}, and {count / total:.1%} are {main}. Check --corpus and --encoding; to "
             "name a language's other script, write it as in --lang srp_Latn."
         )
-    if share < 0.5:
-        notice(f"only {share:.0%} of the letters in {corpus} are {listing(scripts)}; the rest teach no token")
-    return scripts
+
+
+def report_unserved(
+    scripts: frozenset[str], tokens: Iterable[str], letters: Counter[str], by_language: Mapping[str, Counter[str]]
+) -> None:
+    """Name each script that gets none of the `tokens`, if it makes up a fair share of the corpus or of a language."""
+    served, total = set(map(script_of, set("".join(tokens)))), letters.total()
+    unserved = {
+        script: f"{script} is {count / total:.0%} of the letters"
+        for script, count in letters.most_common()
+        if count >= MIN_SCRIPT_SHARE * total and script not in served
+    }
+    for language, own in by_language.items():
+        if (main := own.most_common(1)[0][0]) not in served and language != UNKNOWN_LANGUAGE:
+            unserved[main] = f"{language_name(language)} is written in {main} here"
+    for script, fact in unserved.items():
+        if script in scripts:
+            notice(f"{fact}, and got no new token. Raise --tokens, or give more of that text.")
+        else:
+            notice(
+                f"{fact}, and got no new token, as the target is {listing(scripts)}. To learn tokens for it too, give "
+                "each language as --corpus LANG=PATH, with its script if that is not the usual one: srp_Latn=PATH."
+            )

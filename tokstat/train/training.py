@@ -91,7 +91,7 @@ def train_tokenizer(
         _write_tokenizer(folder, tokenizer, algorithm, special)
         rows = _measure(folder, portions)
         signature = sign(
-            tokenizers={str(output): hashlib.sha256((folder / "tokenizer.json").read_bytes()).hexdigest()},
+            tokenizers={output.resolve().name: hashlib.sha256((folder / "tokenizer.json").read_bytes()).hexdigest()},
             corpus=opened.name,
             training_hash=_hash(texts),
             **({"steer": guide.name, "steer_hash": _hash([*steering.values()])} if guide else {}),
