@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tokstat.errors import TokstatError
-from tokstat.export.source import TOKENIZERS, Model, read_json, reserved_ids, write_json
+from tokstat.export.source import TOKENIZERS, Model, read_json, write_json
 from tokstat.extend import apply
 from tokstat.extend.companions import CONFIG_FILE, write_config
 from tokstat.extend.plan import Plan
@@ -54,7 +54,7 @@ def _write_checked(
 
 
 def _check_reserved(plan: Plan, model: Model) -> None:
-    reserved = reserved_ids(model)
+    reserved = model.reserved_ids()
     if taken := next((token.id for token in plan.tokens if token.id in reserved), None):
         moved = f"move the plan with `tokstat extend --plan FOLDER --first-id {max(reserved) + 1}`"
         raise TokstatError(

@@ -1,17 +1,30 @@
 """A name, a path or a loaded object, as a `Tokenizer`."""
 
+import glob
 import hashlib
 import json
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tokstat.errors import TokstatError, suggest
+from tokstat import store
+from tokstat.errors import TokstatError
+from tokstat.feedback import notice
 from tokstat.loaders import catalog
 from tokstat.loaders.files import DamagedFileError, load_file
-from tokstat.loaders.hub import hub_file, parse_hub_id
+from tokstat.loaders.folder import (
+    CLASS_FILES,
+    TOKENIZER_CONFIG,
+    TOKENIZER_FILES,
+    TOKENIZERS,
+    VOCABULARIES,
+    ModelFolder,
+    mirrored,
+)
+from tokstat.loaders.hub import cached_commit, hub_file, parse_hub_id, snapshot_folder
+from tokstat.loaders.tekken_conversion import disagreement, has_tekkens_layout
 from tokstat.loaders.tokenizer import Source, Tokenizer
 
 __all__ = ["Tokenizer", "TokenizerSpec", "TokenizerSpecs", "load_tokenizer", "load_tokenizers"]
@@ -20,9 +33,9 @@ TokenizerSpec = str | os.PathLike[str] | Tokenizer | object
 """An alias, a Hub id, a folder, a file, or an object of tokenizers, transformers, sentencepiece or tiktoken."""
 TokenizerSpecs = Iterable[TokenizerSpec] | Mapping[str, TokenizerSpec] | TokenizerSpec
 
-# The first of these that a repository has is loaded.
-_FILES = ("tokenizer.json", "tekken.json", "tokenizer.model", "spiece.model", "sentencepiece.bpe.model")
-_NEED_TRANSFORMERS = ("tokenizer_config.json", "vocab.txt", "vocab.json")
+# Names that vary: Qwen's qwen.tiktoken, Mistral's tokenizer.model.v3.
+_OTHER_FILES = ("*.tiktoken", "tokenizer.model.v*")
+_NEED_TRANSFORMERS = (TOKENIZER_CONFIG, "vocab.txt", "vocab.json")
 
 
 def load_tokenizer(spec: TokenizerSpec, pattern: str | None = None, name: str | None = None) -> Tokenizer:
@@ -32,53 +45,107 @@ def load_tokenizer(spec: TokenizerSpec, pattern: str | None = None, name: str | 
     if not isinstance(spec, str | os.PathLike):
         return _from_object(spec, name)
     typed = os.fspath(spec)
-    source, path = Source(name or typed, sha256=""), Path(os.path.expanduser(typed))  # noqa: PTH111
+    name, path = name or typed, Path(os.path.expanduser(typed))  # noqa: PTH111
     # An alias wins over a folder of the same name, which `./name` reaches.
     if isinstance(spec, str) and (entry := catalog.by_alias(typed)):
-        hub_source = replace(source, repository=entry.hub, revision=entry.revision)
-        return load_file(catalog.fetch(entry), hub_source if entry.member == "tokenizer.json" else source)
+        return _from_alias(entry, name)
     # Path's own tests raise on a name that is too long, or in a folder that may not be read.
     if typed and os.path.isdir(path):  # noqa: PTH112
-        return _from_repository(replace(source, repository=str(path)), lambda file: _existing(path / file), pattern)
+        return load_from(ModelFolder(name, path), pattern)
     if os.path.isfile(path):  # noqa: PTH113
-        return load_file(path, source, pattern)
+        return load_file(path, Source(name, ""), pattern)
     if (
         isinstance(spec, str)
         and (hub_id := parse_hub_id(typed))
         and path.suffix not in (".json", ".model", ".tiktoken")
     ):
-        return _from_hub(replace(source, repository=hub_id[0], revision=hub_id[1]), pattern)
-    aliases = [alias for entry in catalog.entries() for alias in (entry.alias, *entry.also)]
+        return _from_hub(*hub_id, name, pattern)
+    hint = f"Did you mean {alias}?" if (alias := catalog.misspelt(typed)) else "For another model, give its Hub id."
     raise TokstatError(
-        f"{typed!r} is not an alias, a Hub id (owner/name), a folder or a file.{suggest(typed, aliases)} "
+        f"{typed!r} is not an alias, a Hub id (owner/name), a folder or a file. {hint} "
         "`tokstat list` shows the aliases."
     )
 
 
-def _existing(path: Path) -> Path | None:
-    return path if path.is_file() else None
+def _from_alias(entry: catalog.Entry, name: str) -> Tokenizer:
+    source = Source(name, "", repository=entry.hub, revision=entry.revision)
+    if entry.sha256:
+        return load_file(catalog.fetch(entry), source if entry.companions else Source(name, ""))
+    mirror = store.mirror()
+    if mirror and (mirror / entry.file).is_file() and not mirrored(str(entry.hub), entry.revision, name):
+        return load_file(mirror / entry.file, source)
+    return _from_hub(str(entry.hub), entry.revision, name, None)
 
 
-def _from_hub(source: Source, pattern: str | None) -> Tokenizer:
-    def load(fresh: bool) -> Tokenizer:
-        repository = str(source.repository)
-        return _from_repository(source, lambda file: hub_file(repository, file, source.revision, fresh), pattern)
-
+def _from_hub(repository: str, revision: str | None, name: str, pattern: str | None) -> Tokenizer:
     try:
-        return load(fresh=False)
-    except DamagedFileError:
-        return load(fresh=True)
+        model = mirrored(repository, revision, name) or ModelFolder.on_hub(repository, revision, name)
+    except TokstatError:
+        if cached := _from_cache(Source(name, "", repository=repository, revision=revision), pattern):
+            return cached
+        raise
+    return load_from(model, pattern)
 
 
-def _from_repository(source: Source, find: Callable[[str], Path | None], pattern: str | None) -> Tokenizer:
-    for filename in _FILES:
-        if path := find(filename):
-            return load_file(path, source, pattern)
-    if not any(map(find, _NEED_TRANSFORMERS)):
-        raise TokstatError(f"{source.name} has no tokenizer: none of {', '.join(_FILES + _NEED_TRANSFORMERS)}.")
+def _from_cache(source: Source, pattern: str | None) -> Tokenizer | None:
+    """With no list of the repository's files, a tokenizer that another program has cached can still be measured."""
+    repository = str(source.repository)
+    if not (commit := cached_commit(repository, source.revision)):
+        return None
+    cached = ModelFolder(source.name, snapshot_folder(repository, commit))
+    if not cached.names(*TOKENIZERS, *VOCABULARIES):
+        return None
+    tokenizer = load_from(cached, pattern)
+    if tokenizer.format == "tokenizer.json" and has_tekkens_layout(tokenizer):
+        hub_file(repository, "tekken.json", commit)  # raises unless it is known whether there is one
+        tokenizer = load_from(cached, pattern)
+    tokenizer.source = replace(tokenizer.source, repository=repository, revision=commit)
+    return tokenizer
+
+
+def load_from(model: ModelFolder, pattern: str | None = None) -> Tokenizer:
+    """The model's own tokenizer."""
+    names = model.names(*TOKENIZERS)
+    if not names and len(names := model.names(*_OTHER_FILES)) > 1:
+        raise TokstatError(f"{model.name} has several tokenizers: {', '.join(names)}. Give the file.")
+    if names[:2] == ["tokenizer.json", "tekken.json"]:  # Mistral converts the first from the second
+        tekken = load_member(model, "tekken.json")
+        _compare_with_conversion(tekken, model)
+        return tekken
+    if names:
+        return load_member(model, names[0], pattern)
+    if not model.names(*_NEED_TRANSFORMERS):
+        raise TokstatError(f"{model.name} has no tokenizer: none of {', '.join(TOKENIZERS + _NEED_TRANSFORMERS)}.")
     from tokstat.loaders.classes import load_with_transformers
 
-    return load_with_transformers(source)
+    model.files(*TOKENIZER_FILES, *CLASS_FILES)
+    return load_with_transformers(model.source(), model.folder)
+
+
+def load_member(model: ModelFolder, name: str, pattern: str | None = None) -> Tokenizer:
+    """One of the model's tokenizer files. One that is damaged in the Hub's cache is downloaded again."""
+    try:
+        return load_file(model.files(glob.escape(name))[name], model.source(), pattern)
+    except DamagedFileError as damage:
+        if not model.repository:
+            raise
+        try:
+            path = model.file(name, fresh=True)
+        except TokstatError:
+            raise damage from None
+        return load_file(Path(str(path)), model.source(), pattern)
+
+
+def _compare_with_conversion(tekken: Tokenizer, model: ModelFolder) -> None:
+    try:
+        difference = disagreement(tekken, load_member(model, "tokenizer.json"))
+    except TokstatError:
+        difference = "it cannot be read"
+    if difference:
+        notice(
+            f"{model.name}: tokenizer.json disagrees with tekken.json ({difference}). tekken.json is the model's own "
+            "and is used. To measure the other, name that file."
+        )
 
 
 def _from_object(loaded: Any, name: str | None) -> Tokenizer:
@@ -129,6 +196,15 @@ def _named(specs: TokenizerSpecs | None) -> list[tuple[str | None, TokenizerSpec
     return [(None, spec) for spec in found]
 
 
+def _typed(name: str | None, spec: TokenizerSpec) -> str | None:
+    return name or (os.fspath(spec) if isinstance(spec, str | os.PathLike) else None)
+
+
+def typed_names(specs: TokenizerSpecs | None) -> list[str]:
+    """The name of each tokenizer that was given by name or path."""
+    return [typed for name, spec in _named(specs) if (typed := _typed(name, spec))]
+
+
 def load_tokenizers(specs: TokenizerSpecs | None, pattern: str | None = None) -> tuple[list[Tokenizer], list[str]]:
     """The tokenizers that load, under distinct names, and a message for each other. None loading is an error."""
     loaded: dict[str, Tokenizer] = {}
@@ -136,9 +212,10 @@ def load_tokenizers(specs: TokenizerSpecs | None, pattern: str | None = None) ->
     for name, spec in _named(specs):
         try:
             tokenizer = load_tokenizer(spec, pattern, name)
-        except TokstatError as error:
-            typed = name or (os.fspath(spec) if isinstance(spec, str | os.PathLike) else type(spec).__name__)
-            failures.append(str(error) if typed in str(error)[: len(typed) + 1] else f"{typed}: {error}")
+        except Exception as error:  # noqa: BLE001 (whatever a library raises, the other tokenizers are still measured)
+            typed = _typed(name, spec) or type(spec).__name__
+            message = str(error) if isinstance(error, TokstatError) else f"it cannot be loaded ({error!r})."
+            failures.append(message if typed in message[: len(typed) + 1] else f"{typed}: {message}")
             continue
         if tokenizer.name in loaded:
             tokenizer = tokenizer.renamed(f"{tokenizer.name} ({len(loaded) + 1})")

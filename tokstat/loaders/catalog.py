@@ -1,21 +1,19 @@
 """Tokenizers by alias, each fetched from its maker."""
 
+import re
 import shutil
-import subprocess
-import sys
 import tomllib
-import zipfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
 from tokstat import store
 from tokstat.errors import TokstatError
 from tokstat.feedback import notice
-from tokstat.loaders.hub import hub_file
+from tokstat.loaders.hub import failure_cause, hub_file
+from tokstat.loaders.wheel import read_from_wheel
 
 DEFAULT_TOKENIZERS = ("gemma3", "llama4", "llama3", "tekken", "mistral")
-PIP_TIMEOUT_SECONDS = 600
 
 
 @dataclass(frozen=True)
@@ -36,6 +34,8 @@ class Entry:
     next_id: int | None = None
     reserved_from: int | None = None
     special_tokens: dict[str, int] = field(default_factory=dict)
+    roles: dict[str, str] = field(default_factory=dict)
+    companions: dict[str, str] = field(default_factory=dict)
 
     @property
     def all_special_tokens(self) -> dict[str, int]:
@@ -62,48 +62,55 @@ def by_alias(name: str) -> Entry | None:
     return next((e for e in entries() if wanted in [alias.replace("-", "") for alias in (e.alias, *e.also)]), None)
 
 
+def _is_slip(typed: str, alias: str) -> bool:
+    """Whether `typed` is `alias` with a slip of the fingers. A near name with another digit or consonant, or with a
+    letter in front, is usually another model's: llama2, xlm-v, mt5. So is a short one with another vowel: mbart."""
+    typed, alias = (re.sub(r"[-_\s]", "", name.lower()) for name in (typed, alias))
+    if re.sub(r"\D", "", typed) != re.sub(r"\D", "", alias) or typed[:1] != alias[:1]:
+        return False
+    ignored = r"([a-z])(?=\1)" + (r"|[aeiou]" if len(alias) > 5 else "")
+    return sorted(typed) == sorted(alias) or re.sub(ignored, "", typed) == re.sub(ignored, "", alias)
+
+
+def misspelt(typed: str) -> str | None:
+    """The alias that `typed` is a misspelling of."""
+    return next((alias for entry in entries() for alias in (entry.alias, *entry.also) if _is_slip(typed, alias)), None)
+
+
 def by_hash(sha256: str) -> Entry | None:
     return next((entry for entry in entries() if entry.sha256 == sha256), None)
 
 
 def fetch(entry: Entry) -> Path:
-    """The entry's file, from the mirror, the cache or its maker."""
-    if entry.sha256 is None:
-        folder = store.mirror()
-        return folder / entry.file if folder and (folder / entry.file).is_file() else _hub_member(entry)
+    """A pinned entry's file, from the mirror, the cache or its maker."""
+    assert entry.sha256
     if entry.url:
         return store.download(entry.url, entry.sha256, entry.file)
-    copy = _copy_from_hub if entry.hub else _copy_from_wheel
-    return store.obtain(entry.sha256, entry.file, entry.address, lambda target: copy(entry, target))
+    if entry.hub:
+        return _from_hub(entry, entry.member, entry.sha256, entry.file)
+
+    def from_wheel(target: Path) -> None:
+        notice(f"downloading {entry.alias} from its maker's wheel, {entry.wheel}")
+        read_from_wheel(str(entry.wheel), entry.member, target)
+
+    return store.obtain(entry.sha256, entry.file, entry.address, from_wheel)
 
 
-def _hub_member(entry: Entry, fresh: bool = False) -> Path:
-    if path := hub_file(str(entry.hub), entry.member, entry.revision, fresh):
-        return path
-    raise TokstatError(f"could not download {entry.address}. Save it as {entry.file} in the folder TOKSTAT_MIRROR.")
+def fetch_companions(entry: Entry) -> dict[str, Path]:
+    """The configs that lie beside the entry's file in its repository, by their names there."""
+    return {name: _from_hub(entry, name, sha256, f"{entry.alias}-{name}") for name, sha256 in entry.companions.items()}
 
 
-def _copy_from_hub(entry: Entry, target: Path) -> None:
-    try:
-        path = _hub_member(entry)
-        if store.sha256_of(path) != entry.sha256:  # damaged in huggingface_hub's own cache
-            path = _hub_member(entry, fresh=True)
-    except TokstatError as error:
-        raise OSError("the Hub could not be reached, or refused") from error
-    shutil.copyfile(path, target)
+def _from_hub(entry: Entry, member: str, sha256: str, filename: str) -> Path:
+    def copy(target: Path) -> None:
+        try:
+            path = hub_file(str(entry.hub), member, entry.revision)
+            if path and store.sha256_of(path) != sha256:  # damaged in huggingface_hub's own cache
+                path = hub_file(str(entry.hub), member, entry.revision, fresh=True)
+        except TokstatError as error:
+            raise OSError(failure_cause(error.__cause__ or error)) from error
+        if not path:
+            raise OSError("the Hub has no such file")
+        shutil.copyfile(path, target)
 
-
-def _copy_from_wheel(entry: Entry, target: Path) -> None:
-    """pip knows the user's index, proxy and certificates. The wheel is only an archive: nothing is installed or run."""
-    notice(f"downloading {entry.alias} from its maker's wheel, {entry.wheel}")
-    command = [sys.executable, "-m", "pip", "download", "--no-deps", "--only-binary=:all:", "--python-version", "3.12"]
-    command += ["--no-input", "--retries", "1", "--dest", str(target.parent), str(entry.wheel)]
-    try:
-        # Not in the user's folder, where `-m` would run any pip.py that lies there.
-        done = subprocess.run(command, capture_output=True, text=True, timeout=PIP_TIMEOUT_SECONDS, cwd=target.parent)
-        if done.returncode:
-            raise OSError(f"pip says: {(done.stderr.strip().splitlines() or ['nothing'])[-1]}")
-        with zipfile.ZipFile(next(target.parent.glob("*.whl"))) as wheel:
-            target.write_bytes(wheel.read(entry.member))
-    except (subprocess.TimeoutExpired, zipfile.BadZipFile, KeyError) as error:
-        raise OSError("pip did not deliver the wheel whole") from error
+    return store.obtain(sha256, filename, replace(entry, member=member).address, copy)
