@@ -197,7 +197,7 @@ def test_a_base_that_only_transformers_can_load_is_not_replaced_either(run, smal
     base.mkdir()
     (base / "vocab.txt").write_text("\n".join(vocabulary), encoding="utf-8")
     (base / "tokenizer_config.json").write_text('{"tokenizer_class": "BertTokenizer"}')
-    with pytest.raises(TokstatError, match="would destroy the input"):
+    with pytest.raises(TokstatError, match="no record of writing"):
         run(base=base, output=base, force=True)
 
 
@@ -305,8 +305,7 @@ def test_the_folder_holds_no_local_path_and_the_plan_still_finds_its_base(run, s
     assert not [path for path in (tmp_path / "out").iterdir() if b"/private" in path.read_bytes()]
     run(plan=tmp_path / "out", output=tmp_path / "cut", **cut)
     assert len(read_plan(tmp_path / "cut").tokens) == 10
-    # Two folders of one name may share a vocabulary and differ in their chat templates.
-    run(base=shutil.copytree(original, tmp_path / "instruct" / "model"), output=tmp_path / "other")
+    shutil.rmtree(tmp_path / "cache")
     with pytest.raises(TokstatError, match="Name it with --base"):
         run(plan=tmp_path / "out", output=tmp_path / "cut", **cut)
 

@@ -179,7 +179,7 @@ def _languages(typed: list[str], corpus: Corpus | None, plan: Plan | None) -> li
 
 def _base_of(plan: Plan, pattern: str | None) -> Tokenizer:
     location = base_location(plan.base)
-    if location.startswith(".../"):
+    if plan.base.cache_key and location == plan.base.name:
         raise TokstatError(f"the plan was learned on {location}, and does not say where that is. Name it with --base.")
     try:
         return load_tokenizer(location, pattern)

@@ -69,6 +69,8 @@ class Base:
     fingerprint: str
     sha256: str
     """Of the file. Other files with the same fingerprint fit the plan too."""
+    cache_key: str | None = None
+    """Where a path was cut: the file in the cache that holds all of it."""
 
 
 @dataclass(frozen=True)
@@ -159,30 +161,23 @@ def describe_base(tokenizer: Tokenizer) -> Base:
     return Base(tokenizer.name, tokenizer.algorithm, size, fingerprint(tokenizer), tokenizer.source.sha256)
 
 
-def _digest(*facts: str) -> str:
-    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:32]
-
-
-def _locations(base: Base) -> Path:
-    """A folder in the cache, with a file for each path from which a base of this name and hash has been extended."""
-    return store.home() / "bases" / _digest(base.name, base.sha256)
-
-
 def _without_local_path(base: Base) -> Base:
     """The path is kept in this machine's cache instead, so that `extend --plan` still finds the base."""
     if not Path(base.name).is_absolute():
         return base
-    public = replace(base, name=f".../{Path(base.name).name}")
+    path = os.fsencode(base.name)
+    key = hashlib.sha256(path).hexdigest()[:16]
     with suppress(TokstatError):  # without it, `extend --plan` asks for --base
-        write_file(_locations(public) / _digest(base.name), os.fsencode(base.name))
-    return public
+        write_file(store.home() / "bases" / key, path)
+    return replace(base, name=f".../{Path(base.name).name}", cache_key=key)
 
 
 def base_location(base: Base) -> str:
-    """The path from which this machine loaded the base, if just one is known; otherwise its name."""
-    paths = [os.fsdecode(file.read_bytes()) for file in _locations(base).glob("[!.]*")]
-    found = list(filter(os.path.exists, paths))
-    return found[0] if len(found) == 1 else base.name
+    """The name or path from which the base was loaded, as far as this machine knows it."""
+    if base.cache_key:
+        with suppress(OSError):
+            return os.fsdecode((store.home() / "bases" / base.cache_key).read_bytes())
+    return base.name
 
 
 def write_plan(plan: Plan, folder: Path) -> Path:
@@ -190,6 +185,8 @@ def write_plan(plan: Plan, folder: Path) -> Path:
     facts = asdict(replace(plan, base=_without_local_path(plan.base), tokens=()))
     head = {"format": "tokstat plan", "version": PLAN_VERSION, **facts}
     del head["tokens"]
+    if key := head["base"].pop("cache_key"):
+        head["base_cache_key"] = key
     dump = json.JSONEncoder(ensure_ascii=False).encode
     lines = ",\n".join(dump(_token_to_json(token)) for token in plan.tokens)
     path = folder / PLAN_FILE
@@ -216,7 +213,7 @@ def read_plan(folder_or_file: str | Path) -> Plan:
         )
     try:
         plan = Plan(
-            Base(**stored["base"]),
+            Base(**stored["base"], cache_key=stored.get("base_cache_key")),
             tuple(map(_token_from_json, stored["tokens"])),
             stored["language"],
             _names(stored, "scripts"),
@@ -279,6 +276,7 @@ def _validate(plan: Plan) -> None:
     valid = {
         "base": all(isinstance(text, str) for text in (base.name, base.algorithm, base.fingerprint, base.sha256)),
         "base size": type(size) is int and size > 0,
+        "base_cache_key": base.cache_key is None or base.cache_key.isalnum(),
         "language": isinstance(plan.language, str | None),
         "phrases": isinstance(plan.phrases, bool),
         "counted_share": 0 < plan.counted_share < math.inf,
