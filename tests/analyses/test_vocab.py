@@ -65,20 +65,23 @@ def test_overlap_compares_text_across_formats():
 
 
 @pytest.mark.parametrize("ignore_merges", [False, True])
-def test_a_bpe_token_that_no_merge_builds_is_unreachable_even_if_whole_words_are_looked_up(ignore_merges):
+def test_a_bpe_token_that_no_merge_builds_is_unreachable_unless_whole_words_are_looked_up(ignore_merges):
     vocabulary = numbered(["a", "b", "c", "ab", "bc", "abc", "ca"])
     merges = [("a", "b"), ("b", "c"), ("a", "bc")]  # ab comes first, and ab + c is no merge
     tokenizer = Tokenizer(models.BPE(vocabulary, merges, ignore_merges=ignore_merges))
-    assert unreachable(tokenizer) == ["abc", "ca"]
+    assert unreachable(tokenizer) == ([] if ignore_merges else ["abc", "ca"])
+    assert tokstat.vocab(tokenizers=tokenizer).rows[0]["whole_word_only_tokens"] == (2 if ignore_merges else 0)
     assert ("is looked up" in " ".join(tokstat.vocab(tokenizers=tokenizer).views[0].notes)) == ignore_merges
 
 
-def test_a_rank_that_no_pair_leads_to_is_unreachable():
-    ranks = numbered([*(bytes([byte]) for byte in range(256)), b"ab", b"abc", b"xyz"])
-    assert unreachable(tiktoken.Encoding("toy", pat_str=r"\S+|\s", mergeable_ranks=ranks, special_tokens={})) == ["xyz"]
+def test_a_rank_that_no_pair_leads_to_is_unreachable_if_it_is_never_a_whole_word():
+    ranks = numbered([*(bytes([byte]) for byte in range(256)), b"ab", b"abc", b"xyz", b"x z", b"\x80\x80\x80"])
+    toy = tiktoken.Encoding("toy", pat_str=r"\S+|\s", mergeable_ranks=ranks, special_tokens={})
+    assert unreachable(toy) == ["x z", r"\x80\x80\x80"]
+    assert [row["text"] for row in tokstat.vocab(tokenizers=toy, only="whole-word").rows] == ["xyz"]
 
 
-def test_llama3s_unreachable_tokens_equal_those_of_a_plain_merge_loop(load):
+def test_llama3s_whole_word_tokens_equal_those_of_a_plain_merge_loop_and_none_is_unreachable(load):
     ranks = load("llama3").ranks
 
     def builds(token):
@@ -89,7 +92,10 @@ def test_llama3s_unreachable_tokens_equal_those_of_a_plain_merge_loop(load):
         return parts == [token]
 
     expected = [id_ for token, id_ in ranks.items() if id_ >= 120_000 and not builds(token)]
-    rows = tokstat.vocab(tokenizers=load("llama3"), only="unreachable").rows
+    rows = tokstat.vocab(tokenizers=load("llama3"), only="whole-word").rows
+    assert all(load("llama3").encoding.encode(row["text"]) == [row["id"]] for row in rows)
+    (sizes,) = tokstat.vocab(tokenizers=load("llama3"), only="sizes").rows
+    assert (sizes["unreachable_tokens"], sizes["whole_word_only_tokens"]) == (0, 588)
     assert expected and [row["id"] for row in rows if row["id"] >= 120_000] == expected
 
 

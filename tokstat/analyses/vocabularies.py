@@ -28,13 +28,13 @@ from tokstat.measure.vocabulary import (
     looks_up_words,
     token_kinds,
     token_texts,
-    unreachable_ids,
+    unbuilt_ids,
 )
 from tokstat.render.pieces import spell_text
 from tokstat.result import Column, Result, Row, View, label, sign
 from tokstat.survey import Engine, Survey, survey
 
-Table = Literal["sizes", "scripts", "overlap", "usage", "divergence", "unreachable"]
+Table = Literal["sizes", "scripts", "overlap", "usage", "divergence", "unreachable", "whole-word"]
 _Kinds = Callable[[Tokenizer], Counter[str]]
 _FEW_TOKENS = 100
 """A script with fewer in every vocabulary gets no line of its own in the overview."""
@@ -56,7 +56,8 @@ def vocab(
     """One row for each tokenizer. `details` holds `scripts`, `overlap` and, given languages or a corpus, `usage` and
     `divergence`.
 
-    `only` makes one table the whole result; the list of `unreachable` tokens is given in no other way.
+    `only` makes one table the whole result; the lists of `unreachable` tokens, and of those that only a `whole-word`
+    lookup gives, come in no other way.
     """
     check_only(only, Table)
     found = None
@@ -74,8 +75,8 @@ def vocab(
         "scripts": lambda: _scripts(loaded, kinds, set(SCRIPTS) if only else wanted),
         "overlap": lambda: _overlap(loaded, "An overlap needs two tokenizers." if only else ""),
     }
-    if only == "unreachable":
-        makers[only] = lambda: _unreachable(loaded)
+    if only in ("unreachable", "whole-word"):
+        makers[only] = lambda: _unbuilt(loaded, whole_word=only == "whole-word")
     if found:
         makers |= {"usage": lambda: _usage(found), "divergence": lambda: _divergence(found, abridge=not only)}
         signature = {name: fact for name, fact in found.signature().items() if name != "words"}
@@ -95,12 +96,13 @@ def _sizes(tokenizers: Sequence[Tokenizer], kinds: _Kinds) -> Section:
     rows: list[Row] = []
     with progress("testing tokens", len(tokenizers), "tokenizer") as advance:
         for tokenizer in tokenizers:
-            unreachable = unreachable_ids(tokenizer)
+            unbuilt = unbuilt_ids(tokenizer)
             rows.append(
                 {"tokenizer": tokenizer.name, "algorithm": tokenizer.algorithm}
                 | {"vocabulary_size": vocabulary_size(tokenizer.vocabulary)}
                 | {f"{kind}_tokens": kinds(tokenizer)[kind] for kind in (SPECIAL, BYTE, PARTIAL)}
-                | {"unreachable_tokens": None if unreachable is None else len(unreachable)}
+                | {"unreachable_tokens": None if unbuilt is None else len(unbuilt.unreachable)}
+                | {"whole_word_only_tokens": None if unbuilt is None else len(unbuilt.whole_word_only)}
                 | {"looks_up_words": looks_up_words(tokenizer)}
             )
             advance(1)
@@ -108,11 +110,15 @@ def _sizes(tokenizers: Sequence[Tokenizer], kinds: _Kinds) -> Section:
         "Partial: several bytes that begin or end inside a character.",
         "Unreachable: not even its own text is cut into this token; --only unreachable lists them.",
     ]
-    if names := [row["tokenizer"] for row in rows if row["unreachable_tokens"] and row["looks_up_words"]]:
-        notes.append(f"No merge builds those of {', '.join(names)}, but a whole word that equals one is looked up.")
     if names := [row["tokenizer"] for row in rows if row["unreachable_tokens"] is None]:
         notes.append(f"That test does not fit the layout of {', '.join(names)}.")
     counts = [Column(kind, f"{kind}_tokens", ",") for kind in (SPECIAL, BYTE, PARTIAL, "unreachable")]
+    if any(row["whole_word_only_tokens"] for row in rows):
+        counts.append(Column("whole word only", "whole_word_only_tokens", ","))
+        notes.append(
+            "Whole word only: no merge builds the token, but a whole word that equals it is looked up; "
+            "--only whole-word lists them."
+        )
     columns = [TOKENIZER, label("algorithm", "algorithm"), Column("size", "vocabulary_size", ","), *counts]
     return Section(rows, View("Vocabularies", columns, rows, notes))
 
@@ -165,14 +171,18 @@ def _overlap(tokenizers: Sequence[Tokenizer], if_empty: str) -> Section:
     return Section(rows, View("Overlap", columns, rows, [note]), if_empty)
 
 
-def _unreachable(tokenizers: Sequence[Tokenizer]) -> Section:
+def _unbuilt(tokenizers: Sequence[Tokenizer], whole_word: bool) -> Section:
     rows = []
     for tokenizer in tokenizers:
-        if (ids := unreachable_ids(tokenizer)) is None:
+        if (unbuilt := unbuilt_ids(tokenizer)) is None:
             raise TokstatError(f"the test for unreachable tokens does not fit the layout of {tokenizer.name}.")
+        ids = unbuilt.whole_word_only if whole_word else unbuilt.unreachable
         texts = (tokenizer.vocabulary.pieces[id_].decode(errors="backslashreplace") for id_ in ids)
         rows += [{"tokenizer": tokenizer.name, "id": id_, "text": text} for id_, text in zip(ids, texts, strict=True)]
     columns = [Column("id", "id"), label("text", lambda row: spell_text(row["text"]))]
+    if whole_word:
+        view = View("Tokens that only a whole word gives", columns, rows, group=TOKENIZER)
+        return Section(rows, view, "No token depends on the lookup of whole words.")
     return Section(rows, View("Unreachable tokens", columns, rows, group=TOKENIZER), "Every token is reachable.")
 
 

@@ -1,6 +1,7 @@
 """What a vocabulary holds: each token's kind or script, and the tokens that no text produces."""
 
 import unicodedata
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -63,10 +64,18 @@ def token_texts(tokenizer: Tokenizer) -> set[bytes]:
     return {pieces[id_] for id_ in ids}
 
 
-def unreachable_ids(tokenizer: Tokenizer) -> list[int] | None:
-    """The tokens that the model does not make of their own text, so of no text; None where that cannot be tested.
+class Unbuilt(NamedTuple):
+    """The ids of the tokens that the model does not build from their own text."""
 
-    BPE runs its merges with the lookup of whole words off, as that lookup hides a token which no merge builds.
+    unreachable: list[int]
+    """No text gives them."""
+    whole_word_only: list[int]
+    """No merge builds them, but the tokenizer looks up a whole pre-token before it merges, and finds them so."""
+
+
+def unbuilt_ids(tokenizer: Tokenizer) -> Unbuilt | None:
+    """None where the test does not fit the tokenizer's layout.
+
     WordPiece finds every piece, so there the test is whether the text reaches it unchanged and in one part.
     """
     try:
@@ -75,9 +84,18 @@ def unreachable_ids(tokenizer: Tokenizer) -> list[int] | None:
         return None
     pieces = stages.plain_pieces(tokenizer)
     if isinstance(tokenizer, JsonTokenizer) and tokenizer.algorithm == "wordpiece":
-        return [id_ for id_, piece in pieces.items() if not _arrives_whole(tokenizer, piece.decode())]
+        return Unbuilt([id_ for id_, piece in pieces.items() if not _arrives_whole(tokenizer, piece.decode())], [])
     spelled = stages.spell(tokenizer, list(pieces.values()))
-    return [id_ for id_, ids in zip(pieces, spelled, strict=True) if ids != [id_]]
+    unbuilt = [id_ for id_, ids in zip(pieces, spelled, strict=True) if ids != [id_]]
+    found = {id_ for id_ in unbuilt if looks_up_words(tokenizer) and _is_looked_up(tokenizer, id_)}
+    return Unbuilt([id_ for id_ in unbuilt if id_ not in found], sorted(found))
+
+
+def _is_looked_up(tokenizer: Tokenizer, id_: int) -> bool:
+    """Whether its text is ever a pre-token: alone, or after or before a word, a space or a line."""
+    text = tokenizer.vocabulary.pieces[id_].decode(errors="ignore")
+    contexts = [before + text + after for before in ("", "a", "a\n") for after in ("", " a", "a")]
+    return id_ in tokenizer.ids(contexts).flat
 
 
 def _arrives_whole(tokenizer: JsonTokenizer, piece: str) -> bool:
