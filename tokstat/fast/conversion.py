@@ -28,12 +28,29 @@ Document = dict[str, Any]
 def is_convertible(tokenizer: Tokenizer) -> bool:
     """BPE that can spell any text, and changes it by no more than NFC."""
     if isinstance(tokenizer, JsonTokenizer):
-        normalizers = {step["type"] for step in steps(tokenizer.document.get("normalizer"))}
-        spells_all = tokenizer.byte_level or tokenizer.document["model"].get("byte_fallback")
-        return tokenizer.algorithm == "bpe" and bool(spells_all) and normalizers <= {"NFC", "Prepend", "Replace"}
+        document = tokenizer.document
+        pipeline = [*steps(document.get("normalizer")), *steps(document.get("pre_tokenizer"))]
+        spells_all = tokenizer.byte_level or document["model"].get("byte_fallback")
+        return tokenizer.algorithm == "bpe" and bool(spells_all) and all(_is_followed(tokenizer, s) for s in pipeline)
     if isinstance(tokenizer, SentencePieceTokenizer):
         return tokenizer.algorithm == "bpe" and tokenizer.verbatim and tokenizer.proto.trainer_spec.byte_fallback
     return isinstance(tokenizer, RankTokenizer)
+
+
+def _is_followed(tokenizer: JsonTokenizer, step: Document) -> bool:
+    """Whether gigatoken does this step of the pipeline or else refuses it.
+
+    Of a byte-level pre-tokenizer it reads only the regular expressions, and passes over all else in silence.
+    """
+    if not tokenizer.byte_level:
+        return step["type"] in ("NFC", "Prepend", "Replace", "Metaspace", "Split")
+    if step["type"] == "Split":
+        keeps_matches = step["behavior"] == "Isolated" or (step["behavior"] == "Removed" and step.get("invert"))
+        return "Regex" in step["pattern"] and bool(keeps_matches)
+    if step["type"] == "ByteLevel":
+        is_alone = step == tokenizer.document.get("pre_tokenizer")
+        return bool(step.get("use_regex", True)) == is_alone
+    return bool(step["type"] == "NFC")
 
 
 def converted(tokenizer: Tokenizer) -> tuple[bytes, list[int]]:

@@ -1,6 +1,7 @@
 """The fast encoder and its three guards: special tokens, doubtful characters, and a sample of every batch."""
 
 from collections.abc import Sequence
+from functools import partial
 from threading import Lock
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -9,6 +10,7 @@ import numpy as np
 import xxhash
 
 from tokstat.corpus import Batch
+from tokstat.fast.cache_gauge import CacheGauge
 from tokstat.fast.conversion import SEPARATOR, converted, is_convertible
 from tokstat.loaders import Tokenizer, catalog
 from tokstat.loaders.tokenizer import Ids
@@ -37,11 +39,16 @@ class FastEncoder:
         self._separator_id = len(tokenizer.vocabulary.pieces)
         if known and known.alias in _SCHEMES and source.path and source.path.is_file():
             special_tokens = {**source.special_tokens, SEPARATOR: self._separator_id}
-            self._engine: Any = gigatoken.Tokenizer.from_tiktoken(source.path, _SCHEMES[known.alias], special_tokens)
+            load = partial(gigatoken.Tokenizer.from_tiktoken, source.path, _SCHEMES[known.alias], special_tokens)
             doubtful = list(source.special_tokens.values())
         else:
             content, doubtful = converted(tokenizer)
-            self._engine = gigatoken.Tokenizer.from_json(content)
+            load = partial(gigatoken.Tokenizer.from_json, content)
+        self._load = load
+        self._engine: Any = load()
+        # Only its byte-level encoder keeps words from one call to the next.
+        is_cached = isinstance(self._engine.backend, gigatoken.gigatoken_rs.BPETokenizer)
+        self._gauge = CacheGauge(tokenizer.vocabulary) if is_cached else None
         self._doubtful = np.zeros(self._separator_id, np.bool_)
         self._doubtful[doubtful] = True
         # SentencePiece reads a literal ▁ as a space, also when it matches user-defined pieces.
@@ -56,6 +63,8 @@ class FastEncoder:
         sample = range(start, size, CHECK_ONE_IN)
         if ask(tokenizer, tokenizer.ids, batch, sample).tolist() != [ids[segment].tolist() for segment in sample]:
             raise DisagreementError(tokenizer.name)
+        if self._gauge and self._gauge.overflows(ids):
+            self._engine = self._load()
         return ids
 
     def _encode(self, tokenizer: Tokenizer, batch: Batch, for_the_maker: Sequence[int] = ()) -> Ids:
