@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
+from typing import Generic, TypeVar
 
 import numpy as np
 import regex
@@ -33,20 +34,21 @@ _FLAGS = {
 }
 
 
-class CharacterTable:
-    """A fact (0 to 254) about each code point, worked out the first time that a text holds it."""
+Fact = TypeVar("Fact", bound=np.unsignedinteger)
 
-    _UNSEEN = 255
 
-    def __init__(self, fact: Callable[[str], int]) -> None:
-        self._fact = fact
-        self._table = np.full(0x110000, self._UNSEEN, np.uint8)
+class CharacterTable(Generic[Fact]):
+    """A fact about each code point, worked out the first time that a text holds it. It is below `dtype`'s maximum."""
 
-    def __getitem__(self, code_points: NDArray[np.integer]) -> NDArray[np.uint8]:
+    def __init__(self, fact: Callable[[str], int], dtype: type[Fact]) -> None:
+        self._fact, self._unseen = fact, np.iinfo(dtype).max
+        self._table = np.full(0x110000, self._unseen, dtype)
+
+    def __getitem__(self, code_points: NDArray[np.integer]) -> NDArray[Fact]:
         facts = self._table.take(code_points)
-        if facts.max(initial=0) < self._UNSEEN:
+        if facts.max(initial=0) < self._unseen:
             return facts
-        unseen = np.flatnonzero(np.bincount(code_points[facts == self._UNSEEN]))
+        unseen = np.flatnonzero(np.bincount(code_points[facts == self._unseen]))
         self._table[unseen] = [self._fact(chr(code_point)) for code_point in unseen.tolist()]
         return self._table.take(code_points)
 
@@ -65,6 +67,6 @@ def _class_of(character: str) -> int:
     return kind | sum(flag for flag, pattern in _FLAGS.items() if pattern.match(character))
 
 
-CLASSES = CharacterTable(_class_of)
-LETTER_SCRIPTS = CharacterTable(lambda c: SCRIPTS.index(script_of(c)) if regex.match(r"\p{L}", c) else 0)
+CLASSES = CharacterTable(_class_of, np.uint8)
+LETTER_SCRIPTS = CharacterTable(lambda c: SCRIPTS.index(script_of(c)) if regex.match(r"\p{L}", c) else 0, np.uint8)
 """The script of a letter; `Common` for any other character."""

@@ -64,11 +64,31 @@ def plain_tokens(tokenizer, text):
             tokens.append((id_, touched[0], touched[-1] + 1) if touched else (id_, 0, 0))
             at += len(piece)
         return tokens
-    spans = tokenizer.locate([text])[1][0]
+    spans = tokenizer.locate([text]).spans[0]
     return [
         (id_, start, start if piece.isspace() and text[start : start + 1].strip() else end)
         for id_, piece, (start, end) in zip(ids, pieces, spans, strict=True)
     ]
+
+
+def plain_parts(text):
+    folded = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", text).casefold())
+    return Counter(part for part in folded if not regex.match(r"[\s\x04\u200b\ufe0f]", part))
+
+
+def plain_lost(tokenizer, text, tokens):
+    """What the model does not know, and each character with a part that the tokens no longer have to give."""
+    vocabulary = tokenizer.vocabulary
+    lost = {index for id_, a, b in tokens if id_ == vocabulary.unk_id for index in range(a, b)}
+    if tokenizer.name == "smollm2":  # it has no UNK, and no token for this byte
+        lost |= {index for index, character in enumerate(text) if character == "\x04"}
+    spelt = b"".join(vocabulary.pieces[id_] for id_, _, _ in tokens if id_ != vocabulary.unk_id)
+    left = plain_parts(spelt.decode(errors="ignore"))
+    for index, character in enumerate(text):
+        if index not in lost:
+            lost |= {index} if plain_parts(character) - left else set()
+            left -= plain_parts(character)
+    return lost
 
 
 def is_partial(piece):
@@ -85,15 +105,14 @@ def plain_counts(tokenizer, texts):
             script_at[start:end] = [script] * (end - start)
             counts[script]["words"] += 1
             counts[script]["split_words"] += sum(max(a, start) < min(b, end) for _, a, b in tokens) > 1
-        unknown = set()
         for id_, a, b in tokens:
             piece = tokenizer.vocabulary.pieces[id_]
             mine = [start for start, end in words if (start < b and a < end) or (piece.isspace() and start == b)]
             row = counts[script_at[mine[0]] if mine else "Common"]
             row.update(tokens=1, unk_tokens=id_ == tokenizer.vocabulary.unk_id, partial_tokens=is_partial(piece))
-            unknown |= set(range(a, b)) if id_ == tokenizer.vocabulary.unk_id else set()
+        missing = plain_lost(tokenizer, text, tokens)
         for index, character in enumerate(text):
-            lost = not character.isspace() and (index in unknown or tokenizer.loses(character))
+            lost = not character.isspace() and index in missing
             counts[script_at[index]].update(characters=1, visible=not character.isspace(), lost_characters=lost)
     return {script: +row for script, row in counts.items()}
 

@@ -4,7 +4,6 @@ import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -55,17 +54,13 @@ def from_transformers(source: Source, wrapped: Any) -> Tokenizer:
     return JsonTokenizer(source, json.loads(state)) if backend else ClassTokenizer(source, wrapped)
 
 
-def load_with_transformers(source: Source, folder: Path | None = None) -> Tokenizer:
-    """`folder` holds the tokenizer's files."""
+def load_with_transformers(source: Source) -> Tokenizer:
     require_extra("transformers", f"{source.name} has no tokenizer file that stands alone, so it", "transformers")
     from transformers import AutoTokenizer
 
     try:
         wrapped = AutoTokenizer.from_pretrained(
-            str(folder or source.repository),
-            revision=source.revision,
-            trust_remote_code=False,
-            local_files_only=bool(folder) or store.offline(),
+            str(source.repository), revision=source.revision, trust_remote_code=False, local_files_only=store.offline()
         )
     except (OSError, ValueError, TypeError, ImportError) as error:
         if "trust_remote_code" in str(error):

@@ -1,7 +1,9 @@
 """A tokenizer file of any format, recognised by its content."""
 
+import codecs
 import hashlib
 import json
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +15,7 @@ MAX_FILE_BYTES = 256 << 20
 
 
 class DamagedFileError(TokstatError):
-    """A file that downloading again may mend."""
+    """A file that downloading again may fix."""
 
 
 def load_file(path: Path, source: Source, pattern: str | None = None) -> Tokenizer:
@@ -30,21 +32,35 @@ def load_file(path: Path, source: Source, pattern: str | None = None) -> Tokeniz
         pattern = known.pattern
     try:
         return _parse(content, source, pattern)
-    except TokstatError:
+    except (TokstatError, KeyboardInterrupt, SystemExit):
         raise
-    except Exception as error:  # tokenizers raises plain Exception
-        reason = f"{error} is missing" if isinstance(error, KeyError) else str(error).strip().rstrip(".")
-        raise DamagedFileError(f"{path} is damaged or not a tokenizer: {reason}. Get the file again.") from error
+    except MemoryError as error:
+        raise TokstatError(f"{path}: there is not enough memory to load it. Free some, and try again.") from error
+    except ImportError as error:
+        raise TokstatError(f"{path}: a library that reads it does not import ({error}). Reinstall that.") from error
+    except BaseException as error:  # tokenizers raises plain Exception, and a panic in Rust is not even that
+        raise DamagedFileError(
+            f"{path} is damaged or not a tokenizer: {_reason(error)}. Get the file again."
+        ) from error
+
+
+def _reason(error: BaseException) -> str:
+    if isinstance(error, KeyError):
+        return f"{error} is missing"
+    if isinstance(error, RecursionError):
+        return "its JSON is nested too deeply"
+    return str(error).strip().partition("\n")[0][:200].rstrip(".")
 
 
 def _parse(content: bytes, source: Source, pattern: str | None) -> Tokenizer:
     if sentencepiece.recognises(content):
         return sentencepiece.SentencePieceTokenizer(source, content)
+    content = content.removeprefix(codecs.BOM_UTF8)
     if ranks.recognises(content):
         return ranks.RankTokenizer(source, ranks.read_ranks(content), _pattern(source, pattern), source.special_tokens)
     if content.startswith(b"version https://git-lfs"):
         raise TokstatError(f"{source.path} is a Git LFS pointer, not the file itself. Run `git lfs pull`.")
-    document = json.loads(content) if b"{" in content[:16] else {}
+    document = json.loads(content) if re.match(rb"[\s\0\xfe\xff]*\{", content) else {}
     if "model" in document:
         from tokstat.loaders.tokenizer_json import JsonTokenizer
 
@@ -61,8 +77,6 @@ def _parse(content: bytes, source: Source, pattern: str | None) -> Tokenizer:
 
 def _pattern(source: Source, pattern: str | None) -> str:
     """An alias stands for its pattern."""
-    import regex
-
     known = {entry.alias: entry.pattern for entry in catalog.entries() if entry.pattern}
     if not pattern:
         raise TokstatError(
@@ -71,13 +85,13 @@ def _pattern(source: Source, pattern: str | None) -> str:
         )
     entry = catalog.by_alias(pattern)
     pattern = entry.pattern if entry and entry.pattern else pattern
-    probe = "Ab 12,\tж語\n"
     try:
-        covers = "".join(found[0] for found in regex.finditer(pattern, probe)) == probe
-    except regex.error as error:
-        raise TokstatError(f"--pattern is not a regular expression: {error}.") from error
+        covers = ranks.covers(pattern, "Ab 12,\tж語\n")
+    except ValueError as error:
+        raise TokstatError(f"--pattern is not a regular expression that tiktoken reads: {_reason(error)}.") from error
     if not covers:
         raise TokstatError(
-            f"--pattern {pattern} would skip some text. Give the model's own, or one of {', '.join(known)}."
+            f"--pattern {pattern} would skip some text, or match none. "
+            f"Give the model's own, or one of {', '.join(known)}."
         )
     return pattern

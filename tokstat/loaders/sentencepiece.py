@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from sentencepiece import SentencePieceProcessor
 
-from tokstat.loaders.losses import is_stripped
-from tokstat.loaders.tokenizer import Algorithm, Ids, Source, Span, Tokenizer, Vocabulary
+from tokstat.errors import TokstatError
+from tokstat.loaders.tokenizer import Algorithm, Ids, Located, Source, Tokenizer, Vocabulary
 
 _ALGORITHMS: dict[int, Algorithm] = {1: "unigram", 2: "bpe"}
 
@@ -18,18 +18,30 @@ def recognises(content: bytes) -> bool:
     return content[:1] in (b"\n", b"\x12", b"\x1a") and not content[:64].lstrip().startswith(b"{")
 
 
+def _model_proto() -> Any:
+    """sentencepiece's class for a parsed model. It needs a recent protobuf, which sentencepiece does not install."""
+    try:
+        from sentencepiece.sentencepiece_model_pb2 import ModelProto
+    except MemoryError:
+        raise
+    except Exception as error:  # by protobuf's version an ImportError, a TypeError or its own VersionError
+        reason = str(error).strip().partition(". ")[0].rstrip(".")
+        raise TokstatError(
+            f"sentencepiece cannot use the installed protobuf ({reason}). Run: pip install --upgrade protobuf"
+        ) from error
+    return ModelProto
+
+
 class SentencePieceTokenizer(Tokenizer):
     """`content` is the model file, `processor` the maker's object, and `proto` the parsed file."""
 
     format = "sentencepiece"
 
     def __init__(self, source: Source, content: bytes) -> None:
-        from sentencepiece.sentencepiece_model_pb2 import ModelProto
-
         super().__init__(source)
         self.content = content
         self.processor = SentencePieceProcessor(model_proto=content)
-        self.proto: Any = ModelProto.FromString(content)
+        self.proto = _model_proto().FromString(content)
         self.algorithm = _ALGORITHMS.get(self.proto.trainer_spec.model_type, "other")
         normalizer = self.proto.normalizer_spec
         self.verbatim = not (
@@ -56,7 +68,7 @@ class SentencePieceTokenizer(Tokenizer):
     def ids(self, texts: Sequence[str]) -> Ids:
         return Ids.of(self.processor.encode(list(texts), return_type="numpy", num_threads=1))
 
-    def locate(self, texts: Sequence[str]) -> tuple[Ids, list[list[Span]]]:
+    def locate(self, texts: Sequence[str]) -> Located:
         found = self.processor.encode(list(texts), return_type="offset_mapping", num_threads=1)
         spans = [list(segment["offsets"]) for segment in found]
         for segment, offsets in zip(found, spans, strict=True):
@@ -64,10 +76,7 @@ class SentencePieceTokenizer(Tokenizer):
             for index in range(len(offsets) - 2, -1, -1):
                 if offsets[index][0] == offsets[index][1] and segment["pieces"][index] != "▁":
                     offsets[index] = offsets[index + 1]
-        return Ids.of([segment["ids"] for segment in found]), spans
-
-    def loses(self, character: str) -> bool:
-        return is_stripped(character, self.processor.normalize(character))
+        return Located(Ids.of([segment["ids"] for segment in found]), spans)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.source, self.content)

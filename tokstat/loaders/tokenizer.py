@@ -1,21 +1,24 @@
 """What every tokenizer format is loaded into, and what it makes of a batch."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tokstat.characters import CharacterTable
+from tokstat.errors import TokstatError
 
 Format = Literal["sentencepiece", "tokenizer.json", "ranks", "tekken", "class"]
 Algorithm = Literal["bpe", "unigram", "wordpiece", "other"]
 Span = tuple[int, int]
+
+MAX_IDS = 1 << 24
+"""A vocabulary is held in arrays indexed by id, so one stray number must not set their size."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,17 @@ class Source:
     """The first id after the model's last special id, where the catalog knows one beyond the file."""
     special_tokens: Mapping[str, int] = field(default_factory=dict)
     """The model's special tokens that the file does not hold."""
+    config: Mapping[str, Any] = field(default_factory=dict)
+    """For an object of transformers: its roles, padding and chat templates, as tokenizer_config.json holds them."""
+
+
+def check_ids(source: Source, ids: Collection[int]) -> None:
+    for id_ in (min(ids, default=0), max(ids, default=0)):
+        if not 0 <= id_ < MAX_IDS:
+            raise TokstatError(
+                f"{source.name} has the token id {id_:,}, and tokstat takes ids from 0 to {MAX_IDS - 1:,}. "
+                "Correct the id, or get the file again."
+            )
 
 
 @dataclass(frozen=True)
@@ -103,6 +117,16 @@ class Ids:
         return [self[segment].tolist() for segment in range(len(self.bounds) - 1)]
 
 
+class Located(NamedTuple):
+    """The tokens of several segments, and where they are in characters."""
+
+    ids: Ids
+    spans: list[list[Span]]
+    """For each segment, a span for each token."""
+    dropped: Mapping[int, list[Span]] = {}
+    """By segment, what a model without UNK does not know, and leaves out."""
+
+
 class Tokenizer(ABC):
     """A maker's library, set to treat all input as ordinary text: no BOS, EOS, padding, truncation or dropout."""
 
@@ -138,18 +162,9 @@ class Tokenizer(ABC):
     def ids(self, texts: Sequence[str]) -> Ids:
         """The ids that the maker's library gives."""
 
-    def locate(self, texts: Sequence[str]) -> tuple[Ids, list[list[Span]]]:
-        """The ids with the library's character spans. Asked only where the tokens do not spell the text."""
+    def locate(self, texts: Sequence[str]) -> Located:
+        """The ids with their spans. Asked only where the tokens do not spell the text."""
         raise ValueError("its tokens do not spell the text, and it gives no offsets")
-
-    def loses(self, character: str) -> bool:
-        """Whether the character vanishes, in whole or part, without even an UNK."""
-        return False
-
-    @cached_property
-    def losses(self) -> CharacterTable:
-        """`loses`, by code point."""
-        return CharacterTable(self.loses)
 
     def __repr__(self) -> str:
         return f"<tokstat tokenizer {self.name!r}: {self.format}, {self.algorithm}>"

@@ -2,6 +2,7 @@
 
 import json
 import re
+from base64 import b64decode
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
@@ -9,8 +10,7 @@ from typing import Any
 import numpy as np
 import tokenizers
 
-from tokstat.loaders.losses import is_stripped
-from tokstat.loaders.tokenizer import Algorithm, Ids, Source, Span, Tokenizer, Vocabulary
+from tokstat.loaders.tokenizer import Algorithm, Ids, Located, Source, Span, Tokenizer, Vocabulary, check_ids
 
 _VISIBLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
 BYTE_LEVEL = {byte: chr(byte) for byte in _VISIBLE} | {
@@ -20,6 +20,7 @@ BYTE_LEVEL = {byte: chr(byte) for byte in _VISIBLE} | {
 
 _FROM_BYTE_LEVEL = {ord(character): byte for byte, character in BYTE_LEVEL.items()}
 _IS_BYTE_LEVEL = re.compile(f"[{re.escape(''.join(BYTE_LEVEL.values()))}]*")
+_IN_UTF8 = [*range(0xC0), *range(0xC2, 0xF5)]
 _BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
 _BRACKETED = re.compile(r"<.+>|\[.+\]")
 _ALGORITHMS: dict[str, Algorithm] = {"BPE": "bpe", "Unigram": "unigram", "WordPiece": "wordpiece"}
@@ -79,6 +80,9 @@ class JsonTokenizer(Tokenizer):
     def __init__(self, source: Source, document: dict[str, Any]) -> None:
         super().__init__(source)
         self.document = document
+        if isinstance(vocab := document["model"]["vocab"], dict):
+            check_ids(source, vocab.values())
+        check_ids(source, [token["id"] for token in document.get("added_tokens") or ()])
         normalizer, pre_tokenizer = [*steps(document.get("normalizer"))], [*steps(document.get("pre_tokenizer"))]
         pipeline = normalizer + pre_tokenizer
         self.byte_level = any(step["type"] == "ByteLevel" for step in pipeline)
@@ -152,27 +156,68 @@ class JsonTokenizer(Tokenizer):
     def ids(self, texts: Sequence[str]) -> Ids:
         return Ids.of([found.ids for found in self.backend.encode_batch_fast(list(texts), add_special_tokens=False)])
 
-    def locate(self, texts: Sequence[str]) -> tuple[Ids, list[list[Span]]]:
+    def locate(self, texts: Sequence[str]) -> Located:
+        """The library's offsets, but for two cases in which they come too early."""
         found = self.backend.encode_batch(list(texts), add_special_tokens=False)
-        return Ids.of([segment.ids for segment in found]), [segment.offsets for segment in found]
+        ids = Ids.of([segment.ids for segment in found])
+        if self._symbols:
+            return _spans_from_symbols(self, ids, self._symbols, texts)
+        spans = [segment.offsets for segment in found]
+        # Precompiled does not count the characters that it deletes before the first that it keeps.
+        if deleted := self._deleted_by_precompiled(texts):
+            for segment, text in enumerate(texts):
+                if any(character in text for character in deleted):
+                    kept = [index for index, character in enumerate(text) if character not in deleted]
+                    clean = self.backend.encode("".join(text[index] for index in kept), add_special_tokens=False)
+                    if clean.ids == found[segment].ids:
+                        starts, ends = [*kept, len(text)], [0, *(index + 1 for index in kept)]
+                        spans[segment] = [(starts[a], max(starts[a], ends[b])) for a, b in clean.offsets]
+        return Located(ids, spans)
 
     @cached_property
-    def _drops_unknown(self) -> bool:
-        return self.algorithm == "bpe" and self.vocabulary.unk_id is None
+    def _precompiled(self) -> list[Any]:
+        found = (step for step in steps(self.document.get("normalizer")) if step["type"] == "Precompiled")
+        return [tokenizers.normalizers.Precompiled(b64decode(step["precompiled_charsmap"])) for step in found]
 
-    def loses(self, character: str) -> bool:
-        normalizer, pre_tokenizer = self.backend.normalizer, self.backend.pre_tokenizer
-        normalized = normalizer.normalize_str(character) if normalizer else character
-        if is_stripped(character, self._piece(normalized).decode(errors="ignore") if normalizer else character):
-            return True
-        # What the pre-tokenizer removes, and what a BPE model without UNK does not know, leave no trace in the ids.
-        parts = [part for part, _ in pre_tokenizer.pre_tokenize_str(normalized)] if pre_tokenizer else [normalized]
-        if not parts:
-            return bool(normalized.strip())
-        if not self._drops_unknown:
-            return False
-        kept = (self.vocabulary.pieces[token.id] for part in parts for token in self.backend.model.tokenize(part))
-        return len(b"".join(kept).strip()) < len(self._spell(parts).strip())
+    def _deleted_by_precompiled(self, texts: Sequence[str]) -> set[str]:
+        if not self._precompiled:
+            return set()
+        code_points = np.frombuffer("".join(texts).encode("utf-32-le"), np.uint32)
+        alphabet = map(chr, np.flatnonzero(np.bincount(code_points)).tolist())
+        return {character for character in alphabet for step in self._precompiled if not step.normalize_str(character)}
+
+    @cached_property
+    def _symbols(self) -> "JsonTokenizer | None":
+        """For a BPE model that can drop text: the same tokenizer with an UNK token and no merges."""
+        model = self.document["model"]
+        if self.algorithm != "bpe" or self.vocabulary.unk_id is not None:
+            return None
+        if self.byte_level or model.get("byte_fallback"):
+            names = (BYTE_LEVEL[byte] if self.byte_level else f"<0x{byte:02X}>" for byte in _IN_UTF8)
+            if all(name in model["vocab"] for name in names):
+                return None
+        vocab = model["vocab"] | {_HIDDEN: len(self.vocabulary.pieces) + 1}
+        model = model | {"vocab": vocab, "merges": [], "unk_token": _HIDDEN, "fuse_unk": False}
+        return JsonTokenizer(self.source, self.document | {"model": model})
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.source, self.document)
+
+
+def _spans_from_symbols(tokenizer: JsonTokenizer, ids: Ids, symbols: JsonTokenizer, texts: Sequence[str]) -> Located:
+    """BPE without UNK does not count what it drops. Its symbols spell the same bytes, and their offsets are right."""
+    found = symbols.locate(texts)
+    spans: list[list[Span]] = []
+    dropped: dict[int, list[Span]] = {}
+    for segment, offsets in enumerate(found.spans):
+        known = found.ids[segment] != symbols.vocabulary.unk_id
+        if not known.all():
+            dropped[segment] = [offsets[index] for index in np.flatnonzero(~known).tolist()]
+        starts, ends = np.array(offsets, np.intp).reshape(-1, 2)[known].T
+        symbol_ends = np.cumsum(symbols.vocabulary.lengths.take(found.ids[segment][known]))
+        lengths = tokenizer.vocabulary.lengths.take(ids[segment])
+        token_ends = np.cumsum(lengths)
+        first = starts.take(np.searchsorted(symbol_ends, token_ends - lengths, side="right"), mode="clip")
+        after = ends.take(np.searchsorted(symbol_ends, token_ends), mode="clip")
+        spans.append(list(zip(first.tolist(), after.tolist(), strict=True)))
+    return Located(ids, spans, dropped)

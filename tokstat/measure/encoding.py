@@ -12,10 +12,12 @@ from numpy.typing import NDArray
 from tokstat.characters import CLASSES, SPACE
 from tokstat.corpus.batch import Batch
 from tokstat.errors import TokstatError
-from tokstat.loaders.tokenizer import Ids, Span, Tokenizer
+from tokstat.loaders.tokenizer import Ids, Located, Tokenizer
+from tokstat.measure.losses import Stretches, missing
 from tokstat.measure.words import Indexes
 
 T = TypeVar("T")
+_NO_SPANS = np.zeros((0, 2), np.intp)
 
 
 @dataclass(frozen=True)
@@ -31,38 +33,72 @@ class Encoding:
     ids: Ids
     starts: Indexes
     ends: Indexes
-    lossless: bool
-    """Whether the tokens spell every segment, byte for byte."""
+    changed: NDArray[np.bool_]
+    """For each segment, whether its tokens spell anything but the segment, byte for byte."""
+    dropped: Indexes
+    """Rows of the start and end, in `batch.code_points`, of what a model without UNK left out."""
+
+    @property
+    def lossless(self) -> bool:
+        return not self.changed.any()
 
     @cached_property
     def lost(self) -> Indexes:
-        """The characters, as indexes into `batch.code_points`, that are under an UNK or vanish without one."""
+        """As indexes into `batch.code_points`: the characters that the model does not know, and the visible ones that
+        the tokens do not spell in their place. White space is never lost."""
         if self.lossless:
             return np.zeros(0, np.intp)
-        code_points, size = self.batch.code_points, len(self.batch.data) + 1
-        lost = self.tokenizer.losses[code_points] > 0
-        unknown = np.flatnonzero(self.ids.flat == self.tokenizer.vocabulary.unk_id)
-        if len(unknown):
-            depth = np.bincount(self.starts[unknown], minlength=size) - np.bincount(self.ends[unknown], minlength=size)
-            lost |= np.cumsum(depth).take(self.batch.character_starts) > 0
+        code_points, at = self.batch.code_points, self.batch.character_starts
+        is_unk = self.ids.flat == self.tokenizer.vocabulary.unk_id
+        unknown = np.searchsorted(at, np.column_stack([self.starts[is_unk], self.ends[is_unk]]))
+        lost = _covered(np.concatenate([unknown, self.dropped]), len(code_points))
+        lost[self._unspelled(lost, is_unk)] = True
         return np.flatnonzero(lost & (CLASSES[code_points] != SPACE))
+
+    def _unspelled(self, unknown: NDArray[np.bool_], is_unk: NDArray[np.bool_]) -> Indexes:
+        """Set the changed segments beside what their tokens spell, both cut wherever a token or a segment starts."""
+        batch, vocabulary = self.batch, self.tokenizer.vocabulary
+        segment_starts = np.searchsorted(batch.character_starts, batch.starts)
+        characters = np.flatnonzero(np.repeat(self.changed, np.diff(segment_starts)) & ~unknown)
+        tokens = np.flatnonzero(np.repeat(self.changed, self.ids.counts) & ~is_unk)
+        ids, starts = self.ids.flat.take(tokens), np.maximum.accumulate(self.starts.take(tokens))
+        offsets = np.concatenate([[0], np.cumsum(vocabulary.lengths.take(ids))])
+        first_tokens = np.searchsorted(starts, batch.starts)
+        text_cuts = np.insert(starts, first_tokens, batch.starts)
+        spelling_cuts = np.insert(offsets[:-1], first_tokens, offsets.take(first_tokens))
+        text = Stretches(
+            batch.code_points.take(characters), np.searchsorted(batch.character_starts.take(characters), text_cuts)
+        )
+        spelling = Stretches.of_bytes(b"".join(vocabulary.piece_array.take(ids).tolist()), spelling_cuts)
+        segments = np.repeat(np.arange(len(batch.texts)), np.diff(first_tokens) + 1)
+        return characters.take(missing(text, spelling, segments))
+
+
+def _covered(spans: Indexes, size: int) -> NDArray[np.bool_]:
+    """Which of `size` places are inside one of the spans."""
+    if not len(spans):
+        return np.zeros(size, np.bool_)
+    depth = np.bincount(spans[:, 0], minlength=size + 1) - np.bincount(spans[:, 1], minlength=size + 1)
+    return np.asarray(np.cumsum(depth[:size]) > 0)
 
 
 def encode(tokenizer: Tokenizer, batch: Batch, ids: Ids | None = None) -> Encoding:
     """Encode the batch, or place the `ids` that a faster encoder gave for it."""
     everything = range(len(batch.texts))
     if not tokenizer.keeps_spaces:
-        ids, spans = ask(tokenizer, tokenizer.locate, batch, everything)
-        return Encoding(tokenizer, batch, ids, *_byte_spans(tokenizer, batch, np.array(everything), ids, spans), False)
+        located = ask(tokenizer, tokenizer.locate, batch, everything)
+        starts, ends, dropped = _place(tokenizer, batch, np.array(everything), located)
+        return Encoding(tokenizer, batch, located.ids, starts, ends, np.ones(len(everything), np.bool_), dropped)
     ids = ids or ask(tokenizer, tokenizer.ids, batch, everything)
     starts, ends, changed = _spans_from_lengths(tokenizer, batch, ids)
+    dropped = _NO_SPANS
     if changed.any():
-        located, spans = ask(tokenizer, tokenizer.locate, batch, np.flatnonzero(changed).tolist())
+        located = ask(tokenizer, tokenizer.locate, batch, np.flatnonzero(changed).tolist())
         theirs = np.repeat(changed, ids.counts)
-        if not np.array_equal(located.flat, ids.flat[theirs]):
+        if not np.array_equal(located.ids.flat, ids.flat[theirs]):
             raise DisagreementError(tokenizer.name)
-        starts[theirs], ends[theirs] = _byte_spans(tokenizer, batch, np.flatnonzero(changed), located, spans)
-    return Encoding(tokenizer, batch, ids, starts, ends, lossless=not changed.any())
+        starts[theirs], ends[theirs], dropped = _place(tokenizer, batch, np.flatnonzero(changed), located)
+    return Encoding(tokenizer, batch, ids, starts, ends, changed, dropped)
 
 
 class DisagreementError(Exception):
@@ -109,13 +145,14 @@ def _spans_from_lengths(tokenizer: Tokenizer, batch: Batch, ids: Ids) -> tuple[I
     return np.subtract(ends, lengths, out=lengths), ends, changed
 
 
-def _byte_spans(
-    tokenizer: Tokenizer, batch: Batch, segments: Indexes, ids: Ids, spans: list[list[Span]]
-) -> tuple[Indexes, Indexes]:
-    """The library's character spans within `segments`, as byte offsets into the batch."""
-    characters = np.fromiter(chain.from_iterable(chain.from_iterable(spans)), np.intp, 2 * len(ids.flat))
-    shift = np.repeat(np.searchsorted(batch.character_starts, batch.starts.take(segments)), ids.counts)
+def _place(tokenizer: Tokenizer, batch: Batch, segments: Indexes, located: Located) -> tuple[Indexes, Indexes, Indexes]:
+    """What was located within `segments`, within the batch: the `starts`, `ends` and `dropped` of an `Encoding`."""
+    ids, at = located.ids, batch.character_starts
+    characters = np.fromiter(chain.from_iterable(chain.from_iterable(located.spans)), np.intp, 2 * len(ids.flat))
+    segment_starts = np.searchsorted(at, batch.starts.take(segments))
+    shift = np.repeat(segment_starts, ids.counts)
     first, after = characters[::2] + shift, characters[1::2] + shift
     # The libraries give a space that they put in the span of the character after it.
     put_in = tokenizer.vocabulary.blank.take(ids.flat) & (CLASSES[batch.code_points.take(first)] != SPACE)
-    return batch.character_starts.take(first), batch.character_starts.take(np.where(put_in, first, after))
+    dropped = [np.array(spans, np.intp) + segment_starts[index] for index, spans in located.dropped.items()]
+    return at.take(first), at.take(np.where(put_in, first, after)), np.concatenate([_NO_SPANS, *dropped])
