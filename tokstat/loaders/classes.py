@@ -4,13 +4,15 @@ import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tokstat import store
 from tokstat.errors import TokstatError, require_extra
-from tokstat.loaders.tokenizer import Ids, Source, Tokenizer, Vocabulary
+from tokstat.loaders.configs import read_json
+from tokstat.loaders.files import reason
+from tokstat.loaders.tokenizer import Ids, Source, Tokenizer, Vocabulary, check_ids
 from tokstat.loaders.tokenizer_json import JsonTokenizer
 
 
@@ -54,19 +56,23 @@ def from_transformers(source: Source, wrapped: Any) -> Tokenizer:
     return JsonTokenizer(source, json.loads(state)) if backend else ClassTokenizer(source, wrapped)
 
 
-def load_with_transformers(source: Source) -> Tokenizer:
+def load_with_transformers(source: Source, folder: Path) -> Tokenizer:
+    """`folder` holds the tokenizer's files. Code beside them is never run."""
     require_extra("transformers", f"{source.name} has no tokenizer file that stands alone, so it", "transformers")
     from transformers import AutoTokenizer
 
+    # transformers walks through every id up to the highest while it builds the tokenizer.
+    if (folder / "vocab.json").is_file():
+        check_ids(source, [id_ for id_ in read_json(folder / "vocab.json").values() if isinstance(id_, int)])
     try:
-        wrapped = AutoTokenizer.from_pretrained(
-            str(source.repository), revision=source.revision, trust_remote_code=False, local_files_only=store.offline()
-        )
-    except (OSError, ValueError, TypeError, ImportError) as error:
+        wrapped = AutoTokenizer.from_pretrained(str(folder), trust_remote_code=False, local_files_only=True)
+    except MemoryError:
+        raise
+    except Exception as error:  # tokenizers raises plain Exception
         if "trust_remote_code" in str(error):
             cause = "its tokenizer is code in the repository, which tokstat never runs"
         else:
-            cause = f"transformers cannot build its tokenizer ({str(error).strip().splitlines()[0]})"
+            cause = f"transformers cannot build its tokenizer ({reason(error)})"
         raise TokstatError(f"{source.name}: {cause}. Give a tokenizer.json, SentencePiece or rank file.") from error
     # Without its vocabulary file, transformers builds a tokenizer of special tokens alone.
     if len(wrapped) <= len(wrapped.all_special_ids) + 1:

@@ -39,12 +39,11 @@ def load_file(path: Path, source: Source, pattern: str | None = None) -> Tokeniz
     except ImportError as error:
         raise TokstatError(f"{path}: a library that reads it does not import ({error}). Reinstall that.") from error
     except BaseException as error:  # tokenizers raises plain Exception, and a panic in Rust is not even that
-        raise DamagedFileError(
-            f"{path} is damaged or not a tokenizer: {_reason(error)}. Get the file again."
-        ) from error
+        raise DamagedFileError(f"{path} is damaged or not a tokenizer: {reason(error)}. Get the file again.") from error
 
 
-def _reason(error: BaseException) -> str:
+def reason(error: BaseException) -> str:
+    """A library's complaint about a file, as part of a sentence."""
     if isinstance(error, KeyError):
         return f"{error} is missing"
     if isinstance(error, RecursionError):
@@ -88,7 +87,7 @@ def _pattern(source: Source, pattern: str | None) -> str:
     try:
         covers = ranks.covers(pattern, "Ab 12,\tж語\n")
     except ValueError as error:
-        raise TokstatError(f"--pattern is not a regular expression that tiktoken reads: {_reason(error)}.") from error
+        raise TokstatError(f"--pattern is not a regular expression that tiktoken reads: {reason(error)}.") from error
     if not covers:
         raise TokstatError(
             f"--pattern {pattern} would skip some text, or match none. "
