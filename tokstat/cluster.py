@@ -7,6 +7,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import lru_cache, partial
 from importlib.metadata import version
 from threading import Lock
@@ -42,9 +43,11 @@ def map_placed(corpus: Corpus, function: Placed[T], address: str) -> T:
     That takes a first pass that only reads, and it is what makes blocks and hashes equal those of a local run.
     """
     with _connected(address) as client:
-        parts, befores = _parts(client, corpus), [Counter[str]()]
-        for findings in _in_order(client, "reading", _read, [(part,) for part in parts[:-1]]):
-            befores.append(befores[-1] + findings.segments)
+        parts, befores, records = _parts(client, corpus), [Counter[str]()], Counter[str]()
+        for index, found in enumerate(_in_order(client, "reading", _read, [(part,) for part in parts[:-1]]), 1):
+            befores.append(befores[-1] + found.segments)
+            records += found.records
+            parts[index] = replace(parts[index], records_before=dict(records))
         return _sum(client, corpus, function, parts, befores)
 
 
@@ -67,7 +70,7 @@ def _sum(client: Any, corpus: Corpus, function: Placed[T], parts: list[Part], be
 
 def _read(part: Part) -> Findings:
     findings = Findings()
-    deque(part.batches(findings), maxlen=0)
+    deque(replace(part, reference=None).batches(findings), maxlen=0)
     return findings
 
 

@@ -17,7 +17,7 @@ from tokstat.loaders import Tokenizer
 from tokstat.measure.counting import TextCounts, count_text
 from tokstat.measure.encoding import DisagreementError, Encoding, encode
 from tokstat.measure.tally import Tally, add
-from tokstat.measure.words import Words, WordUnit, find_words
+from tokstat.measure.words import Words, WordUnit, find_words, icu_version
 from tokstat.result import sign
 
 T = TypeVar("T")
@@ -106,6 +106,22 @@ class Survey(Generic[T]):
         """Those asked for, in order."""
         return [language for language in self.corpus.languages or sorted(self.counts) if language in self.counts]
 
+    @property
+    def title(self) -> str:
+        return self.corpus.title
+
+    @property
+    def not_translations(self) -> dict[str, str]:
+        return self.corpus.not_translations
+
+    @property
+    def baseline(self) -> str | None:
+        """The language that premiums are taken against; None if no other language can have one."""
+        if not self.corpus.parallel:
+            return None
+        others = set(self.languages) - {self.corpus.baseline}
+        return None if others and others <= self.not_translations.keys() else self.corpus.baseline
+
     def signature(self, **more: Any) -> dict[str, Any]:
         digests = sorted((language, counts.text.digest) for language, counts in self.counts.items())
         reading = self.corpus.reading
@@ -116,6 +132,8 @@ class Survey(Generic[T]):
             corpus=self.corpus.name,
             corpus_hash=hashlib.sha256(repr(digests).encode()).hexdigest(),
             words=self.words,
+            icu=icu_version(),
+            resampling=self.corpus.resampling,
             normalize=reading.normalize,
             seed=reading.seed,
             **{name: value for name, value in chosen.items() if value is not None},

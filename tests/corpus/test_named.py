@@ -96,4 +96,19 @@ def test_every_ntrex_file_matches_its_hash(mirror, read, caplog):
     usual = read("ntrex", "eng,fra,por,spa")
     for name in named.corpus_names():
         assert not name.startswith("ntrex:") or read(name, "eng,fra,por,spa") != usual
+    assert "SHA-256" not in caplog.text
+
+
+def test_ntrex_has_the_documents_that_its_makers_list(mirror):
+    names = (mirror / "NTREX-128" / "DOCUMENT_IDS.tsv").read_text().split()
+    numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
+    (batch,) = open_corpus("ntrex", ["ukr"]).batches()
+    assert (len(numbers), batch.documents) == (123, [numbers[name] for name in names])
+
+
+def test_only_ntrexs_burmese_gets_the_zawgyi_notice(mirror, read, caplog):
+    read("flores", "mya")
+    read("ntrex", "khm")
     assert not caplog.text
+    read("ntrex", "mya")
+    assert caplog.text.count("Zawgyi encoding") == 1

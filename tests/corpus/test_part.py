@@ -30,15 +30,15 @@ def test_byte_ranges_give_each_line_once_with_its_true_number(write, text, part_
     whole = Findings()
     expected = placed(corpus.whole.batches(whole))
     found, findings = in_parts(corpus, part_bytes)
-    assert (found, findings.blanks, findings.segments) == (expected, whole.blanks, whole.segments)
+    assert (found, findings.skipped, findings.segments) == (expected, whole.skipped, whole.segments)
 
 
 def test_parts_of_every_kind_chain_to_the_corpus(write, monkeypatch):
-    records = [{"text": f"text {number}", "lang": ["en", "uk"][number % 2]} for number in range(200)]
+    records = [{"text": f"text {number}", "lang": ["en", "sv"][number % 2]} for number in range(200)]
     polars.DataFrame(records).write_parquet("a.parquet", row_group_size=30)
     corpora = [
         open_corpus(write("a.jsonl", records), reading=Reading(lang_column="lang")),
-        open_corpus("a.parquet", ["uk"]),
+        open_corpus("a.parquet", ["sv"]),
         open_corpus("sample", ["uk,sv"], baseline="en"),
         open_corpus([record["text"] for record in records]),
     ]

@@ -26,6 +26,16 @@ class Batch:
     """Each segment's words as character spans, where a treebank gives them."""
     unit: str = "line"
     """What `lines` counts: a line, a row, a record or an item."""
+    records: Sequence[int] | None = None
+    """Each segment's record, such as a conversation, numbered from 0 in its language. No record is in two batches."""
+    cut: bool = False
+    """Whether --limit or --sample left out the end of the last record."""
+
+    def record_numbers(self, position: int) -> NDArray[np.intp]:
+        """`records` as an array. Without them, each segment is a record, and `position` is the first one's number."""
+        if self.records is None or self.records[-1] - self.records[0] + 1 == len(self.texts):
+            return np.arange(len(self.texts)) + (position if self.records is None else self.records[0])
+        return np.array(self.records, np.intp)
 
     def place(self, index: int) -> str:
         """Where a segment came from, for a message."""

@@ -55,6 +55,17 @@ class Named(Source):
     def has_documents(self) -> bool:
         return self.documents is not None
 
+    @property
+    def length(self) -> int:
+        """The number of segments in each language."""
+        return len(self.contents[0].splitlines())
+
+    @property
+    def caveats(self) -> list[str]:
+        """What the catalog says that a user of these languages should know."""
+        known = catalog()[self.family].get("caveats", {})
+        return [known[language] for language in self.languages if language in known]
+
     def select(self, languages: Sequence[str]) -> Self:
         load = {"flores": _flores, "ntrex": _ntrex, "sample": _sample}[self.family]
         contents, documents = load(self.variant, languages)
@@ -113,7 +124,7 @@ def _ntrex(variant: str, languages: Sequence[str]) -> Loaded:
                 path = store.download(entry["url"] + filename, sha256, filename)
             contents.append(path.read_bytes())
             advance(1)
-    return contents, None
+    return contents, tuple(number for number, lines in enumerate(entry["document_lines"]) for _ in range(lines))
 
 
 def _flores(split: str, languages: Sequence[str]) -> Loaded:

@@ -1,7 +1,7 @@
 """Files that are translations of each other, line for line."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Self
 
@@ -56,7 +56,9 @@ class Aligned(Source):
         waiting: list[Column | None] = [next(stream, None) for stream in streams]
         while len(columns := [column for column in waiting if column]) == len(streams):
             count = min(len(column.texts) for column in columns)
-            yield [column.take(slice(count)) for column in columns]
+            # The languages are resampled together, so they must agree on what a record is.
+            records = next((column.records[:count] for column in columns if column.records), None)
+            yield [replace(column.take(slice(count)), records=records) for column in columns]
             waiting = [
                 column.take(slice(count, None)) if len(column.texts) > count else next(stream, None)
                 for column, stream in zip(columns, streams, strict=True)

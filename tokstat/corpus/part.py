@@ -1,22 +1,24 @@
 """From sources to batches: skip blanks, stop at the limit, draw the sample, normalise, and note what was seen."""
 
-import heapq
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import compress, groupby
-from typing import Any
+from itertools import accumulate, compress, pairwise
+from operator import not_
 
-import numpy as np
-
-from tokstat.corpus.batch import BATCH_BYTES, Batch
+from tokstat.corpus.alignment import Alignment
+from tokstat.corpus.batch import Batch
+from tokstat.corpus.draw import Taken, draw, first_segments
 from tokstat.corpus.file import TrueLines
 from tokstat.corpus.options import Reading
+from tokstat.corpus.script_fit import Labelled, Letters, check_labels, count_letters
 from tokstat.corpus.source import Column, Rows, Source
-from tokstat.feedback import progress
-from tokstat.languages import matches
+from tokstat.languages import UNKNOWN_LANGUAGE, matches
+
+EARLY_LETTERS = 1 << 24
+"""Once a file has shown this many, a wrong label is refused without reading on."""
 
 _is_nfc = partial(unicodedata.is_normalized, "NFC")
 _to_nfc = partial(unicodedata.normalize, "NFC")
@@ -27,19 +29,27 @@ class Findings:
     """What reading saw that the user should hear of. Those of several parts add up."""
 
     segments: Counter[str] = field(default_factory=Counter)
+    """Of each language, before a sample is drawn."""
+    records: Counter[str] = field(default_factory=Counter)
     unselected: set[str] = field(default_factory=set)
     """Languages that rows were in, and that --lang left out."""
-    blanks: int = 0
-    first_blank: str | None = None
+    skipped: Counter[str | None] = field(default_factory=Counter)
+    """How many rows were skipped for each `LeftOut.reason`. None stands for a plain blank."""
+    first_skipped: dict[str | None, str] = field(default_factory=dict)
     first_not_nfc: str | None = None
+    letters: dict[Labelled, Letters] = field(default_factory=dict)
+    alignment: Alignment = field(default_factory=Alignment)
 
     def __add__(self, later: "Findings") -> "Findings":
         return Findings(
             self.segments + later.segments,
+            self.records + later.records,
             self.unselected | later.unselected,
-            self.blanks + later.blanks,
-            self.first_blank or later.first_blank,
+            self.skipped + later.skipped,
+            later.first_skipped | self.first_skipped,
             self.first_not_nfc or later.first_not_nfc,
+            self.letters | {text: self.letters.get(text, Counter()) + more for text, more in later.letters.items()},
+            self.alignment + later.alignment,
         )
 
 
@@ -52,21 +62,27 @@ class Part:
     wanted: tuple[str, ...] = ()
     """What --lang lists, for rows that name their own language. Empty means all."""
     has_documents: bool = False
+    reference: str | None = None
+    """In parallel text, the language against which the others' alignment is checked."""
+    records_before: Mapping[str, int] = field(default_factory=dict)
+    """Of each language, in the parts before this one."""
 
     def batches(self, findings: Findings | None = None) -> Iterator[Batch]:
         """The part's segments. It gives no notices, but fills `findings` for `Corpus.report`."""
         findings = Findings() if findings is None else findings
-        columns = (column for source in self.sources for column in self._columns(source, findings))
+        taken = (one for source in self.sources for one in self._columns(source, findings))
         documents: dict[str, tuple[object, int]] = {}
-        for column in _draw(columns, self.reading) if self.reading.sample else columns:
+        for column, cut in draw(taken, self.reading.sample, self.reading.seed) if self.reading.sample else taken:
             if self.reading.normalize:
                 column = _normalized(column)
-            file = column.file
+            file, language = column.file, column.language
             lines = TrueLines(file, column.lines) if file.start else column.lines
             numbers = _number_documents(column, documents) if self.has_documents else None
-            yield Batch(column.language, column.texts, file.name, lines, numbers, column.gold_words, file.unit)
+            records = _number_records(column, self.records_before.get(language, 0) + findings.records[language])
+            findings.records[language] += records[-1] - records[0] + 1
+            yield Batch(language, column.texts, file.name, lines, numbers, column.gold_words, file.unit, records, cut)
 
-    def _columns(self, source: Source, findings: Findings) -> Iterator[Column]:
+    def _columns(self, source: Source, findings: Findings) -> Iterator[Taken]:
         limit, counts = self.reading.limit, findings.segments
         if self._is_full(source, counts):
             return
@@ -75,17 +91,31 @@ class Part:
             if not source.languages and language not in counts and not self._is_wanted(language, findings):
                 continue
             room = limit and limit - min(counts[column.language] for column in rows)
-            for column in [] if room == 0 else _without_blanks(rows, room, findings):
-                if limit and not (column := column.take(slice(limit - counts[column.language]))).texts:
-                    continue
-                counts[column.language] += len(column.texts)
-                # Once one such segment is known, looking further would only cost time.
-                if not (source.clean or self.reading.normalize or findings.first_not_nfc):
-                    normal = list(map(_is_nfc, column.texts))
-                    findings.first_not_nfc = None if all(normal) else _place(column, normal.index(False))
-                yield column
+            filled = [] if room == 0 else _without_blanks(rows, room, findings)
+            if self.reference and len(filled) > 1 and not source.clean:
+                findings.alignment.see([column.take(slice(room)) for column in filled], self.reference)
+            for offered in filled:
+                column, cut = first_segments(offered, limit - counts[offered.language]) if limit else (offered, False)
+                if column.texts:
+                    counts[column.language] += len(column.texts)
+                    if not source.clean:
+                        self._inspect(column, not source.languages, findings)
+                    yield column, cut
             if self._is_full(source, counts):
                 return
+
+    def _inspect(self, column: Column, by_row: bool, findings: Findings) -> None:
+        # Once one such segment is known, looking further would only cost time.
+        if not (self.reading.normalize or findings.first_not_nfc):
+            normal = list(map(_is_nfc, column.texts))
+            findings.first_not_nfc = None if all(normal) else _place(column, normal.index(False))
+        if column.language != UNKNOWN_LANGUAGE:
+            text = Labelled(column.language, column.file.name, by_row)
+            letters = findings.letters.setdefault(text, Counter())
+            before = letters.total()
+            letters.update(count_letters(column))
+            if before < EARLY_LETTERS <= letters.total() and not column.file.start:
+                check_labels(findings.letters)
 
     def _is_wanted(self, language: str, findings: Findings) -> bool:
         if self.wanted and not any(matches(item, [language]) for item in self.wanted):
@@ -110,47 +140,15 @@ def _without_blanks(rows: Rows, room: int | None, findings: Findings) -> Rows:
     if all(all(column.texts) for column in rows):
         return rows
     filled = rows[0].texts if len(rows) == 1 else list(map(all, zip(*(column.texts for column in rows), strict=True)))
-    kept = list(compress(range(count), filled))[:room]
-    if blanks := (kept[-1] + 1 if len(kept) == room else count) - len(kept):
-        findings.blanks += blanks
-        if not findings.first_blank:
-            index = list(map(bool, filled)).index(False)
-            findings.first_blank = _place(next(column for column in rows if not column.texts[index]), index)
+    kept = list(compress(range(count), filled))
+    end = kept[room - 1] if room and room <= len(kept) else count
+    for index in compress(range(end), map(not_, filled)):
+        column = rows[0] if len(rows) == 1 else next(column for column in rows if not column.texts[index])
+        reason = getattr(column.texts[index], "reason", None)
+        findings.skipped[reason] += 1
+        if reason not in findings.first_skipped:
+            findings.first_skipped[reason] = _place(column, index)
     return [column.take(kept) for column in rows] if kept else []
-
-
-def _draw(columns: Iterable[Column], reading: Reading) -> Iterator[Column]:
-    """The segments with the highest random keys, in corpus order.
-
-    Each language draws the same keys in the same order, so parallel text keeps the same rows, whatever the batches.
-    """
-    size = reading.sample or 0
-    generators: dict[str, np.random.Generator] = {}
-    heaps: dict[str, list[tuple[float, int, Column]]] = {}
-    position = 0
-    with progress("Drawing the sample", unit="segment") as advance:
-        for column in columns:
-            if column.language not in heaps:
-                generators[column.language], heaps[column.language] = np.random.default_rng(reading.seed), []
-            heap, keys = heaps[column.language], generators[column.language].random(len(column.texts))
-            candidates = np.flatnonzero(keys > (heap[0][0] if len(heap) == size else -1))
-            for index in candidates[np.argsort(keys[candidates])[-size:]].tolist():
-                push = heapq.heappush if len(heap) < size else heapq.heappushpop
-                push(heap, (keys[index], position + index, column.take(slice(index, index + 1))))
-            position += len(keys)
-            advance(len(keys))
-    for heap in heaps.values():
-        drawn = [single for *_, single in sorted(heap, key=lambda entry: entry[1])]
-        ends = np.cumsum([len(single.texts[0].encode()) for single in drawn]) // BATCH_BYTES
-        for _, run in groupby(zip(drawn, ends, strict=True), key=lambda pair: (pair[0].file, pair[1])):
-            yield _joined([single for single, _ in run])
-
-
-def _joined(singles: Sequence[Column]) -> Column:
-    def values(name: str) -> Any:
-        return getattr(singles[0], name) and [getattr(single, name)[0] for single in singles]
-
-    return replace(singles[0], **{name: values(name) for name in ("texts", "lines", "documents", "gold_words")})
 
 
 def _normalized(column: Column) -> Column:
@@ -172,3 +170,9 @@ def _number_documents(column: Column, latest: dict[str, tuple[object, int]]) -> 
         numbers.append(number)
     latest[column.language] = last, number
     return numbers
+
+
+def _number_records(column: Column, first: int) -> Sequence[int]:
+    if column.records is None:
+        return range(first, first + len(column.texts))
+    return list(accumulate((last != record for last, record in pairwise(column.records)), initial=first))

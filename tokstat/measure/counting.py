@@ -8,6 +8,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from tokstat.characters import SCRIPTS, SPACE, SYLLABIC, UNCUT
+from tokstat.corpus.batch import Batch
 from tokstat.measure.encoding import Encoding
 from tokstat.measure.tally import Blocks, Histogram, Integers, Tally, sum_by
 from tokstat.measure.words import Indexes, Words, spread
@@ -28,6 +29,7 @@ SCRIPT_FIELDS = (
 @dataclass(frozen=True)
 class TextCounts(Tally):
     segments: int
+    records: int
     bytes: int
     characters: int
     visible: int
@@ -48,7 +50,7 @@ class TokenCounts(Tally):
     lost_characters: int
     split_words: int
     blocks: Blocks
-    """Tokens in each block of segments."""
+    """Tokens in each block of documents or records."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class Distributions(Tally):
 
     ids: Histogram
     lengths: Histogram
-    """Of tokens per segment."""
+    """Of tokens per record, leaving out one that --limit or --sample cut short."""
 
 
 def count_text(words: Words, position: int) -> TextCounts:
@@ -65,6 +67,7 @@ def count_text(words: Words, position: int) -> TextCounts:
     batch, classes = words.batch, words.classes
     return TextCounts(
         segments=len(batch.texts),
+        records=len(batch.texts) if batch.records is None else batch.records[-1] - batch.records[0] + 1,
         bytes=len(batch.data) - len(batch.texts),
         characters=len(classes) - len(batch.texts),
         visible=int(np.count_nonzero(classes != SPACE)),
@@ -96,7 +99,7 @@ def token_words(words: Words, encoding: Encoding) -> Indexes:
 
 def count_tokens(words: Words, encoding: Encoding, position: int) -> TokenCounts:
     vocabulary, ids, documents = encoding.tokenizer.vocabulary, encoding.ids, words.batch.documents
-    units = position + np.arange(len(ids.counts)) if documents is None else np.asarray(documents)
+    units = words.batch.record_numbers(position) if documents is None else np.asarray(documents)
     return TokenCounts(
         tokens=len(ids.flat),
         unk_tokens=0 if encoding.lossless else int(np.count_nonzero(ids.flat == vocabulary.unk_id)),
@@ -107,8 +110,10 @@ def count_tokens(words: Words, encoding: Encoding, position: int) -> TokenCounts
     )
 
 
-def count_distributions(encoding: Encoding) -> Distributions:
-    return Distributions(Histogram.of(encoding.ids.flat), Histogram.of(encoding.ids.counts))
+def count_distributions(batch: Batch, encoding: Encoding) -> Distributions:
+    records = batch.record_numbers(0)
+    lengths = sum_by(records - records[0], encoding.ids.counts)
+    return Distributions(Histogram.of(encoding.ids.flat), Histogram.of(lengths[:-1] if batch.cut else lengths))
 
 
 def count_by_script(words: Words, encoding: Encoding) -> Integers:

@@ -21,7 +21,8 @@ class DetailedCounts(TokenCounts):
 
 
 def count_in_detail(words: Words, encoding: Encoding, position: int) -> DetailedCounts:
-    return DetailedCounts(**vars(count_tokens(words, encoding, position)), distributions=count_distributions(encoding))
+    distributions = count_distributions(words.batch, encoding)
+    return DetailedCounts(**vars(count_tokens(words, encoding, position)), distributions=distributions)
 
 
 def vocabulary_size(vocabulary: Vocabulary) -> int:

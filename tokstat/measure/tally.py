@@ -56,7 +56,7 @@ def sum_by(groups: NDArray[np.integer], values: NDArray[np.integer] | NDArray[np
 
 @dataclass(frozen=True)
 class Blocks:
-    """Sums over the units that are resampled: documents where they are known, else runs of segments.
+    """Sums over the units that are resampled: documents where they are known, else runs of whole records.
 
     Unit `u` counts in block `u >> level`, with the lowest level that keeps to MAX_BLOCKS. The blocks therefore depend
     on the corpus alone, and not on how it was cut into batches or shared among workers.
@@ -65,11 +65,12 @@ class Blocks:
     sums: Integers
     level: int
     documents: bool
+    segments: int
 
     @classmethod
     def of(cls, units: NDArray[np.integer], values: NDArray[np.integer], documents: bool) -> Self:
         level = (int(units.max()) // MAX_BLOCKS).bit_length()
-        return cls(sum_by(units >> level, values), level, documents)
+        return cls(sum_by(units >> level, values), level, documents, len(units))
 
     def at_level(self, level: int, size: int = 0) -> Integers:
         return sum_by(np.arange(len(self.sums)) >> (level - self.level), self.sums, size)
@@ -78,11 +79,13 @@ class Blocks:
         level = max(self.level, other.level)
         size = max(((len(blocks.sums) - 1) >> (level - blocks.level)) + 1 for blocks in (self, other))
         sums = self.at_level(level, size) + other.at_level(level, size)
-        return type(self)(sums, level, self.documents and other.documents)
+        return type(self)(sums, level, self.documents and other.documents, self.segments + other.segments)
 
     def units(self) -> Integers:
-        """The sums to resample. Neighbouring segments are alike, so n of them go in runs of about n ** (1/3)."""
+        """The sums to resample. Neighbouring segments are alike, so of n of them a run holds about n ** (1/3)."""
         if self.documents:
             return self.sums
-        segments = len(self.sums) << self.level
-        return self.at_level(max(self.level, segments.bit_length() // 3))
+        records = len(self.sums) << self.level
+        per_record = max(1, round(self.segments / records))
+        level = (records * per_record).bit_length() // 3 - (per_record - 1).bit_length()
+        return self.at_level(max(self.level, level))

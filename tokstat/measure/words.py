@@ -91,6 +91,13 @@ def find_words(batch: Batch, unit: WordUnit = "unicode") -> Words:
     return Words(batch, classes, *_unicode_words(classes & KIND, _icu_cuts(batch, classes)))
 
 
+def icu_version() -> str:
+    """ICU's dictionaries decide what a word is in scripts without spaces, and they change between versions."""
+    import icu4py
+
+    return str(icu4py.icu_version)
+
+
 def _runs(inside: NDArray[np.bool_]) -> tuple[Indexes, Indexes]:
     edges = np.flatnonzero(np.diff(inside, prepend=False))  # a batch ends in a line feed, which closes the last run
     return edges[::2], edges[1::2]

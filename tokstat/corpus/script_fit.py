@@ -1,0 +1,115 @@
+"""Whether text is written in the script that its language label names."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from tokstat.characters import LETTER_SCRIPTS, SCRIPTS
+from tokstat.corpus.source import Column
+from tokstat.errors import TokstatError
+from tokstat.languages import language_name, scripts_of
+
+MIN_LETTERS = 20
+"""A name or an abbreviation in another script says nothing about a label."""
+MIN_SHARE = 0.25
+LATIN_WEIGHT = 0.15
+"""URLs, code and names put Latin letters into any language. So weighted, they may be 95% of the letters."""
+STRAY_SHARE = 0.05
+"""Files in another script that hold less of their language's text get a notice, not an error."""
+MIN_ROW_LETTERS = 1000
+"""So do a few rows of a large table: a crawl's labels for rare languages are often wrong."""
+
+_LOOKED_AT = 1 << 14
+"""About how many characters of each batch."""
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """The text of one language in one file."""
+
+    language: str
+    file: str
+    by_row: bool
+    """Whether a language column gave the label."""
+
+
+Letters = Counter[str]
+"""How many letters each script has."""
+
+
+def count_letters(column: Column) -> Letters:
+    """An estimate from evenly spread characters."""
+    text = "".join(column.texts)
+    step = len(text) // _LOOKED_AT | 1
+    counts = np.bincount(LETTER_SCRIPTS[np.frombuffer(text[::step].encode("utf-32-le"), np.uint32)])
+    return Counter({SCRIPTS[script]: int(counts[script]) * step for script in np.flatnonzero(counts) if script})
+
+
+@cache
+def _expected(language: str) -> frozenset[str]:
+    """Empty where the script is unknown: `und`, or a language that is called Latin for want of data on it."""
+    from langcodes import Language
+    from langcodes.data_dicts import LIKELY_SUBTAGS
+
+    scripts = scripts_of(language) & set(SCRIPTS[2:]) - {"Unknown"}
+    if scripts == {"Latin"}:
+        tag = Language.get(language[:3])
+        if not {tag.language, tag.prefer_macrolanguage().language} & LIKELY_SUBTAGS.keys():
+            return frozenset()
+    return scripts
+
+
+def fits(language: str, letters: Letters) -> bool:
+    if letters.total() < MIN_LETTERS or not (scripts := _expected(language)):
+        return True
+    own = sum(letters[script] for script in scripts)
+    latin = 0 if "Latin" in scripts else letters["Latin"]
+    return own >= MIN_SHARE * (letters.total() - (1 - LATIN_WEIGHT) * latin)
+
+
+def _script_code(letters: Letters) -> str:
+    from fontTools.unicodedata import script_code
+
+    main = letters.most_common(1)[0][0]
+    if main in ("Han", "Hiragana", "Katakana"):
+        return "Jpan" if letters["Hiragana"] + letters["Katakana"] > 0.1 * letters["Han"] else "Hani"
+    return str(script_code(main))
+
+
+def misfit(text: Labelled, letters: Letters) -> str:
+    """What is wrong, and the option that settles it."""
+    scripts, (main, count) = sorted(_expected(text.language)), letters.most_common(1)[0]
+    name, other = language_name(text.language), f"{text.language[:3]}_{_script_code(letters)}"
+    share = sum(letters[script] for script in scripts) / letters.total()
+    found = f"{share:.1%} of the letters are {' or '.join(scripts)}, and {count / letters.total():.1%} are {main}"
+    if text.by_row:
+        return (
+            f"{text.file} has rows in the wrong script for {name} ({text.language}): {found}. Check --lang-column, or"
+            f" list the other languages in --lang. If they are {name} in {main} script, add --lang all,{other}."
+        )
+    return (
+        f"{text.file} is in the wrong script for {name} ({text.language}): {found}. Check the label (--lang, LANG=PATH"
+        f" or --column LANG=NAME) and --encoding. If it is {name} in {main} script, label it {other}."
+    )
+
+
+def check_labels(found: Mapping[Labelled, Letters]) -> list[str]:
+    """Refuse a label that does not fit its text. Returns notices on stray files and rows."""
+    by_language = Counter[str]()
+    wrong: dict[str, list[Labelled]] = {}
+    for text, letters in found.items():
+        by_language[text.language] += letters.total()
+        if not fits(text.language, letters):
+            wrong.setdefault(text.language, []).append(text)
+    notices = []
+    for language, texts in wrong.items():
+        size, first = sum(found[text].total() for text in texts), texts[0]
+        few_rows = first.by_row and size < min(MIN_ROW_LETTERS, STRAY_SHARE * by_language.total())
+        if size >= STRAY_SHARE * by_language[language] and not few_rows:
+            raise TokstatError(misfit(first, found[first]))
+        more = f" The same goes for {len(texts) - 1:,} more of the files." if len(texts) > 1 else ""
+        notices.append(f"{misfit(first, found[first])}{more} That is little text, so it is measured as labelled.")
+    return notices
