@@ -1,6 +1,6 @@
 """The figures of docs/speed.md. Each is a whole process, the best of a few runs, with every cache warm.
 
-TOKSTAT_TEST_DATA=... python benchmarks/speed.py [start-up] [throughput] [growth] [cluster]
+TOKSTAT_TEST_DATA=... python benchmarks/speed.py [start-up] [throughput] [growth] [new-words] [cluster]
 """
 
 import json
@@ -10,6 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 from timing import best_of
 
 from tokstat import load_tokenizer
@@ -86,6 +87,21 @@ def growth():
             print(f"{times} x the text: {run.seconds:.1f} s, {run.peak_megabytes:.0f} MB", flush=True)
 
 
+def new_words():
+    """Every word is nine random letters, so a cache of words only grows."""
+    random = np.random.default_rng(0)
+    with tempfile.TemporaryDirectory() as folder:
+        for megabytes in (30, 300):
+            with (path := Path(folder, "words.txt")).open("wb") as file:
+                for _ in range(megabytes):
+                    letters = random.integers(ord("a"), ord("z") + 1, (1000, 100, 10), np.uint8)
+                    letters[:, :, -1], letters[:, -1, -1] = ord(" "), ord("\n")
+                    file.write(letters.tobytes())
+            for name in ("gpt4o", "mistral"):
+                run = best_of(1, compare(name, {"eng": path}))
+                print(f"{name}, {megabytes} MB: {run.cpu_seconds:.1f} core-s, {run.peak_megabytes:.0f} MB", flush=True)
+
+
 def cluster():
     import distributed
 
@@ -97,6 +113,12 @@ def cluster():
 
 
 if __name__ == "__main__":
-    sections = {"start-up": start_up, "throughput": throughput, "growth": growth, "cluster": cluster}
+    sections = {
+        "start-up": start_up,
+        "throughput": throughput,
+        "growth": growth,
+        "new-words": new_words,
+        "cluster": cluster,
+    }
     for section in sys.argv[1:] or sections:
         sections[section]()

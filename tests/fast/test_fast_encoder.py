@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+import tiktoken
 import tokenizers
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 import tokstat
 from tokstat.corpus import Batch, open_corpus
 from tokstat.extend.apply import as_json
-from tokstat.fast import conversion, encoder, fast_ids
+from tokstat.fast import cache_gauge, conversion, encoder, fast_ids
 
 FRAGMENTS = [
     *"a A the 's 'LL 1234 ж Привіт 語 ไทย 😀 e\u0301 ſ . ! / < > ▁ ▁▁ \u0c5c \ua7ce \U000323b0 \U0010ffff".split(),  # noqa: SIM905
@@ -51,10 +52,12 @@ def test_ids_equal_the_makers_on_all_of_flores(name, load, mirror):
 
 
 def test_results_are_the_same_with_either_engine_also_where_it_has_no_support(always_fast, load):
-    loaded = [load("mistral"), load("llama3"), load("smollm2"), load("mbert")]
+    han_apart = r"\p{Han}+| ?[\p{L}&&[^\p{Han}]]+|\S|\s"
+    own = load(tiktoken.Encoding("own", pat_str=han_apart, mergeable_ranks=load("llama3").ranks, special_tokens={}))
+    loaded = [load("mistral"), load("llama3"), load("smollm2"), load("mbert"), own]
     results = [tokstat.compare("ukr,tha", loaded, "sample", engine=engine) for engine in ("auto", "reference")]
     assert results[0].render("json") == results[1].render("json")
-    assert encoder._encoders[load("mistral")] and encoder._encoders[load("smollm2")] is None
+    assert encoder._encoders[load("mistral")] and encoder._encoders[own] is None
 
 
 def test_on_a_difference_the_work_is_redone_and_the_user_told(always_fast, monkeypatch, caplog):
@@ -94,3 +97,18 @@ def test_a_tokenizer_json_with_qwens_or_mistrals_pipeline_is_encoded_fast(pipeli
     texts = [*sample("ukr_Cyrl"), " led by a space", "cafe\u0301", "a <s> b <|endoftext|> c"]
     assert fast_ids(tokenizer, Batch("und", texts), 0).tolist() == tokenizer.ids(texts).tolist()
     assert encoder._encoders[tokenizer]._disputed == {conversion.SEPARATOR, "▁"}
+
+
+def test_the_encoder_is_loaded_anew_when_new_words_fill_its_cache_and_not_for_known_ones(load, sample, monkeypatch):
+    monkeypatch.setattr(cache_gauge, "BYTES_A_THREAD", 1 << 20)
+    tokenizer = load("gpt2")
+    fast, known = encoder.FastEncoder(tokenizer), Batch("und", sample("eng_Latn") * 20)
+    first = fast._engine
+    for _ in range(20):
+        fast.ids(tokenizer, known, 0)
+    assert fast._engine is first
+    letters = np.random.default_rng(0).integers(ord("a"), ord("z") + 1, (200, 100, 10), np.uint8)
+    letters[:, :, 0] = ord(" ")
+    fast.ids(tokenizer, Batch("und", [line.tobytes().decode() for line in letters]), 0)
+    assert fast._engine is not first
+    assert fast.ids(tokenizer, known, 0).tolist() == tokenizer.ids(known.texts).tolist()

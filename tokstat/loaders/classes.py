@@ -15,6 +15,9 @@ from tokstat.loaders.files import reason
 from tokstat.loaders.tokenizer import Ids, Source, Tokenizer, Vocabulary, check_ids
 from tokstat.loaders.tokenizer_json import JsonTokenizer
 
+_IS_CODE = "its tokenizer is code in the repository, which tokstat never runs"
+_GIVE_A_FILE = "Give a tokenizer.json, SentencePiece or rank file."
+
 
 class ClassTokenizer(Tokenizer):
     """A byte or character tokenizer written in Python. It gives no offsets, so its tokens must spell the text."""
@@ -59,22 +62,26 @@ def from_transformers(source: Source, wrapped: Any) -> Tokenizer:
 def load_with_transformers(source: Source, folder: Path) -> Tokenizer:
     """`folder` holds the tokenizer's files. Code beside them is never run."""
     require_extra("transformers", f"{source.name} has no tokenizer file that stands alone, so it", "transformers")
-    from transformers import AutoTokenizer
+    import transformers
 
     # transformers walks through every id up to the highest while it builds the tokenizer.
     if (folder / "vocab.json").is_file():
         check_ids(source, [id_ for id_ in read_json(folder / "vocab.json").values() if isinstance(id_, int)])
+    config = read_json(folder / "tokenizer_config.json") if (folder / "tokenizer_config.json").is_file() else {}
+    own_class = config.get("tokenizer_class") if config.get("auto_map") else None
+    # For a class that it lacks, transformers may build another in its place, which need not give the same ids.
+    if own_class and not hasattr(transformers, str(own_class)):
+        raise TokstatError(f"{source.name}: {_IS_CODE}. {_GIVE_A_FILE}")
     try:
-        wrapped = AutoTokenizer.from_pretrained(str(folder), trust_remote_code=False, local_files_only=True)
+        wrapped = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False, local_files_only=True)
     except MemoryError:
         raise
     except Exception as error:  # tokenizers raises plain Exception
-        if "trust_remote_code" in str(error):
-            cause = "its tokenizer is code in the repository, which tokstat never runs"
-        else:
-            cause = f"transformers cannot build its tokenizer ({reason(error)})"
-        raise TokstatError(f"{source.name}: {cause}. Give a tokenizer.json, SentencePiece or rank file.") from error
+        cause = f"transformers cannot build its tokenizer ({reason(error)})"
+        raise TokstatError(
+            f"{source.name}: {_IS_CODE if 'trust_remote_code' in str(error) else cause}. {_GIVE_A_FILE}"
+        ) from error
     # Without its vocabulary file, transformers builds a tokenizer of special tokens alone.
     if len(wrapped) <= len(wrapped.all_special_ids) + 1:
-        raise TokstatError(f"{source.name} holds no vocabulary. Give a tokenizer.json, SentencePiece or rank file.")
+        raise TokstatError(f"{source.name} holds no vocabulary. {_GIVE_A_FILE}")
     return from_transformers(source, wrapped)

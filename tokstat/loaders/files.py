@@ -48,7 +48,7 @@ def reason(error: BaseException) -> str:
         return f"{error} is missing"
     if isinstance(error, RecursionError):
         return "its JSON is nested too deeply"
-    return str(error).strip().partition("\n")[0][:200].rstrip(".")
+    return str(error).strip().partition("\n")[0][:200].rstrip(".: ")
 
 
 def _parse(content: bytes, source: Source, pattern: str | None) -> Tokenizer:
