@@ -106,7 +106,11 @@ def test_every_colour_of_the_heat_map_has_readable_text_and_keeps_its_order_in_g
 def test_nothing_is_wider_than_a_phone(visit, make, many, tokenizers):
     named = {"some-organisation/a_tokenizer_with_a_long_name_v2": tokenizers["gpt2"], "mbert": tokenizers["mbert"]}
     long_runs = {"eng": ["a" + " " * 90 + "=" * 100], "amh": ["ሰላም" * 200]}
-    pages = [many[0], make("tha,zho,heb,amh", tokenizers=named)[0], make(None, long_runs, tokenizers=named)[0]]
+    pages = [
+        many[0],
+        make("tha,zho,heb,amh", tokenizers=named)[0],
+        make(None, long_runs, tokenizers=named, quote_sentences=True)[0],
+    ]
     for path in pages:
         assert visit(path, width=360).evaluate("document.documentElement.scrollWidth") == 360
 
@@ -115,7 +119,8 @@ def test_markup_in_a_corpus_a_name_or_a_title_stays_text(visit, make, tokenizers
     text = '</p><script>alert(1)</script><img src=x onerror="alert(2)"> &amp; {{ 7*7 }} <!--'
     corpus = tmp_path / "<img src=y>.txt"
     corpus.write_text(text + "\n", encoding="utf-8")
-    page = visit(make(None, corpus, title=text, tokenizers={text: tokenizers["gpt2"], "m": tokenizers["mbert"]})[0])
+    named = {text: tokenizers["gpt2"], "m": tokenizers["mbert"]}
+    page = visit(make(None, corpus, title=text, tokenizers=named, quote_sentences=True)[0])
     assert page.locator("script").count() == 1
     assert page.locator("img").count() == 0
     assert page.title() == text

@@ -13,8 +13,6 @@ from tokstat.page.quotes import attributes, cut
 from tokstat.page.standings import headline, standings
 from tokstat.result import Result
 
-SECRET = "Zanzibarqx"
-
 
 def shown(path):
     return html.unescape(re.sub(r"<[^>]*>", "", path.read_text(encoding="utf-8")))
@@ -36,16 +34,36 @@ def comparison(premiums):
         ({"ukr_Cyrl": {"a": 2}}, "Ukrainian takes 2.00 times as many tokens as English under a."),
         (
             {"tha_Thai": {"a": 3, "b": 2, "c": -1}},
-            "Thai takes 2.00 to 3.00 times as many tokens as English; b is the cheapest tokenizer.",
+            "Thai takes 2.00 to 3.00 times as many tokens as English; b is the cheapest tokenizer. "
+            "c loses over 1% of the characters in Thai. Those counts are left out.",
         ),
         (
             {"tha_Thai": {"a": 3, "b": 2}, "swe_Latn": {"a": 1.5, "b": 4}},
             "Thai and Swedish take 1.50 to 4.00 times as many tokens as English, depending on the tokenizer.",
         ),
         ({"amh_Ethi": {"a": -1, "b": -2}}, "Every tokenizer here loses over 1% of the characters in Amharic."),
+        ({"amh_Ethi": {"a": -1}}, "a loses over 1% of the characters in Amharic."),
+        (
+            {"khm_Khmr": {"a": -1}, "ukr_Cyrl": {"a": 1.53}},
+            "Ukrainian takes 1.53 times as many tokens as English under a. "
+            "a loses over 1% of the characters in Khmer. Those counts are left out.",
+        ),
+        (
+            {"khm_Khmr": {"a": -1, "b": -1}, "ukr_Cyrl": {"a": 2, "b": 3}},
+            "Ukrainian takes 2.00 to 3.00 times as many tokens as English; a is the cheapest tokenizer. "
+            "Every tokenizer here loses over 1% of the characters in Khmer. Those counts are left out.",
+        ),
+        (
+            {"ukr_Cyrl": {"a": 2, "twin": 2}},
+            "Ukrainian takes 2.00 times as many tokens as English; a and twin tie as the cheapest.",
+        ),
+        (
+            {"ukr_Cyrl": {"a": 3, "b": 2}, "eng_Latn": {"a": 1, "b": 1.1}},
+            "Ukrainian takes 2.00 to 3.00 times as many tokens as English; b is the cheapest tokenizer.",
+        ),
     ],
 )
-def test_the_verdict_is_one_sentence(premiums, expected):
+def test_the_headline_is_true_of_exactly_those_that_it_names(premiums, expected):
     assert headline(comparison(premiums)) == expected
 
 
@@ -60,7 +78,10 @@ def test_losing_the_hard_languages_does_not_lower_a_median():
     ]
     assert headline(result) == (
         "The median language takes 4.50 to 5.50 times as many tokens as English; "
-        "a is the cheapest tokenizer for 4 of 7 languages."
+        "a is the cheapest tokenizer for 4 of 7 languages. "
+        "c loses over 1% of the characters in Swedish, German, Ukrainian and Hindi. "
+        "b and c lose over 1% of the characters in Thai, Tamil and Amharic. "
+        "In a median, a lost language counts as the most expensive. There is no median under c."
     )
 
 
@@ -81,18 +102,10 @@ def test_the_same_input_gives_the_same_page(make, few):
     assert make("ukr,arb")[0].read_bytes() == few[0].read_bytes()
 
 
-def test_a_private_corpus_is_quoted_with_a_notice_or_not_at_all(make, caplog):
-    texts = [f"The {SECRET} plan, part {number}." for number in range(20)]
-    assert SECRET in shown(make("eng", texts)[0])
-    assert "--no-quotes" in caplog.text
-    caplog.clear()
-    assert SECRET not in shown(make("eng", texts, quotes=False)[0])
-    make("ukr")
-    assert "--no-quotes" not in caplog.text
-
-
 def test_a_long_document_is_not_quoted_whole(make):
-    assert "the end" not in shown(make("eng", ["Unbelievably extraordinarily " * 30 + "the end"])[0])
+    assert "the end" not in shown(
+        make("eng", ["Unbelievably extraordinarily " * 30 + "the end"], quote_sentences=True)[0]
+    )
 
 
 @pytest.mark.parametrize(

@@ -58,3 +58,17 @@ def test_a_cell_has_the_colour_of_the_figure_that_it_prints(result):
         "2–3",
         "10 or more",
     ]
+
+
+def test_the_fewest_tokens_are_bold_and_no_folder_is_named(load, tmp_path):
+    named = {"/home/olena/old": load("gpt2"), "/home/olena/new": load("mistral")}
+    result = tokstat.compare("ukr", named, "sample")
+    save_comparison(result, tmp_path / "a.svg")
+    texts = ElementTree.parse(tmp_path / "a.svg").iterfind(".//{*}text[@font-weight='bold']")
+    assert [text.text for text in texts if text.text and text.text[0].isdigit()] == [f"{result.rows[1]['premium']:.2f}"]
+    assert {"old", "new"} <= set(labels(tmp_path / "a.svg"))
+    assert "olena" not in (tmp_path / "a.svg").read_text("utf-8")
+
+
+def test_syllables_are_not_called_words(load):
+    assert scale_of(tokstat.compare("bod", load("gpt2"), ["བོད་སྐད་ཡིག"])).meaning == "Tokens per syllable"

@@ -1,14 +1,14 @@
 """`tokstat compare`: what a language costs under each tokenizer."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Unpack
 
 from tokstat.analyses.extras import Extras
 from tokstat.analyses.inputs import DEFAULT_BASELINE, open_inputs
-from tokstat.analyses.layout import LANGUAGE, TOKENIZER, lossy_notes, share, word_notes
-from tokstat.analyses.verdicts import judge, summarise
+from tokstat.analyses.layout import LANGUAGE, TOKENIZER, lossy_notes, premium_caveat, share, withheld_notes, word_notes
+from tokstat.analyses.verdicts import cheapest, judge, summarise, whole_counts
 from tokstat.corpus import Corpus, CorpusSpec, ReadingOptions
 from tokstat.errors import TokstatError
 from tokstat.feedback import notice
@@ -48,7 +48,9 @@ def compare(
     check_baseline(opened, baseline)
     extras = extras.supported_by(opened)
     found = survey(opened, loaded, extras.count, words, engine, cluster)
-    return extras.added_to(comparison(found, failures), found)
+    result = comparison(found, failures)
+    tell_lost_baseline(result)
+    return extras.added_to(result, found)
 
 
 def check_baseline(opened: Corpus, baseline: str | None) -> None:
@@ -59,51 +61,61 @@ def check_baseline(opened: Corpus, baseline: str | None) -> None:
 
 
 def comparison(found: Survey[TokenCounts], failures: Sequence[str] = ()) -> Result:
-    corpus = found.corpus
-    baseline = corpus.baseline if corpus.parallel else None
+    corpus, baseline = found.corpus, found.baseline
     rows: list[Row] = []
     verdicts = []
-    yardsticks = _whole_baselines(found, baseline) if baseline else {}
+    # A tokenizer that loses the baseline's text has no count of it to divide by.
+    yardsticks = whole_counts(found, baseline) if baseline else {}
     for language in found.languages:
         counts = found.counts[language]
-        costs = {name: cost(counts.text, tokens, found.words) for name, tokens in counts.by_tokenizer.items()}
         for name, tokens in counts.by_tokenizer.items():
-            against = yardsticks.get(name)
+            against = None if language in found.not_translations else yardsticks.get(name)
             rows.append(
-                {"tokenizer": name, "language": language} | costs[name] | premium(tokens, against, corpus.reading.seed)
+                {"tokenizer": name, "language": language}
+                | cost(counts.text, tokens, found.words)
+                | premium(tokens, against, corpus.reading.seed)
             )
-        whole = {name: tokens for name, tokens in counts.by_tokenizer.items() if not costs[name]["lossy"]}
-        verdicts.append(judge(language, whole, corpus.reading.seed))
-    details: dict[str, Any] = {"verdicts": list(map(asdict, verdicts)), "credit": corpus.credit or None}
+        verdicts.append(judge(language, whole_counts(found, language), corpus.reading.seed))
+    details: dict[str, Any] = {
+        "verdicts": list(map(asdict, verdicts)),
+        "credit": corpus.credit or None,
+        "corpus_title": found.title,
+        "not_translations": dict(found.not_translations),
+        "lossy_on_baseline": [each.name for each in found.tokenizers if baseline and each.name not in yardsticks],
+    }
     summary = summarise(verdicts) if len(found.tokenizers) > 1 else []
-    several = len(found.tokenizers) > 1 and len(found.languages) > 1
-    view = _view(rows, corpus, baseline, _cheapest(rows) if several else set())
-    return Result(rows, found.signature(baseline=baseline), [view], summary, details, failures)
+    result = Result(rows, found.signature(baseline=baseline), [], summary, details, failures)
+    return replace(result, views=[_view(result, found)])
 
 
-def _whole_baselines(found: Survey[TokenCounts], baseline: str) -> dict[str, TokenCounts]:
-    """A tokenizer that loses the baseline's text has no count of it to divide by."""
-    counts = found.counts[baseline]
-    lossy = [name for name, tokens in counts.by_tokenizer.items() if cost(counts.text, tokens, found.words)["lossy"]]
-    if lossy:
-        notice(f"No premiums under {', '.join(lossy)}: over 1% of the baseline, {language_name(baseline)}, is lost.")
-    return {name: tokens for name, tokens in counts.by_tokenizer.items() if name not in lossy}
+def tell_lost_baseline(result: Result) -> None:
+    """A notice too, since CSV has no room for the table's notes."""
+    if result.details["lossy_on_baseline"]:
+        notice(withheld_notes(result)[-1])
 
 
 def _interval(row: Row) -> str:
     return UNKNOWN if row["premium_low"] is None else f"{row['premium_low']:.2f}–{row['premium_high']:.2f}"
 
 
-def _cheapest(rows: Sequence[Row]) -> set[tuple[str, str]]:
-    """Each language with its cheapest tokenizer, or with all those that tie."""
-    ranked = sorted((row for row in rows if not row["lossy"]), key=lambda row: -row["tokens"])
-    fewest = {row["language"]: row["tokens"] for row in ranked}
-    return {(row["language"], row["tokenizer"]) for row in ranked if row["tokens"] == fewest[row["language"]]}
+def _premium_notes(found: Survey[TokenCounts]) -> list[str]:
+    if baseline := found.baseline:
+        meaning = f"Premium: tokens over those of the same text in {language_name(baseline)}."
+        return [f"{meaning} {premium_caveat(baseline)}" if len(found.tokenizers) > 1 else meaning]
+    if found.not_translations:
+        return []
+    if found.corpus.parallel:
+        return ["No premiums: the corpus has no English. --baseline chooses another language."]
+    hint = " If these are translations, line for line, add --parallel." if len(found.corpus.languages) > 1 else ""
+    return [f"No premiums: they need parallel text.{hint}"]
 
 
-def _view(rows: list[Row], corpus: Corpus, baseline: str | None, cheapest: set[tuple[str, str]]) -> View:
+def _view(result: Result, found: Survey[TokenCounts]) -> View:
+    rows, baseline = result.rows, found.baseline
+    starred = cheapest(rows) if len(found.tokenizers) > 1 and len(found.languages) > 1 else set()
+
     def name(row: Row) -> str:
-        return TOKENIZER.cell(row) + " *" * ((row["language"], row["tokenizer"]) in cheapest)
+        return TOKENIZER.cell(row) + (" *" if (row["language"], row["tokenizer"]) in starred else "")
 
     premiums = [Column("premium", "premium", ".2f"), Column("95% interval", _interval)] if baseline else []
     columns = [
@@ -116,14 +128,9 @@ def _view(rows: list[Row], corpus: Corpus, baseline: str | None, cheapest: set[t
         share("lost chars", "lost_character_rate"),
         share("split words", "split_word_rate"),
     ]
-    if baseline:
-        note = f"Premium: tokens over those of the same text in {language_name(baseline)}."
-    elif corpus.parallel:
-        note = "No premiums: the corpus has no English. --baseline chooses another language."
-    else:
-        hint = " If these are translations, line for line, add --parallel." * (len(corpus.languages) > 1)
-        note = f"No premiums: they need parallel text.{hint}"
-    notes = [note, *["* Cheapest: the fewest tokens for this language."] * bool(cheapest)]
+    notes = [*_premium_notes(found), *withheld_notes(result)]
+    if starred:
+        notes.append("* Cheapest: the fewest tokens for this language.")
     return View(
-        f"Token cost on {corpus.name}", columns, rows, [*notes, *lossy_notes(rows), *word_notes(rows)], LANGUAGE
+        f"Token cost on {found.title}", columns, rows, [*notes, *lossy_notes(rows), *word_notes(rows)], LANGUAGE
     )

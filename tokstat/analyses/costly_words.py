@@ -16,7 +16,7 @@ from tokstat.characters import COMMON, MIXED, SCRIPTS, script_of
 from tokstat.corpus import CorpusSpec, ReadingOptions
 from tokstat.errors import TokstatError
 from tokstat.loaders import TokenizerSpecs
-from tokstat.measure.metrics import ratio, word_unit
+from tokstat.measure.metrics import LOSSY_ABOVE, ratio, word_unit
 from tokstat.measure.tally import Histogram
 from tokstat.measure.word_counts import WordCounts, count_words, cut_table, read_cut, top_words
 from tokstat.measure.words import WordUnit
@@ -26,6 +26,8 @@ from tokstat.survey import Engine, Survey, survey
 
 WordList = Literal["costliest", "mixed", "lost"]
 DEFAULT_TOP = 10
+_MOST_NAMED = 6
+_LONGEST_CELL = 120
 
 
 def words(
@@ -58,6 +60,7 @@ def word_result(
     costliest: list[Row] = []
     mixed: list[Row] = []
     lost: list[Row] = []
+    lossy = []
     units = {language: word_unit(found.counts[language].text, found.words) for language in found.languages}
     for language in found.languages:
         for name, counts in found.counts[language].by_tokenizer.items():
@@ -66,29 +69,39 @@ def word_result(
             if units[language]:
                 table = cut_table(counts.cuts)
                 odd = table.filter(script=SCRIPTS.index(MIXED))
-                costliest += [key | row for row in _top(table, "extra_tokens", top, counts.tokens)]
-                mixed += [key | row | _strays(row["word"]) for row in _top(odd, "count", top, counts.tokens)]
+                costliest += [key | row for row in top_rows(table, "extra_tokens", top, counts.tokens)]
+                mixed += [key | row | _strays(row["word"]) for row in top_rows(odd, "count", top, counts.tokens)]
+                if counts.lost.counts.sum() > LOSSY_ABOVE * found.counts[language].text.visible:
+                    lossy.append(f"{name} on {language}")
     caveats = word_notes([{"language": code, "word_unit": unit, "words": unit} for code, unit in units.items()])
+    if lossy:
+        where = ", ".join(lossy) if len(lossy) <= _MOST_NAMED else f"{len(lossy)} pairs of tokenizer and language"
+        caveats.append(f"Over 1% of the characters are lost ({where}), and a lost word looks cheap.")
     note = "Extra: tokens beyond one for each use. Share: of all the text's tokens. Pieces: the commonest cut."
     notes = [note, *_legend(costliest), *caveats]
     sections = {
         "costliest": Section(
             costliest,
-            View(f"Costliest words in {found.corpus.name}", _COSTLIEST, costliest, notes, _GROUP),
+            View(f"Costliest words in {found.title}", _COSTLIEST, costliest, notes, _GROUP),
             " ".join(["No word was found that takes more than one token.", *caveats]),
         ),
         "mixed": Section(
             mixed,
-            View("Commonest mixed-script words", _MIXED, mixed, _legend(mixed), _GROUP),
+            View(f"Commonest mixed-script words in {found.title}", _MIXED, mixed, _legend(mixed), _GROUP),
             "No word was found that mixes scripts.",
         ),
-        "lost": Section(lost, View("Commonest lost characters", _LOST, lost, group=_GROUP), "No character is lost."),
+        "lost": Section(
+            lost,
+            View(f"Commonest lost characters in {found.title}", _LOST, lost, group=_GROUP),
+            "No character is lost.",
+        ),
     }
     chosen: dict[str, Section] = {only: sections[only]} if only else sections
     return sectioned(chosen, found.signature(top=top), found.corpus.credit, failures)
 
 
-def _top(table: pl.DataFrame, by: str, top: int, all_tokens: int) -> list[Row]:
+def top_rows(table: pl.DataFrame, by: str, top: int, all_tokens: int) -> list[Row]:
+    """The first words of a `cut_table`, as a result's rows."""
     return [
         {
             "word": row["word"],
@@ -124,21 +137,31 @@ def _legend(rows: Sequence[Row]) -> list[str]:
     return legend(piece for row in rows for piece in row["pieces"])
 
 
+def _abridged(column: Column) -> Column:
+    """A run of base64 is a word too, and would fill thousands of lines. JSON and CSV hold it whole."""
+
+    def cell(row: Row) -> str:
+        text = column.cell(row)
+        return text if len(text) <= _LONGEST_CELL else text[:_LONGEST_CELL] + "…"
+
+    return label(column.heading, cell)
+
+
 _GROUP = label("language, tokenizer", lambda row: f"{LANGUAGE.cell(row)}, {row['tokenizer']}")
-_WORD, _COUNT = label("word", "word"), Column("count", "count", ",")
+_WORD, _COUNT = _abridged(label("word", "word")), Column("count", "count", ",")
 _COSTLIEST = (
     _WORD,
     _COUNT,
     Column("tokens each", "tokens_per_word", ".1f"),
     Column("extra", "extra_tokens", ","),
     share("share", "extra_share"),
-    PIECES,
+    _abridged(PIECES),
 )
 _MIXED = (
     _WORD,
     _COUNT,
-    label("stray letters", lambda row: f"{row['stray_letters']} ({', '.join(row['scripts'][1:])})"),
-    PIECES,
+    _abridged(label("stray letters", lambda row: f"{row['stray_letters']} ({', '.join(row['scripts'][1:])})")),
+    _abridged(PIECES),
 )
 _LOST = (
     label("char", lambda row: spell_text(row["character"])),

@@ -2,12 +2,16 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 from tokstat.analyses.layout import LANGUAGE, TOKENIZER, lossy_notes, share, word_notes
 from tokstat.analyses.verdicts import spoken_names
+from tokstat.languages import language_name
 from tokstat.measure.distributions import RENYI_POWER
 from tokstat.measure.morphemes import GoldWords
 from tokstat.result import Column, Row, View
+from tokstat.survey import Survey
 
 COLUMNS = {
     "bytes_per_token": Column("bytes per token", "bytes_per_token", ".2f"),
@@ -24,42 +28,56 @@ _NOTES = {
 _LANGUAGES_NAMED = 12
 
 
-def metrics_view(rows: Sequence[Row], names: Sequence[str]) -> View:
+@dataclass(frozen=True)
+class Yardstick:
+    """The baseline's text under the tokenizer that is cheapest on it: one amount of content for every row."""
+
+    language: str
+    tokenizer: str
+    tokens: int
+
+
+def metrics_view(rows: Sequence[Row], names: Sequence[str], corpus: str) -> View:
     notes = [*(_NOTES[name] for name in names if name in _NOTES), *lossy_notes(rows)]
-    return View("More metrics", [TOKENIZER, *(COLUMNS[name] for name in names)], rows, notes, LANGUAGE)
+    return View(f"More metrics on {corpus}", [TOKENIZER, *(COLUMNS[name] for name in names)], rows, notes, LANGUAGE)
 
 
-def _by_tokenizer(rows: Sequence[Row], lossy_field: str) -> list[Row]:
-    """One row of each tokenizer, marked if any of its rows is."""
-    lossy = {row["tokenizer"] for row in rows if row[lossy_field]}
-    return list({row["tokenizer"]: row | {"lossy": row["tokenizer"] in lossy} for row in rows}.values())
-
-
-def gini_view(rows: Sequence[Row]) -> View:
+def gini_view(rows: Sequence[Row], corpus: str) -> View:
     names = list(spoken_names(list(dict.fromkeys(row["language"] for row in rows))).values())
-    shown = _by_tokenizer(rows, "lossy")
+    lossy = {row["tokenizer"] for row in rows if row["lossy"]}
+    shown = list({row["tokenizer"]: row | {"lossy": row["tokenizer"] in lossy} for row in rows}.values())
     over = ", ".join(names) if len(names) <= _LANGUAGES_NAMED else "all those in this result"
     notes = [
         f"Taken over {len(names)} languages: {over}. 0 means that all cost the same, and {1 - 1 / len(names):.3f} "
         "is the most that so many can give. Compare only figures taken over the same languages.",
-        *["† Lossy in some of them, which makes those look cheaper than they are."] * bool(lossy_notes(rows)),
     ]
-    return View("Inequality of cost", [TOKENIZER, Column("Gini", "gini", ".3f")], shown, notes)
+    if lossy:
+        notes.append("† Lossy in some of them, which makes those look cheaper than they are.")
+    return View(f"Inequality of cost on {corpus}", [TOKENIZER, Column("Gini", "gini", ".3f")], shown, notes)
 
 
-def context_view(rows: Sequence[Row], context: int, baseline: str | None) -> View:
-    columns = [
-        TOKENIZER,
-        Column("words that fit", "context_words", ",.0f"),
-        *[share(f"share of {baseline}", "context_share")] * bool(baseline),
-        share("segments that overflow", "overflow_rate"),
-    ]
-    if baseline:
-        note = f"Share: of the content that the window holds in {baseline}, under the same tokenizer."
-    else:
-        note = "No share of the baseline's content: that needs parallel text that includes the baseline language."
-    notes = [note, *lossy_notes(rows), *word_notes(rows)]
-    return View(f"A context window of {context:,} tokens", columns, rows, notes, LANGUAGE)
+def _needs_translations(what: str, found: Survey[Any]) -> str:
+    if found.not_translations:
+        return f"No {what} where the lines are not translations."
+    if found.baseline:
+        return f"No {what}: every tokenizer here is lossy on the baseline."
+    return f"No {what}: that needs parallel text that includes the baseline language."
+
+
+def context_view(rows: Sequence[Row], context: int, found: Survey[Any], yardstick: Yardstick | None) -> View:
+    columns, notes = [TOKENIZER, Column("words that fit", "context_words", ",.0f")], []
+    if yardstick:
+        baseline = language_name(yardstick.language)
+        columns.append(share(f"share of {baseline}", "same_content_share"))
+        notes.append(f"Share: of the content that the window holds in {baseline} under {yardstick.tokenizer}.")
+    if not yardstick or found.not_translations:
+        notes.append(_needs_translations("share of the baseline's content", found))
+    has_records = any(own.text.records < own.text.segments for own in found.counts.values())
+    columns.append(share(f"{'records' if has_records else 'segments'} that overflow", "overflow_rate"))
+    if has_records:
+        notes.append("A record, such as a conversation, overflows if its segments together do not fit.")
+    notes += [*lossy_notes(rows), *word_notes(rows)]
+    return View(f"A context window of {context:,} tokens, on {found.title}", columns, rows, notes, LANGUAGE)
 
 
 def _amounts(heading: str, field: str, rows: Sequence[Row]) -> Column:
@@ -68,17 +86,19 @@ def _amounts(heading: str, field: str, rows: Sequence[Row]) -> Column:
     return Column(heading, field, f",.{min(max(2, 2 - math.floor(math.log10(smallest))), 12)}f")
 
 
-def price_view(rows: Sequence[Row], price: float, baseline: str | None) -> View:
-    columns = [TOKENIZER, _amounts("this corpus", "cost", rows)]
-    if baseline:
-        columns.append(_amounts("same content", "cost_per_million_baseline_tokens", rows))
-        note = f"Same content: what takes a million tokens in {baseline}, under the same tokenizer."
-    else:
-        note = "No cost of the same content: that needs parallel text that includes the baseline language."
-    return View(f"Cost at {price:,.10g} for a million tokens", columns, rows, [note, *lossy_notes(rows)], LANGUAGE)
+def price_view(rows: Sequence[Row], price: float, found: Survey[Any], yardstick: Yardstick | None) -> View:
+    columns, notes = [TOKENIZER, _amounts("this text", "cost", rows)], []
+    if yardstick:
+        columns.append(_amounts("same content", "same_content_cost", rows))
+        baseline = language_name(yardstick.language)
+        notes.append(f"Same content: what takes a million tokens in {baseline} under {yardstick.tokenizer}.")
+    if not yardstick or found.not_translations:
+        notes.append(_needs_translations("cost of the same content", found))
+    title = f"Cost at {price:,.10g} for a million tokens, on {found.title}"
+    return View(title, columns, rows, [*notes, *lossy_notes(rows)], LANGUAGE)
 
 
-def morpheme_view(rows: Sequence[Row], gold: GoldWords) -> View:
+def morpheme_view(scores: Sequence[Row], gold: GoldWords) -> View:
     columns = [
         TOKENIZER,
         Column("words", "morpheme_words", ","),
@@ -90,6 +110,7 @@ def morpheme_view(rows: Sequence[Row], gold: GoldWords) -> View:
         "MorphScore: the share of split words with a token boundary at the gold one. Cutting everywhere would score "
         "1, so read it beside precision: the share of token boundaries that are gold."
     )
-    shown = _by_tokenizer(rows, "morpheme_lossy")
-    notes = [note, *["† Lossy: over 1% of these words' characters are lost."] * bool(lossy_notes(shown))]
+    shown, notes = [row | {"lossy": row["morpheme_lossy"]} for row in scores], [note]
+    if lossy_notes(shown):
+        notes.append("† Lossy: over 1% of these words' characters are lost.")
     return View(f"Morpheme boundaries in {gold.name}", columns, shown, notes)

@@ -1,16 +1,18 @@
 """What `compare` adds when asked: --metrics, --context, --price and --morphemes."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, Self
 
 from tokstat.analyses import extra_views
-from tokstat.corpus import Corpus, read_records
+from tokstat.analyses.extra_views import Yardstick
+from tokstat.analyses.verdicts import whole_counts
+from tokstat.analyses.word_list import language_of, read_word_list
+from tokstat.corpus import Corpus
 from tokstat.errors import TokstatError, suggest
 from tokstat.feedback import notice
-from tokstat.languages import language_name
 from tokstat.loaders.tokenizer import Vocabulary
 from tokstat.measure import distributions
 from tokstat.measure.counting import TokenCounts, count_tokens
@@ -53,29 +55,11 @@ def _metric(typed: str) -> str:
     return name
 
 
-def _read_gold_words(path: str | Path, encoding: str | None) -> GoldWords:
-    """A table in MorphScore's layout. Rows that do not give one boundary inside their word are left out."""
-    words, skipped = [], []
-    for line, record in read_records(path, encoding):
-        cells = {str(name).strip().lower(): "" if value is None else str(value) for name, value in record.items()}
-        if missing := [column for column in ("full_word", "pt1", "rest") if column not in cells]:
-            raise TokstatError(
-                f"{path}, line {line}: there is no {' or '.join(missing)}. --morphemes takes a table with the columns "
-                "full_word, pt1 and rest, as in: walked,walk,ed"
-            )
-        word, first, rest = cells["full_word"].strip(), cells["pt1"].strip(), cells["rest"].strip()
-        if first and rest and first + rest == word:
-            words.append((first, rest))
-        elif word or first or rest:
-            skipped.append(line)
-    if not words:
-        raise TokstatError(f"{path} has no row whose pt1 and rest join to its full_word, as in: walked,walk,ed")
-    if skipped:
-        notice(
-            f"Skipped {len(skipped):,} of the rows of {path}, where pt1 and rest are not two parts that join to "
-            f"full_word (first: line {skipped[0]})."
-        )
-    return GoldWords(Path(path).name, words)
+def _yardstick(found: Survey[Any]) -> Yardstick | None:
+    if not found.baseline or not (whole := whole_counts(found, found.baseline)):
+        return None
+    name = min(whole, key=lambda name: whole[name].tokens)
+    return Yardstick(found.baseline, name, whole[name].tokens)
 
 
 def _why_no_gini(corpus: Corpus) -> str | None:
@@ -112,7 +96,7 @@ class Extras:
             raise TokstatError(f"--context is {context!r}. Give the window's size in tokens, such as 8192.")
         if price is not None and not (isinstance(price, Real) and 0 <= float(price) < 1e15):
             raise TokstatError(f"--price is {price!r}. Give the price of a million tokens, such as 2.5.")
-        gold = None if morphemes is None else _read_gold_words(morphemes, encoding)
+        gold = None if morphemes is None else read_word_list(morphemes, encoding)
         return cls(names, None if context is None else int(context), None if price is None else float(price), gold)
 
     def supported_by(self, corpus: Corpus) -> Self:
@@ -120,30 +104,43 @@ class Extras:
         obstacle = _why_no_gini(corpus)
         if obstacle and "gini" in self.metrics:
             raise TokstatError(f"there can be no Gini coefficient: {obstacle}")
-        if obstacle and "all" in self.metrics:
+        if "all" not in self.metrics:
+            return self
+        if obstacle:
             notice(f"The Gini coefficient is left out: {obstacle}")
-        return (
-            replace(self, metrics=tuple(extra_views.COLUMNS) if obstacle else METRICS)
-            if "all" in self.metrics
-            else self
-        )
+        return replace(self, metrics=tuple(extra_views.COLUMNS) if obstacle else METRICS)
 
     @property
     def count(self) -> Callable[[Words, Encoding, int], TokenCounts]:
         return count_in_detail if self.context or _FROM_IDS.keys() & self.metrics else count_tokens
 
     def added_to(self, result: Result, found: Survey[Any]) -> Result:
-        """More fields in each row, and more tables. A figure of a tokenizer stands in each of its rows."""
+        """More fields in each row, and more tables."""
         if self == Extras():
             return result
-        by_tokenizer: dict[str, Row] = {tokenizer.name: {} for tokenizer in found.tokenizers}
-        for tokenizer in found.tokenizers:
-            if "gini" in self.metrics:
-                costs = [row["tokens"] for row in result.rows if row["tokenizer"] == tokenizer.name]
-                by_tokenizer[tokenizer.name] |= {"gini": distributions.gini(costs)}
-            if self.gold:
-                by_tokenizer[tokenizer.name] |= score_morphemes(tokenizer, self.gold)
-        rows = [row | self._fields(row, found) | by_tokenizer[row["tokenizer"]] for row in result.rows]
+        if "gini" in self.metrics and found.not_translations.keys() & found.languages:
+            reason = "it compares the cost of the same content, and not all of these lines are translations."
+            notice(f"The Gini coefficient is left out: {reason}")
+            return replace(self, metrics=tuple(name for name in self.metrics if name != "gini")).added_to(result, found)
+        yardstick, details = _yardstick(found), dict(result.details)
+        rows = [row | self._fields(row, found, yardstick) for row in result.rows]
+        if "gini" in self.metrics:
+            for tokenizer in found.tokenizers:
+                own = [row for row in rows if row["tokenizer"] == tokenizer.name]
+                gini = distributions.gini([row["tokens"] for row in own])
+                for row in own:
+                    row["gini"] = gini
+        if self.context or self.price is not None:
+            details["same_content"] = asdict(yardstick) if yardstick else None
+        views = [*result.views, *self._views(rows, found, yardstick)]
+        if self.gold:
+            scores = {tokenizer.name: score_morphemes(tokenizer, self.gold) for tokenizer in found.tokenizers}
+            language = language_of(self.gold, found.languages)
+            for row in rows:
+                score = scores[row["tokenizer"]]
+                row.update(score if row["language"] == language else dict.fromkeys(score))
+            details["morphemes"] = [{"tokenizer": name, "language": language} | score for name, score in scores.items()]
+            views.append(extra_views.morpheme_view(details["morphemes"], self.gold))
         facts = {
             "renyi_power": RENYI_POWER if "renyi_efficiency" in self.metrics else None,
             "gini_languages": len(found.languages) if "gini" in self.metrics else None,
@@ -152,10 +149,9 @@ class Extras:
             "morphemes": self.gold and {self.gold.name: self.gold.sha256},
         }
         signature = {**result.signature, **{name: fact for name, fact in facts.items() if fact is not None}}
-        views = [*result.views, *self._views(rows, result.signature["baseline"])]
-        return replace(result, rows=rows, signature=signature, views=views)
+        return replace(result, rows=rows, signature=signature, views=views, details=details)
 
-    def _fields(self, row: Row, found: Survey[Any]) -> Row:
+    def _fields(self, row: Row, found: Survey[Any], yardstick: Yardstick | None) -> Row:
         counts = found.counts[row["language"]].by_tokenizer[row["tokenizer"]]
         vocabulary = next(each for each in found.tokenizers if each.name == row["tokenizer"]).vocabulary
         fields: Row = {}
@@ -164,24 +160,28 @@ class Extras:
                 fields |= _FROM_IDS[name](counts.distributions.ids, vocabulary)
             elif name.endswith("_per_token"):
                 fields[name] = ratio(row[name.removesuffix("_per_token")], row["tokens"])
+        # Unlike the premium, this has the same divisor under every tokenizer, so it compares them.
+        is_translated = row["language"] not in found.not_translations
+        relative = ratio(row["tokens"], yardstick.tokens) if yardstick and is_translated else None
         if self.context:
             lengths = counts.distributions.lengths
+            overflowing = int(lengths.counts[lengths.keys > self.context].sum())
             fields["context_words"] = ratio(self.context, row["tokens_per_word"])
             fields["context_share"] = ratio(1, row["premium"])
-            fields["overflow_rate"] = int(lengths.counts[lengths.keys > self.context].sum()) / row["segments"]
+            fields["same_content_share"] = ratio(1, relative)
+            fields["overflow_rate"] = ratio(overflowing, int(lengths.counts.sum()))
         if self.price is not None:
             fields["cost"] = self.price * row["tokens"] / 1e6
             fields["cost_per_million_baseline_tokens"] = row["premium"] and self.price * row["premium"]
+            fields["same_content_cost"] = relative and self.price * relative
         return fields
 
-    def _views(self, rows: list[Row], baseline: str | None) -> Iterator[View]:
+    def _views(self, rows: list[Row], found: Survey[Any], yardstick: Yardstick | None) -> Iterator[View]:
         if names := [name for name in self.metrics if name != "gini"]:
-            yield extra_views.metrics_view(rows, names)
+            yield extra_views.metrics_view(rows, names, found.title)
         if "gini" in self.metrics:
-            yield extra_views.gini_view(rows)
+            yield extra_views.gini_view(rows, found.title)
         if self.context:
-            yield extra_views.context_view(rows, self.context, baseline and language_name(baseline))
+            yield extra_views.context_view(rows, self.context, found, yardstick)
         if self.price is not None:
-            yield extra_views.price_view(rows, self.price, baseline and language_name(baseline))
-        if self.gold:
-            yield extra_views.morpheme_view(rows, self.gold)
+            yield extra_views.price_view(rows, self.price, found, yardstick)

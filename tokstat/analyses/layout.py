@@ -1,18 +1,21 @@
 """Columns and notes that the analyses' tables share."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from tokstat.languages import language_name
-from tokstat.result import UNKNOWN, Column, Row, label
+from tokstat.result import UNKNOWN, Column, Result, Row, label
 
+_MOST_REASONS = 3
 LANGUAGE = label("language", lambda row: f"{language_name(row['language'])} ({row['language']})")
 TOKENIZER = label("tokenizer", lambda row: row["tokenizer"] + (" †" if row.get("lossy") else ""))
 
 
 def percent(rate: float | None) -> str:
-    """Only a true zero reads as zero."""
+    """Only a true zero reads as 0%, and only the whole as 100%."""
     if rate is None:
         return UNKNOWN
+    if 0.9995 <= rate < 1:
+        return ">99.9%"
     return "0%" if rate == 0 else "<0.1%" if rate < 0.0005 else f"{rate:.1%}"
 
 
@@ -24,6 +27,25 @@ def lossy_notes(rows: Sequence[Row]) -> list[str]:
     """What TOKENIZER's mark means, if a row has it."""
     note = "† Lossy: over 1% of the characters are lost, so the count flatters it and it is not ranked."
     return [note] if any(row["lossy"] for row in rows) else []
+
+
+def premium_caveat(baseline: str) -> str:
+    """For wherever the premiums of several tokenizers stand side by side."""
+    return (
+        f"The lowest premium need not be the fewest tokens, since tokenizers differ on {language_name(baseline)} too."
+    )
+
+
+def withheld_notes(result: Result, shown: Mapping[str, str] | None = None) -> list[str]:
+    """Why some of `compare`'s rows have no premium. `shown` renames the tokenizers."""
+    reasons = list(dict.fromkeys(result.details.get("not_translations", {}).values()))
+    notes = reasons[:_MOST_REASONS]
+    if more := len(reasons[_MOST_REASONS:]):
+        notes.append(f"The same holds for {more} more of the languages.")
+    if names := [(shown or {}).get(name, name) for name in result.details.get("lossy_on_baseline", ())]:
+        baseline = language_name(result.signature["baseline"])
+        notes.append(f"No premiums under {', '.join(names)}: over 1% of the baseline, {baseline}, is lost.")
+    return notes
 
 
 def word_notes(rows: Sequence[Row]) -> list[str]:

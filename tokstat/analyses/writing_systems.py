@@ -15,13 +15,13 @@ from tokstat.languages import language_name, matches
 from tokstat.loaders import TokenizerSpecs
 from tokstat.measure.counting import SCRIPT_FIELDS, count_by_script
 from tokstat.measure.encoding import Encoding
-from tokstat.measure.metrics import rates, ratio, word_unit
+from tokstat.measure.metrics import LOSSY_ABOVE, rates, ratio, word_unit
 from tokstat.measure.tally import Integers
 from tokstat.measure.words import Words, WordUnit
 from tokstat.result import Column, Result, Row, View, label
 from tokstat.survey import Engine, Survey, survey
 
-_CHARACTERS, _TOKENS = SCRIPT_FIELDS.index("characters"), SCRIPT_FIELDS.index("tokens")
+_CHARACTERS, _TOKENS, _LOST = map(SCRIPT_FIELDS.index, ("characters", "tokens", "lost_characters"))
 
 
 def scripts(
@@ -57,17 +57,21 @@ def _sample_in(baseline: str) -> Corpus:
     return open_corpus("sample", [baseline])
 
 
-def _yardsticks(found: Survey[Integers], baseline: str) -> tuple[dict[str, float | None], str, str]:
-    """Each tokenizer's tokens per character on the baseline's words in its main script; the language; the corpus."""
+def _yardsticks(found: Survey[Integers], baseline: str) -> tuple[dict[str, float | None], str, Survey[Integers]]:
+    """Each tokenizer's tokens per character on the baseline's words in its main script; the language; its survey.
+
+    A tokenizer that loses the baseline's text has none.
+    """
     if not matches(baseline, list(found.counts)):
         unit: WordUnit = "unicode" if found.words == "gold" else found.words
         found = survey(_sample_in(baseline), found.tokenizers, _count, unit)
-    language = matches(baseline, list(found.counts))[0]
+    language = found.corpus.baseline or matches(baseline, list(found.counts))[0]
     yardsticks = {}
     for name, counts in found.counts[language].by_tokenizer.items():
         main = 1 + int(np.argmax(counts[_CHARACTERS, 1:]))
-        yardsticks[name] = ratio(int(counts[_TOKENS, main]), int(counts[_CHARACTERS, main]))
-    return yardsticks, language, found.corpus.name
+        is_lossy = counts[_LOST].sum() > LOSSY_ABOVE * found.counts[language].text.visible
+        yardsticks[name] = None if is_lossy else ratio(int(counts[_TOKENS, main]), int(counts[_CHARACTERS, main]))
+    return yardsticks, language, found
 
 
 def script_result(found: Survey[Integers], baseline: str, failures: Sequence[str] = ()) -> Result:
@@ -90,20 +94,27 @@ def script_result(found: Survey[Integers], baseline: str, failures: Sequence[str
                 else:
                     rows.append(row | {"oversegmentation": ratio(row["tokens_per_character"], yardsticks[name])})
     notes = [
-        f"Overseg.: tokens per character, over that of {language_name(baseline)} words in {source}. "
-        "It is a diagnostic, not a cost: scripts pack different amounts into a character.",
+        f"Overseg.: tokens per character, over that of {language_name(baseline)} words in {source.title} under the "
+        "same tokenizer. It is a diagnostic, not a cost: scripts pack different amounts into a character.",
         f"{COMMON}: numbers, punctuation and spaces.",
     ]
     if any(row["script"] == MIXED for row in rows):
         notes.append(f"{MIXED}: words with letters of several scripts; `tokstat words` lists them.")
-    view = View(f"Scripts in {found.corpus.name}", _COLUMNS, rows, [*notes, *word_notes(rows)], _GROUP)
-    signature = found.signature(baseline=baseline, baseline_corpus=source)
-    return Result(rows, signature, [view], details={"credit": found.corpus.credit or None}, failures=failures)
+    if names := [name for name, yardstick in yardsticks.items() if yardstick is None]:
+        notes.append(
+            f"No overseg. under {', '.join(names)}: the {language_name(baseline)} text is lost or has no words."
+        )
+    if any(row["lossy"] for row in rows):
+        notes.append("† Lossy: over 1% of this script's characters are lost, so its counts flatter the tokenizer.")
+    view = View(f"Scripts in {found.title}", _COLUMNS, rows, [*notes, *word_notes(rows)], _GROUP)
+    signature = found.signature(baseline=baseline, baseline_corpus=source.corpus.name)
+    details = {"credit": found.corpus.credit or None, "corpus_title": found.title, "baseline_title": source.title}
+    return Result(rows, signature, [view], details=details, failures=failures)
 
 
 _GROUP = replace(LANGUAGE, heading="language, tokenizer", value=lambda row: f"{LANGUAGE.cell(row)}, {row['tokenizer']}")
 _COLUMNS = (
-    label("script", "script"),
+    label("script", lambda row: row["script"] + (" †" if row["lossy"] else "")),
     Column("words", "words", ","),
     Column("tokens", "tokens", ","),
     Column("per char", "tokens_per_character", ".3f"),

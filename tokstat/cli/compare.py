@@ -20,7 +20,8 @@ Metrics = Annotated[
 Context = Annotated[int | None, Option(min=1, metavar="TOKENS", help="Show what fits a context window of this size.")]
 Price = Annotated[float | None, Option(metavar="AMOUNT", help="Show costs at this price for a million tokens.")]
 Morphemes = Annotated[
-    str | None, Option(metavar="FILE", help="Score token boundaries against a table of full_word, pt1 and rest.")
+    str | None,
+    Option(metavar="[LANG=]FILE", help="Score token boundaries against a table of full_word, pt1 and rest."),
 ]
 Plot = Annotated[Path | None, Option(metavar="FILE", help="Also draw the result, as .svg, .png or .pdf.")]
 
@@ -55,9 +56,10 @@ def compare(
     The corpus is FLORES-200 devtest unless --corpus names another.
     """
     from tokstat.analyses.comparison import compare
+    from tokstat.analyses.word_list import split_label
 
     reading = o.reading(locals())
-    inputs = (corpus, tokenizers, [morphemes] if morphemes else None)
+    inputs = (corpus, tokenizers, [split_label(morphemes)[1]] if morphemes else None)
     check_output(output, format, *inputs)
     if plot:
         from tokstat.render import plots

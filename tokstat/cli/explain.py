@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from tokstat.cli import options as o
-from tokstat.cli.output import check_output, emit, is_printed
+from tokstat.cli.output import check_output, emit, is_printed, printing
 from tokstat.errors import TokstatError
 
 
@@ -14,7 +14,7 @@ def _read_standard_input(encoding: str | None) -> str:
     """Without a byte-order mark or the line end that `echo` and editors add."""
     from tokstat.analyses.tokenized import MAX_CHARACTERS
 
-    if sys.stdin.isatty():
+    if sys.stdin is None or sys.stdin.isatty():
         raise TokstatError("there is no text to show. Give it in quotes, or on standard input.")
     try:
         with open(sys.stdin.fileno(), encoding=encoding or "utf-8", closefd=False) as file:
@@ -48,7 +48,8 @@ def show(
     result = show(typed, tokenizers, pattern=pattern, normalize=normalize)
     if not is_printed(output) or format not in (None, "table"):
         return emit(result, format, output)
-    print_pieces(result, sys.stdout)
+    with printing():
+        print_pieces(result, sys.stdout)
     if result.failures:
         raise TokstatError("\n".join(result.failures))
 
@@ -104,7 +105,7 @@ def vocab(
     lang: o.Lang = None,
     corpus: o.Corpus = None,
     only: Annotated[
-        Literal["sizes", "scripts", "overlap", "usage", "divergence", "unreachable"] | None,
+        Literal["sizes", "scripts", "overlap", "usage", "divergence", "unreachable", "whole-word"] | None,
         Option(help="Give this table alone, in full. CSV holds one table."),
     ] = None,
     format: o.Format = None,

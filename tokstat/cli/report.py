@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from tokstat.cli import options as o
-from tokstat.cli.output import check_output
+from tokstat.cli.output import check_output, printing
 from tokstat.errors import TokstatError
 from tokstat.render.text import printable
 
@@ -19,6 +19,9 @@ def report(
     title: Annotated[str | None, Option(metavar="TEXT", help="The page's heading.")] = None,
     no_quotes: Annotated[
         bool, Option("--no-quotes", help="Put no sentence or word of the corpus on the page.")
+    ] = False,
+    quote_sentences: Annotated[
+        bool, Option("--quote-sentences", help="Also show a sentence of each language of your own corpus.")
     ] = False,
     baseline: o.Baseline = None,
     words: o.Words = "unicode",
@@ -36,12 +39,12 @@ def report(
 ) -> None:
     """Costs and their causes, on one web page to send.
 
-    The page needs no network. It quotes a sentence and a few words of each language, unless --no-quotes is given.
+    The page needs no network. Of your own corpus it quotes only a few short, common words.
     """
     from tokstat.page.reporting import report
     from tokstat.page.standings import headline
 
-    check_output(output, "html")
+    check_output(output, "html", corpus, tokenizers)
     result = report(
         lang,
         tokenizers,
@@ -49,6 +52,7 @@ def report(
         output=output,
         title=title,
         quotes=not no_quotes,
+        quote_sentences=quote_sentences,
         baseline=baseline,
         words=words,
         pattern=pattern,
@@ -56,6 +60,7 @@ def report(
         cluster=cluster,
         **o.reading(locals()),
     )
-    print(printable(headline(result)), printable(f"Wrote {output}."), sep="\n")
+    with printing():
+        print(printable(headline(result)), printable(f"Wrote {output}."), sep="\n")
     if result.failures:
         raise TokstatError("\n".join(result.failures))

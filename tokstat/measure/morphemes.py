@@ -21,6 +21,8 @@ class GoldWords:
     name: str
     words: list[tuple[str, str]]
     """Each as the text before its boundary and the text after."""
+    language: str | None = None
+    """As the user typed it, if they did."""
 
     @property
     def sha256(self) -> str:

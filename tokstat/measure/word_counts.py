@@ -31,8 +31,8 @@ _TOKEN_MARKERS = [_SPACE, _OPENS, _JOINS]
 
 
 @dataclass(frozen=True, eq=False)
-class Cuts:
-    """Tables of `cut`, `script` and `count` that stand for their sum.
+class Tables:
+    """Tables with a row for each distinct word, or a few, that stand for their sum.
 
     Adding merges only tables of like size. Merging each batch into the total would take time in proportion to the
     number of batches times the number of distinct words.
@@ -40,30 +40,39 @@ class Cuts:
 
     tables: tuple[pl.DataFrame, ...]
 
+    @staticmethod
+    def merge(tables: list[pl.DataFrame]) -> pl.DataFrame:
+        raise NotImplementedError
+
     def __add__(self, other: Self) -> Self:
         tables = sorted([*self.tables, *other.tables], key=len, reverse=True)
         for index, table in enumerate(tables[:-1]):
             if len(table) <= sum(map(len, tables[index + 1 :])):
-                return type(self)((*tables[:index], _merged(tables[index:])))
+                return type(self)((*tables[:index], self.merge(tables[index:])))
         return type(self)(tuple(tables))
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Cuts) and self.total.sort("cut").equals(other.total.sort("cut"))
 
     @cached_property
     def total(self) -> pl.DataFrame:
-        return _merged(list(self.tables))
+        return self.merge(list(self.tables))
 
 
-def _merged(tables: list[pl.DataFrame]) -> pl.DataFrame:
-    total = pl.concat(tables).group_by("cut").agg(pl.first("script"), pl.sum("count"))
-    if len(total) > MAX_CUTS:
-        raise TokstatError(
-            f"the corpus has over {MAX_CUTS:,} distinct words in one language, more than tokstat keeps in memory. "
-            "Use part of it, with --sample N: the costliest words are frequent, so a sample finds them."
-        )
-    # A string is a view into the text that it was split from; copying it lets go of the batch.
-    return total.with_columns(pl.concat_str("cut", pl.lit("")))
+@dataclass(frozen=True, eq=False)
+class Cuts(Tables):
+    """Of `cut`, `script` and `count`."""
+
+    @staticmethod
+    def merge(tables: list[pl.DataFrame]) -> pl.DataFrame:
+        total = pl.concat(tables).group_by("cut").agg(pl.first("script"), pl.sum("count"))
+        if len(total) > MAX_CUTS:
+            raise TokstatError(
+                f"the corpus has over {MAX_CUTS:,} distinct words in one language, more than tokstat keeps in memory. "
+                "Use part of it, with --sample N: the costliest words are frequent, so a sample finds them."
+            )
+        # A string is a view into the text that it was split from; copying it lets go of the batch.
+        return total.with_columns(pl.concat_str("cut", pl.lit("")))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Cuts) and self.total.sort("cut").equals(other.total.sort("cut"))
 
 
 @dataclass(frozen=True)
@@ -99,7 +108,7 @@ def count_words(words: Words, encoding: Encoding, position: int = 0) -> WordCoun
     cuts = pl.Series([_write_cuts(words, encoding)]).str.split(_END)[0].head(len(words))
     occurrences = pl.DataFrame({"cut": cuts, "script": words.scripts}).with_columns(count=pl.lit(1, pl.Int64))
     lost = Histogram.of(words.batch.code_points.take(encoding.lost))
-    return WordCounts(Cuts((_merged([occurrences]),)), lost, len(encoding.ids.flat))
+    return WordCounts(Cuts((Cuts.merge([occurrences]),)), lost, len(encoding.ids.flat))
 
 
 def cut_table(cuts: Cuts) -> pl.DataFrame:

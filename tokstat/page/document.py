@@ -11,11 +11,13 @@ from typing import Any
 from jinja2 import Environment, FunctionLoader, StrictUndefined
 from markupsafe import Markup
 
-from tokstat.analyses.layout import percent
+from tokstat.analyses.layout import percent, premium_caveat
+from tokstat.analyses.verdicts import listed
 from tokstat.languages import UNKNOWN_LANGUAGE, language_name
-from tokstat.page.panels import Panel, Sentence
+from tokstat.measure.common_words import LEAST_USES, LONGEST_WORD
+from tokstat.page.panels import Panel
 from tokstat.page.quotes import attributes, cut
-from tokstat.page.standings import FEW, headline, listed, standings
+from tokstat.page.standings import FEW, headline, standings
 from tokstat.render.formats import signature_line
 from tokstat.render.scales import FIRST_DARK, RAMP, scale_of
 from tokstat.render.text import printable
@@ -30,7 +32,9 @@ class Page:
     comparison: Result
     scripts: Result
     panels: Sequence[Panel]
-    baseline_sentence: Sentence | None
+    failed: Sequence[str]
+    """The tokenizers that did not load."""
+    only_common_words: bool
 
 
 def _title(panels: Sequence[Panel]) -> str:
@@ -42,7 +46,7 @@ def _title(panels: Sequence[Panel]) -> str:
 
 def _plain(value: Any) -> Any:
     """Autoescaping stops markup, and this stops the controls that would reorder the text around them."""
-    return printable(value) if type(value) is str else value
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
 def _asset(name: str) -> str:
@@ -65,6 +69,7 @@ def to_document(page: Page) -> str:
     environment.filters |= {
         "cut": cut,
         "percent": percent,
+        "premium_caveat": premium_caveat,
         "language_name": language_name,
         "figure": lambda value, spec=".2f": UNKNOWN if value is None else format(value, spec),
     }
@@ -82,8 +87,9 @@ def to_document(page: Page) -> str:
         panels=panels,
         standings=standings(result),
         table=replace(result.views[0], columns=columns, rows=[row for panel in panels for row in panel.rows]),
-        yardstick=page.scripts.signature,
-        translation=page.baseline_sentence if result.signature["baseline"] else None,
+        yardstick={"baseline": page.scripts.signature["baseline"], "corpus": page.scripts.details["baseline_title"]},
+        failed=page.failed,
+        common={"uses": LEAST_USES, "length": LONGEST_WORD} if page.only_common_words else None,
         signature=signature_line(result.signature),
         ramp=RAMP,
         first_dark=FIRST_DARK,

@@ -44,6 +44,8 @@ class Panel:
     rows: Sequence[Row]
     scripts: Sequence[Script]
     sentence: Sentence | None
+    translation: Sentence | None
+    """The same sentence in the baseline language."""
     words: Mapping[str, Sequence[Row]]
     """By tokenizer."""
 

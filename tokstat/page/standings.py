@@ -1,11 +1,12 @@
-"""What a comparison comes to: one sentence, and each tokenizer's record over many languages."""
+"""What a comparison comes to: a headline, and each tokenizer's record over many languages."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from math import inf
 from statistics import median
 
-from tokstat.analyses.verdicts import spoken_names
+from tokstat.analyses.layout import premium_caveat, withheld_notes
+from tokstat.analyses.verdicts import cheapest, listed, spoken_names
 from tokstat.languages import language_name
 from tokstat.render.scales import scale_of
 from tokstat.result import UNKNOWN, Column, Result, Row, View, label
@@ -28,63 +29,97 @@ def _compared(result: Result) -> list[Row]:
 
 
 def _median(rows: Sequence[Row], field: str) -> float | None:
-    """A lossy row counts as the dearest. To leave it out would reward a tokenizer for failing on the hard languages."""
-    middle = median(inf if row["lossy"] or row[field] is None else row[field] for row in rows)
-    return None if middle == inf else middle
+    """A lossy row counts as the most expensive. To leave it out would reward failing on the hard languages."""
+    values = [inf if row["lossy"] else row[field] for row in rows if row["lossy"] or row[field] is not None]
+    return None if not values or median(values) == inf else float(median(values))
 
 
-def cheapest(rows: Sequence[Row]) -> list[str]:
-    """Of one language's rows, the tokenizers with the fewest tokens. Releases of one model often tie."""
-    whole = [row for row in rows if not row["lossy"]]
-    return [row["tokenizer"] for row in whole if row["tokens"] == min(other["tokens"] for other in whole)]
-
-
-def _wins(result: Result) -> Counter[str]:
-    return Counter(name for rows in group(result.rows, "language").values() for name in cheapest(rows))
-
-
-def listed(names: Sequence[str]) -> str:
-    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else names[0]
+def _wins(rows: Sequence[Row]) -> Counter[str]:
+    return Counter(tokenizer for _, tokenizer in cheapest(rows))
 
 
 def headline(result: Result) -> str:
-    """The range of the cost, for a few languages or for the median of many, and the tokenizer that spends least."""
-    scale, rows = scale_of(result), _compared(result)
-    names = list(spoken_names(list(group(rows, "language"))).values())
-    subject = listed(names) if len(names) <= 2 else f"these {len(names)} languages"
-    if many := len(names) > FEW:
-        subject = "the median language"
-        values = [_median(own, scale.field) for own in group(rows, "tokenizer").values()]
-    else:
-        values = [row[scale.field] for row in rows if not row["lossy"]]
-    if not (known := sorted(value for value in values if value is not None)):
-        return f"Every tokenizer here loses over 1% of the characters in {subject}."
-    extent = " to ".join(dict.fromkeys(f"{value:.2f}" for value in (known[0], known[-1])))
+    """The range of the cost and the tokenizer that spends least; then what that leaves out, and why."""
+    rows = _compared(result)
+    names = spoken_names(list(group(result.rows, "language")))
+    many = len(group(rows, "language")) > FEW
+    cost, caveat = _of_many(result) if many else _of_few(result, names)
+    losses = list(_losses(rows, names))
+    return " ".join(filter(None, [cost, *losses, caveat if cost and losses else "", *withheld_notes(result)]))
+
+
+def _of_few(result: Result, names: Mapping[str, str]) -> tuple[str, str]:
+    """The sentence on the cost, and one on what it does with lossy rows. It names only the languages in its range."""
+    field = scale_of(result).field
+    known = [row for row in _compared(result) if not row["lossy"] and row[field] is not None]
+    if not (languages := list(group(known, "language"))):
+        return "", ""
+    subject = f"{listed([names[code] for code in languages])} {'take' if len(languages) > 1 else 'takes'}"
+    contest = [row for row in result.rows if row["language"] in languages]
+    figures = [(row["tokenizer"], row[field]) for row in known]
+    return _cost(result, subject[0].upper() + subject[1:], figures, contest), "Those counts are left out."
+
+
+def _of_many(result: Result) -> tuple[str, str]:
+    """As `_of_few`, with a range of the tokenizers' medians."""
+    field = scale_of(result).field
+    medians = {name: _median(own, field) for name, own in group(_compared(result), "tokenizer").items()}
+    if not (figures := [(name, value) for name, value in medians.items() if value is not None]):
+        return "", ""
+    caveat = "In a median, a lost language counts as the most expensive."
+    if without := [name for name, value in medians.items() if value is None]:
+        caveat += f" There is no median under {listed(without)}."
+    return _cost(result, "The median language takes", figures, result.rows), caveat
+
+
+def _cost(result: Result, subject: str, figures: Sequence[tuple[str, float]], contest: Sequence[Row]) -> str:
+    """`figures` are each under a tokenizer, and `contest` holds the rows among which one is cheapest."""
+    scale, values = scale_of(result), [value for _, value in figures]
+    extent = " to ".join(dict.fromkeys(f"{value:.2f}" for value in (min(values), max(values))))
     unit = scale.meaning.lower()
     if scale.field == "premium":
         unit = f"times as many tokens as {language_name(result.signature['baseline'])}"
-    verb = "takes" if many or len(names) == 1 else "take"
-    return f"{subject[0].upper()}{subject[1:]} {verb} {extent} {unit}{_winner(result)}."
+    tokenizers = list(dict.fromkeys(name for name, _ in figures))
+    return f"{subject} {extent} {unit}{f' under {tokenizers[0]}' if len(tokenizers) == 1 else _winner(contest)}."
 
 
-def _winner(result: Result) -> str:
-    tokenizers, languages = list(group(result.rows, "tokenizer")), len(group(result.rows, "language"))
-    if len(tokenizers) == 1:
-        return f" under {tokenizers[0]}"
-    wins = _wins(result)
-    leaders = [name for name, count in wins.items() if count == max(wins.values())]
-    if len(leaders) != 1:
-        return ", depending on the tokenizer"
-    won = wins[leaders[0]]
+def _losses(rows: Sequence[Row], names: Mapping[str, str]) -> Iterator[str]:
+    """A sentence for each set of tokenizers that lose the same languages, or one for all if they are many."""
+    tokenizers = list(group(rows, "tokenizer"))
+    lossy = group([row for row in rows if row["lossy"]], "language")
+    lost_by: dict[tuple[str, ...], list[str]] = {}
+    for language, own in lossy.items():
+        lost_by.setdefault(tuple(row["tokenizer"] for row in own), []).append(names[language])
+
+    def some(languages: Sequence[str]) -> str:
+        return listed(languages) if len(languages) <= FEW else f"{len(languages)} languages"
+
+    if len(tokenizers) > 1 and (everywhere := lost_by.pop(tuple(tokenizers), None)):
+        yield f"Every tokenizer here loses over 1% of the characters in {some(everywhere)}."
+    if len(lost_by) > 2:
+        counts = Counter(row["tokenizer"] for row in rows if row["lossy"])
+        each = listed([f"{name} in {count}" for name, count in counts.most_common()])
+        yield f"Some tokenizers lose over 1% of a language's characters: {each} of the languages."
+        return
+    for losers, languages in lost_by.items():
+        yield f"{listed(losers)} lose{'' if losers[1:] else 's'} over 1% of the characters in {some(languages)}."
+
+
+def _winner(rows: Sequence[Row]) -> str:
+    wins, languages = _wins(rows), len(group(rows, "language"))
+    won = max(wins.values())
+    leaders = [name for name in group(rows, "tokenizer") if wins[name] == won]
     where = f" for {won} of {languages} languages" if won < languages else {1: "", 2: " for both"}.get(won, " for all")
-    return f"; {leaders[0]} is the cheapest tokenizer{where}"
+    if len(leaders) == 1:
+        return f"; {leaders[0]} is the cheapest tokenizer{where}"
+    return f"; {listed(leaders)} tie as the cheapest{where}" if won == languages else ", depending on the tokenizer"
 
 
 def standings(result: Result) -> View:
     """One row for each tokenizer, the lowest median first."""
     scale = scale_of(result)
     names = spoken_names(list(group(result.rows, "language")))
-    wins = _wins(result)
+    wins = _wins(result.rows)
     lossy = Counter(row["tokenizer"] for row in result.rows if row["lossy"])
     rows: list[Row] = []
     for name, own in group(_compared(result), "tokenizer").items():
@@ -102,11 +137,14 @@ def standings(result: Result) -> View:
         Column(f"highest {scale.name.lower()}", "highest", ".2f"),
         label("in", "where"),
     ]
-    note = (
+    notes = [
         "Cheapest for: the languages on which it spends the fewest tokens, ties included. Lossy on: those of which it "
-        "loses over 1% of the characters. They count as the dearest in its median, and are left out of its highest."
-    )
-    return View(f"The tokenizers over {len(names)} languages", columns, sorted(rows, key=_by_median), [note])
+        "loses over 1% of the characters. They count as the most expensive in its median, so it has none if they are "
+        "half or more, and they are left out of its highest."
+    ]
+    if scale.field == "premium":
+        notes.append(premium_caveat(result.signature["baseline"]) + " The medians leave that language out.")
+    return View(f"The tokenizers over {len(names)} languages", columns, sorted(rows, key=_by_median), notes)
 
 
 def _by_median(row: Row) -> float:

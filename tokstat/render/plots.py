@@ -6,10 +6,11 @@ from pathlib import Path
 from textwrap import wrap
 from typing import Any
 
-from tokstat.analyses.layout import lossy_notes, word_notes
-from tokstat.analyses.verdicts import spoken_names
+from tokstat.analyses.layout import lossy_notes, premium_caveat, withheld_notes, word_notes
+from tokstat.analyses.verdicts import cheapest, spoken_names
 from tokstat.atomic import write_file
 from tokstat.errors import TokstatError
+from tokstat.render.names import without_folders
 from tokstat.render.scales import FIRST_DARK, RAMP, Scale, scale_of
 from tokstat.render.text import printable
 from tokstat.result import UNKNOWN, Result, Row
@@ -21,6 +22,7 @@ _BARS_UP_TO = 6
 """Languages. More go in a heat map."""
 _HEAT_ROWS, _HEAT_COLUMNS = 52, 4
 _INK, _MUTED, _RULE, _BAR, _LOSSY = "#1d2228", "#59626d", "#e3e6ea", "#5b9bd0", "#d3d7dc"
+_WEIGHT = {"expr": "datum.cheapest ? 'bold' : 'normal'"}
 _STYLE = {
     "font": "Helvetica, Arial, Liberation Sans, sans-serif",
     "padding": 16,
@@ -43,14 +45,27 @@ def save_comparison(result: Result, path: Path) -> None:
     """Draw `compare`'s premiums, or its fertility where it has none: bars for a few languages, else a heat map."""
     scale = scale_of(result)
     languages = list(dict.fromkeys(row["language"] for row in result.rows))
-    notes = [f"Measured on {result.signature['corpus']} by tokstat {result.signature['tokstat']}."]
+    shown = without_folders(row["tokenizer"] for row in result.rows)
+    best = cheapest(result.rows) if len(shown) > 1 else set()
+    rows = [
+        row | {"tokenizer": shown[row["tokenizer"]], "cheapest": (row["language"], row["tokenizer"]) in best}
+        for row in result.rows
+    ]
+    notes = [f"Measured on {result.details['corpus_title']} by tokstat {result.signature['tokstat']}."]
     if len(languages) <= _BARS_UP_TO:
-        chart = _bars(result.rows, languages, scale)
-        if scale.field == "premium" and any(row["premium_low"] is not None for row in result.rows):
+        chart = _bars(rows, languages, scale)
+        if scale.field == "premium" and any(row["premium_low"] is not None for row in rows):
             notes[0] += " Whiskers are 95% intervals."
     else:
-        chart = _heat_map(result.rows, languages, scale)
-    notes += lossy_notes(result.rows) + (word_notes(result.rows) if scale.field == "tokens_per_word" else [])
+        chart = _heat_map(rows, languages, scale)
+    if best:
+        notes.append("Bold: the cheapest tokenizer for that language.")
+    if best and scale.field == "premium":
+        notes.append(premium_caveat(result.signature["baseline"]))
+    if scale.field != "premium" and len(languages) > 1:
+        notes.append("Compare within a language only: languages pack different amounts into a word or a character.")
+    notes += lossy_notes(rows) + (word_notes(rows) if scale.field == "tokens_per_word" else [])
+    notes += withheld_notes(result, shown)
     _save(chart, path, scale.meaning, notes)
 
 
@@ -91,7 +106,8 @@ def _mark(row: Row, scale: Scale) -> Spec:
     """What bars and cells both need of a row."""
     value = row[scale.field]
     label = UNKNOWN if value is None else f"{value:.2f}"
-    return {"tokenizer": printable(row["tokenizer"]), "value": value, "label": label + ("†" if row["lossy"] else "")}
+    label += "†" if row["lossy"] else ""
+    return {"tokenizer": printable(row["tokenizer"]), "value": value, "label": label, "cheapest": row["cheapest"]}
 
 
 def _bars(rows: Sequence[Row], languages: Sequence[str], scale: Scale) -> Spec:
@@ -107,7 +123,7 @@ def _bars(rows: Sequence[Row], languages: Sequence[str], scale: Scale) -> Spec:
         {"mark": "bar", "encoding": {"x": _number("value", axis={"tickCount": 5}, **across), "color": fill}},
         {"mark": {"type": "rule", "color": _INK}, "encoding": {"x": _number("low"), "x2": {"field": "high"}}},
         {
-            "mark": {"type": "text", "align": "left", "dx": 5},
+            "mark": {"type": "text", "align": "left", "dx": 5, "fontWeight": _WEIGHT},
             "encoding": {"x": _number("end"), "text": {"field": "label"}},
         },
     ]
@@ -158,7 +174,10 @@ def _heat_map(rows: Sequence[Row], languages: Sequence[str], scale: Scale) -> Sp
             },
             "layer": [
                 {"mark": {"type": "rect", "stroke": "white"}, "encoding": {"fill": fill}},
-                {"mark": "text", "encoding": {"text": {"field": "label"}, "color": {"field": "ink", "scale": None}}},
+                {
+                    "mark": {"type": "text", "fontWeight": _WEIGHT},
+                    "encoding": {"text": {"field": "label"}, "color": {"field": "ink", "scale": None}},
+                },
             ],
         }
         for start in range(0, len(cells), size)

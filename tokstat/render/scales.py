@@ -38,5 +38,6 @@ def scale_of(result: Result) -> Scale:
     if baseline and any(row["premium"] is not None and row["language"] != baseline for row in result.rows):
         return Scale("premium", "Premium", f"Tokens for the same text, relative to {language_name(baseline)}", steps)
     if all(row["tokens_per_word"] is not None for row in result.rows):
-        return Scale("tokens_per_word", "Fertility", "Tokens per word", steps)
+        units = {"syllable" if row.get("word_unit") == "syllable" else "word" for row in result.rows}
+        return Scale("tokens_per_word", "Fertility", f"Tokens per {' or '.join(sorted(units, reverse=True))}", steps)
     return Scale("tokens_per_character", "Fertility", "Tokens per character", (0.25, 0.35, 0.5, 0.75, 1, 1.5, 2))

@@ -7,7 +7,7 @@ const plain = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase
 
 // "<0.1%" lies between 0% and 0.1%; an unknown value is NaN.
 function number(text) {
-  return parseFloat(text.replace(/[,<]/g, "")) / (text.startsWith("<") ? 2 : 1);
+  return parseFloat(text.replace(/[,<>]/g, "")) / (text.startsWith("<") ? 2 : 1);
 }
 
 function sortBy(heading) {
