@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 from tokstat.errors import TokstatError, suggest
 
@@ -85,6 +85,7 @@ def _likely_script(tag: str) -> str | None:
     return "Hang" if likely.script == "Kore" else likely.script
 
 
+@lru_cache(maxsize=4096)
 def _read(typed: str) -> tuple[str, str | None] | None:
     """The language, and the script if the spelling settles one."""
     typed = typed.strip()
@@ -103,12 +104,20 @@ def _read(typed: str) -> tuple[str, str | None] | None:
     return code[:3], code[4:] or script_code(qualifier, None)
 
 
-def as_language(typed: str) -> str | None:
-    """`uk`, `ukr`, `uk-UA` or `Ukrainian` as `ukr_Cyrl`; None for what names no language."""
+def as_language(typed: str, preferred: Sequence[str] = ()) -> str | None:
+    """`uk`, `ukr`, `uk-UA` or `Ukrainian` as `ukr_Cyrl`; None for what names no language.
+
+    A spelling that names no script takes the one that `preferred` gives for its language, or else the usual one.
+    """
     if not (found := _read(typed)):
         return None
     code, script = found
-    return code if code == UNKNOWN_LANGUAGE else f"{code}_{script or _likely_script(code)}"
+    if code == UNKNOWN_LANGUAGE:
+        return code
+    if not script:
+        given = {other[1] for other in map(_read, preferred) if other and other[0] == code}
+        script = given.pop() if len(given) == 1 else None
+    return f"{code}_{script or _likely_script(code)}"
 
 
 def _unknown(typed: str, known: Iterable[str]) -> TokstatError:
@@ -131,7 +140,7 @@ def language_name(language: str) -> str:
     return {"mri": "Māori", "ell": "Greek"}.get(code) or re.sub(r" \(.*", "", entry[1])
 
 
-def _macro(code: str) -> str | None:
+def macrolanguage(code: str) -> str | None:
     entry = _entry(code)
     return entry[2] if entry else None
 
@@ -153,9 +162,13 @@ def matches(typed: str, available: Sequence[str]) -> list[str]:
         """Standard Arabic stands for Arabic, and Swahili for the Swahili group; Cantonese does not for Chinese."""
         return Language.get(code).prefer_macrolanguage().to_alpha3()
 
-    related = [language for language in candidates if code == _macro(language[:3]) or language[:3] == _macro(code)]
+    related = [
+        language
+        for language in candidates
+        if code == macrolanguage(language[:3]) or language[:3] == macrolanguage(code)
+    ]
     usual = [language for language in related if macro_it_stands_for(language[:3]) == macro_it_stands_for(code)]
-    return usual or [language for language in related if code == _macro(language[:3])]
+    return usual or [language for language in related if code == macrolanguage(language[:3])]
 
 
 def select(typed: Iterable[str], available: Sequence[str], where: str) -> list[str]:

@@ -31,7 +31,8 @@ def test_files_that_differ_only_in_a_code_are_parallel(pair, write, read, both, 
 
 
 @pytest.mark.parametrize(
-    "names", [("one.txt", "two.txt"), ("dev.txt", "val.txt"), ("a.src", "a.tgt"), ("part-aa", "part-ab"), ("2", "10")]
+    "names",
+    [("one.txt", "two.txt"), ("dev.txt", "val.txt"), ("src.txt", "tgt.txt"), ("part-aa", "part-ab"), ("2", "10")],
 )
 def test_other_names_are_not_taken_for_codes(pair, read, both, names):
     pair(*(f"set/{name}" for name in names))
@@ -105,7 +106,8 @@ def test_a_folder_passes_over_what_is_no_text_and_says_so(write, read, caplog):
     write("crawl/logo.png", b"\x89PNG")
     write("crawl/40.jsonl", "")
     assert read("crawl") == {"und": [f"page {number}" for number in range(40)]}
-    assert "Not read: crawl/40.jsonl, crawl/logo.png" in caplog.text
+    assert "Not read: crawl/40.jsonl is empty" in caplog.text
+    assert "Not read: crawl/logo.png is a picture" in caplog.text
 
 
 @pytest.mark.parametrize(

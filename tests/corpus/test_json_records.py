@@ -51,7 +51,8 @@ def test_chat_and_instructions_are_measured_by_their_text(write, read, record, c
 
 def test_records_with_no_text_are_counted(write, read, caplog):
     assert read(write("a.jsonl", [{"text": "a"}, {"text": None}, {"other": "b"}, {"text": " "}])) == {"und": ["a"]}
-    assert "Skipped 3 blank segments (first: a.jsonl, line 2)" in caplog.text
+    assert "Skipped 2 blank segments (first: a.jsonl, line 2)" in caplog.text
+    assert "Skipped 1 record with no field text (first: a.jsonl, line 3)" in caplog.text
 
 
 @pytest.mark.parametrize(

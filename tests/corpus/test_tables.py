@@ -105,9 +105,11 @@ def test_names_that_only_happen_to_be_codes_are_not_languages(write, read, both)
     assert read(write("a.csv", as_csv([header, *rows]))) == {"und": texts}
 
 
-def test_id_is_indonesian_and_a_rare_code_a_language_where_they_hold_prose(write, read):
+def test_id_is_indonesian_where_it_holds_prose_and_a_rare_code_a_language_when_told(write, read, caplog):
     write("a.csv", "en,id,hsb\nGood morning,Selamat pagi,Dobre ranje\nThank you,Terima kasih,Wulki dźak\n")
-    assert list(read("a.csv")) == ["eng_Latn", "ind_Latn", "hsb_Latn"]
+    assert list(read("a.csv")) == ["eng_Latn", "ind_Latn"]
+    assert "reading en, id and not hsb" in caplog.text
+    assert list(read("a.csv", "hsb", "eng")) == ["hsb_Latn", "eng_Latn"]
 
 
 @pytest.mark.parametrize("header", [("src", "tgt"), ("English", "Ukranian"), ("en-GB", "en-US")])

@@ -28,6 +28,8 @@ def zstd(data):
         TEXT.encode(),
         TEXT.encode("utf-8-sig"),
         TEXT.encode("utf-16"),
+        TEXT.encode("utf-32"),
+        ("\ufeff" + TEXT).encode("utf-32-be"),
         ("\ufeff" + TEXT).encode("utf-16-be"),
         TEXT.replace("\n", "\r\n").encode(),
         TEXT.replace("\n", "\r").encode(),
@@ -132,3 +134,29 @@ def test_text_is_measured_as_given_with_one_notice_unless_normalised(write, read
 def test_a_prefix_overrides_the_format(write, read):
     write("a.json", '{"text": "a"}\n')
     assert read("ukr=text:a.json") == {"ukr_Cyrl": ['{"text": "a"}']}
+
+
+MARKUP = {
+    "srt": "1\r\n00:00:00,000 --> 00:00:00,900\r\nТак.\r\n",
+    "vtt": "WEBVTT\n\n00:00.000 --> 00:00.900\nТак.\n",
+    "html": "<!DOCTYPE html>\n<p>Так.</p>\n",
+    "htm": "<p>Так.</p>\n<p>Ні.</p>\n",
+    "xml": '<doc id="1" title="Так">\nТак.\n</doc>\n',
+    "xlf": '<?xml version="1.0"?>\n<xliff><source>Yes.</source></xliff>\n',
+    "po": '# A comment\n\nmsgid "Yes."\nmsgstr "Так."\n',
+}
+
+
+@pytest.mark.parametrize("extension", MARKUP)
+def test_timings_and_tags_are_measured_only_when_asked(write, read, refusal, monkeypatch, extension):
+    content = MARKUP[extension].encode("utf-8-sig")
+    for name in (write(f"a.{extension}", content), write("a.txt", content), write("a.gz", gzip.compress(content))):
+        assert f"text:{name}" in refusal(name)
+        assert read(f"text:{name}") == {"und": list(filter(None, MARKUP[extension].splitlines()))}
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content)))
+    assert "text:-" in refusal("-")
+
+
+@pytest.mark.parametrize("line", ["<s> Так. </s>", "<3 Так.", "<Оля> Так.", "12:30 --> дім", "\x01\x02\x03 Так."])
+def test_text_that_only_begins_like_markup_is_text(write, read, line):
+    assert read(write("a.txt", f"{line}\n{line}\n")) == {"und": [line] * 2}

@@ -11,7 +11,7 @@ from tokstat.corpus.formats import codec_name, identify
 from tokstat.corpus.locate import locate
 from tokstat.corpus.named import corpus_names, named_corpus
 from tokstat.corpus.opening import CorpusSpec, open_corpus
-from tokstat.corpus.options import CorpusName, Reading, ReadingOptions
+from tokstat.corpus.options import CorpusName, Reading, ReadingOptions, Texts
 from tokstat.corpus.part import Findings, Part
 from tokstat.corpus.records import open_records
 
@@ -23,6 +23,7 @@ __all__ = [
     "Part",
     "Reading",
     "ReadingOptions",
+    "Texts",
     "corpus_names",
     "named_corpus",
     "open_corpus",
@@ -32,7 +33,7 @@ __all__ = [
 
 
 def read_records(path: str | Path, encoding: str | None = None) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each record of a table after its line or number. Plain text gives `{"text": line}`.
+    """Yields (line or record number, record). Plain text gives `{"text": line}`.
 
     Cells of CSV, TSV and xlsx are strings, under the header's names as written; JSON and Parquet keep their types.
     """

@@ -1,16 +1,19 @@
 """From files to sources: each file's format and language, and which files are translations of each other."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
+from operator import itemgetter
 from pathlib import PurePath
 
 from tokstat.corpus.conllu import treebank
 from tokstat.corpus.file import File
+from tokstat.corpus.folder import check_one_kind, listing
 from tokstat.corpus.formats import NotACorpusError, identify
 from tokstat.corpus.locate import Found
 from tokstat.corpus.options import Reading
 from tokstat.corpus.parallel import Aligned
-from tokstat.corpus.siblings import Siblings, find_siblings, language_by_pattern, treebank_language
+from tokstat.corpus.siblings import Siblings, find_siblings, languages_of, treebank_language
 from tokstat.corpus.source import Source
 from tokstat.corpus.table import Table, expected_columns, open_tables
 from tokstat.corpus.text import Text
@@ -29,10 +32,6 @@ class Opened:
     """Which --corpus value it came from."""
 
 
-def _listing(names: Sequence[str]) -> str:
-    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
-
-
 def sole_language(name: str, typed: Sequence[str]) -> str:
     """The language that --lang gives to text that does not name its own."""
     languages = list(dict.fromkeys(parse_language(item) for item in typed if item != "all"))
@@ -42,20 +41,6 @@ def sole_language(name: str, typed: Sequence[str]) -> str:
             " LANG=PATH, or name a table's language column with --lang-column."
         )
     return languages[0] if languages else UNKNOWN_LANGUAGE
-
-
-def _open(file: File, label: str | None, typed: Sequence[str], reading: Reading) -> list[Source]:
-    file = identify(file, expected_columns(reading))
-    if file.format == "text":
-        return [Text(file, (label or sole_language(file.name, typed),))]
-    if file.format == "conllu":
-        return [treebank(file, label or sole_language(file.name, typed))]
-    return [
-        replace(table, languages=(sole_language(file.name, typed),))
-        if table.languages == (UNKNOWN_LANGUAGE,) and not label
-        else table
-        for table in open_tables(file, label, typed, reading)
-    ]
 
 
 def _once(found: Sequence[tuple[int, Found]]) -> list[tuple[int, Found]]:
@@ -68,59 +53,138 @@ def _once(found: Sequence[tuple[int, Found]]) -> list[tuple[int, Found]]:
     return list(kept.values())
 
 
-def _labels(found: Sequence[Found], typed: Sequence[str]) -> tuple[dict[str, str], list[Siblings]]:
-    """The languages that the names of unlabelled files give."""
-    files = [one.file for one in found if not one.label]
-    sets = find_siblings([file.name for file in files], typed)
-    labels = {name: language for siblings in sets for name, language in siblings.languages.items()}
-    for file in files:
-        by_treebank = treebank_language(file.bare_name) if len(files) > 1 or not typed else None
-        if file.name not in labels and (language := by_treebank or language_by_pattern(file.name, sets, typed)):
-            labels[file.name] = language
-    return labels, sets
-
-
 def open_files(found: Sequence[tuple[int, Found]], typed: Sequence[str], reading: Reading) -> list[Opened]:
-    """`found` holds each file after the position of the --corpus value that named it."""
+    """`found` holds (position of the --corpus value, file) pairs."""
     found = _once(found)
-    labels, sets = ({}, []) if reading.lang_column else _labels([one for _, one in found], typed)
-    # Beside files that are named for languages, one that is not must not join them under --lang's label.
-    strays = labels and (2 * len(labels) > len(found) or set(typed) - {"all"})
-    opened: list[Opened] = []
-    passed_over: list[tuple[str, str]] = []
-    shards: dict[tuple[object, ...], list[Source]] = {}
+    not_read: dict[str, str] = {}
     with progress("Opening files", len(found), "file") as advance:
-        for position, one in found:
-            file, label = one.file, one.label or labels.get(one.file.name)
-            kind = (PurePath(file.name).parent, PurePath(file.name).suffix, label)
-            try:
-                if strays and not label and not one.listed:
-                    raise NotACorpusError(f"{file.name} has no language code in its name, as the files beside it do.")
-                sources = _like(shards.get(kind, []), file) or _open(file, label, typed, reading)
-            except NotACorpusError as error:
-                if one.listed or len(found) == 1:
-                    raise
-                passed_over.append((file.name, str(error)))
-                continue
-            shards.setdefault(kind, []).extend(sources)
-            opened += [Opened(file.name, source, position) for source in sources]
-            advance(1)
-    if passed_over:
-        notice(f"Not read: {_listing([name for name, _ in passed_over])}. {passed_over[0][1]}")
+        found = list(_identified(found, reading, not_read, advance))
+    unlabelled = [one.file for _, one in found if not one.label and not reading.lang_column]
+    sets = find_siblings(unlabelled, typed)
+    named = languages_of(unlabelled, sets, typed)
+    for file in unlabelled:
+        if (len(unlabelled) > 1 or not typed) and (language := treebank_language(file)):
+            named[file.name] = language
+    by_extension = {path for one in sets if not one.after and one.before.endswith(".") for path in one.languages}
+    codes = {file.extension for file in unlabelled if file.name in by_extension}
+    opened: list[Opened] = []
+    for position, group in groupby(found, key=itemgetter(0)):
+        members = [one for _, one in group]
+        coded = {one.file.name for one in members if one.file.format == "text" and one.file.extension in codes}
+        check_one_kind(members[0].origin, [one.file for one in members], coded)
+        sources = _labelled(_sources(members, typed, reading, not_read), named, typed, not_read)
+        opened += [Opened(one.file.name, source, position) for one, source in sources]
+    if not_read and not opened:
+        raise TokstatError("\n".join(_grouped(not_read.items())))
+    for message in _grouped(not_read.items()):
+        notice(f"Not read: {message}")
+    tables = [one.source for one in opened if isinstance(one.source, Table)]
+    notes = [(name := table.records.file.name, f"{name}: {note}") for table in tables for note in table.notes]
+    for message in _grouped(notes):
+        notice(message)
     return opened if reading.parallel else _align_siblings(opened, sets)
 
 
-def _like(shards: Sequence[Source], file: File) -> list[Source]:
-    """A crawl has thousands of shards. Once enough agree on their columns, the rest are not opened to look."""
-    tables = [shard for shard in shards[:_SHARDS_LOOKED_INTO] if isinstance(shard, Table)]
-    kinds = {(t.choices, t.languages, t.records.file.format, t.records.file.compression) for t in tables}
-    if len(tables) < _SHARDS_LOOKED_INTO or len(kinds) > 1 or not file.size:
-        return []
-    model = tables[0].records
-    if model.file.format not in ("jsonl", "parquet"):
-        return []
-    file = replace(file, format=model.file.format, compression=model.file.compression)
-    return [replace(tables[0], records=replace(model, file=file))]
+def _grouped(messages: Iterable[tuple[str, str]]) -> list[str]:
+    """One message for all the files of which the same is said. `messages` holds (file name, message) pairs."""
+    groups: dict[str, tuple[str, list[str]]] = {}
+    for name, message in messages:
+        groups.setdefault(message.removeprefix(name).removesuffix(f"{name}."), (message, []))[1].append(name)
+    return [
+        f"{message} The same goes for {listing(names[1:])}." if names[1:] else message
+        for message, names in groups.values()
+    ]
+
+
+def _identified(
+    found: Sequence[tuple[int, Found]], reading: Reading, not_read: dict[str, str], advance: Callable[[int], object]
+) -> Iterator[tuple[int, Found]]:
+    """The files that hold text, with their formats. The others go into `not_read`, with the reason."""
+    shards: dict[tuple[int, str, str], list[File]] = {}
+    for position, one in found:
+        file = replace(one.file, alone=len(found) == 1)
+        earlier = shards.setdefault((position, file.extension, PurePath(file.name).suffix), [])
+        try:
+            if file.size and _are_shards(earlier) and len({other.compression for other in earlier}) == 1:
+                file = replace(file, format=earlier[0].format, compression=earlier[0].compression)
+            else:
+                earlier.append(file := identify(file, expected_columns(reading)))
+                del earlier[_SHARDS_LOOKED_INTO:]
+            yield position, replace(one, file=file)
+        except NotACorpusError as error:
+            if one.listed:
+                raise
+            not_read[file.name] = str(error)
+        advance(1)
+
+
+def _are_shards(files: Sequence[File]) -> bool:
+    """A crawl has thousands of shards. Once enough agree, the rest are not opened until they are read."""
+    return len(files) >= _SHARDS_LOOKED_INTO and {file.format for file in files} in ({"jsonl"}, {"parquet"})
+
+
+def _sources(
+    members: Sequence[Found], typed: Sequence[str], reading: Reading, not_read: dict[str, str]
+) -> list[tuple[Found, Source]]:
+    """The sources in the files of one --corpus value. One that does not name its own language has its label, or und."""
+    sources: list[tuple[Found, Source]] = []
+    shards: dict[PurePath, list[Table]] = {}
+    with progress("Finding the text", len(members), "file") as advance:
+        for one in members:
+            file, language = one.file, one.label or UNKNOWN_LANGUAGE
+            earlier = shards.setdefault(PurePath(file.name).parent, [])
+            if file.format == "text":
+                sources.append((one, Text(file, (language,))))
+            elif file.format == "conllu":
+                sources.append((one, treebank(file, language)))
+            elif _agree(earlier, file):
+                sources.append((one, replace(earlier[0], records=replace(earlier[0].records, file=file))))
+            else:
+                try:
+                    tables = open_tables(file, one.label, typed, reading)
+                except NotACorpusError as error:
+                    if one.listed:
+                        raise
+                    not_read[file.name] = str(error)
+                else:
+                    earlier += tables[: max(0, _SHARDS_LOOKED_INTO - len(earlier))]
+                    sources += [(one, table) for table in tables]
+            advance(1)
+    return sources
+
+
+def _agree(tables: Sequence[Table], file: File) -> bool:
+    """Whether a shard can be read as those before it. If its records differ, `Table` finds their text or refuses."""
+    alike = len({(table.choices, table.languages) for table in tables}) == 1 and not tables[0].parallel
+    return (
+        alike and _are_shards([table.records.file for table in tables]) and file.format == tables[0].records.file.format
+    )
+
+
+def _labelled(
+    sources: Sequence[tuple[Found, Source]],
+    named: dict[str, str | None],
+    typed: Sequence[str],
+    not_read: dict[str, str],
+) -> list[tuple[Found, Source]]:
+    """Give the sources that have no language the one in their file's name, or else --lang's."""
+    by_name = sum(bool(named.get(one.file.name)) for one, _ in sources)
+    labelled = []
+    for one, source in sources:
+        name = one.file.name
+        if source.languages == (UNKNOWN_LANGUAGE,) and not one.label:
+            # Beside files that are named for languages, one that is not must not join them under --lang's label.
+            if not named.get(name) and (by_name or name in named):
+                not_read[name] = (
+                    f"{name} is not named for a common language, as the files beside it are. If its name has a rare"
+                    f" language's code, add that to --lang. Otherwise give its language: LANG={name}."
+                )
+                if 2 * by_name <= len(sources):
+                    raise TokstatError(not_read[name])
+                continue
+            source = replace(source, languages=(named.get(name) or sole_language(name, typed),))  # type: ignore[type-var]
+        labelled.append((one, source))
+    return labelled
 
 
 def _aligned(sides: Sequence[Opened]) -> Aligned:
@@ -129,7 +193,9 @@ def _aligned(sides: Sequence[Opened]) -> Aligned:
 
 
 def _align_siblings(opened: list[Opened], sets: Sequence[Siblings]) -> list[Opened]:
-    set_of = {name: index for index, siblings in enumerate(sets) for name in siblings.languages}
+    set_of = {
+        name: index for index, siblings in enumerate(sets) for name, language in siblings.languages.items() if language
+    }
     groups: dict[int | str, list[Opened]] = {}
     for one in opened:
         groups.setdefault(set_of.get(one.name, one.name), []).append(one)
@@ -146,7 +212,7 @@ def _are_translations(sides: Sequence[Opened], siblings: Siblings) -> bool:
         return False
     aligned = _aligned(sides)
     if siblings.bare and not aligned.quick_to_count:
-        notice(f"{_listing(aligned.names)} are measured as separate texts. If they are translations, add --parallel.")
+        notice(f"{listing(aligned.names)} are measured as separate texts. If they are translations, add --parallel.")
         return False
     if siblings.bare and len(set(lengths := aligned.lengths())) > 1:
         notice(f"{aligned.describe(lengths)}, so they are measured as separate texts, with no premium.")

@@ -1,10 +1,12 @@
-"""Which fields of a table hold the text, and in which languages."""
+"""Which fields of a table hold the text, and in which languages. docs/corpora.md states the rules."""
 
 import re
-from collections.abc import Iterator, Sequence
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import NoReturn
 
+from tokstat.corpus.fields import Field, fields_of, has_words, is_list, is_phrase, texts_in, value_at
 from tokstat.corpus.file import File
 from tokstat.corpus.json_records import Record
 from tokstat.corpus.names import (
@@ -12,62 +14,30 @@ from tokstat.corpus.names import (
     INSTRUCTION_NAMES,
     LANGUAGE_NAMES,
     TEXT_NAMES,
-    column_language,
-    named_language,
+    is_in_script,
+    is_sure,
+    known_language,
+    language_part,
     plain_name,
+    possible_language,
 )
 from tokstat.errors import TokstatError, suggest
-from tokstat.feedback import notice
-from tokstat.languages import UNKNOWN_LANGUAGE, as_language, matches, parse_language
+from tokstat.languages import UNKNOWN_LANGUAGE, as_language, parse_language
 
-Field = tuple[str, ...]
-"""The keys that lead to a value, which users write with dots between: translation.en."""
 Choices = tuple[tuple[Field, ...], ...]
 """Groups of fields. A record's text is that of the first group in which it has any."""
-_TURN = ("system", "instruction", "input", "prompt", "human", "user", "output", "response", "assistant", "bot")
-# Indonesian, Norwegian, Tongan, Tsonga, Catalan and so on, but more often not.
-_ALSO_WORDS = ("id", "no", "to", "ts", "cat", "is", "or", "as", "run", "fin", "min")
-_IDENTIFIER = re.compile(r"[\W\d_]*|(?=.*[\d_/@])[!-~]+|\d{4}-\d\d-\d\d[ T][\d:.+Z]+|true|false", re.IGNORECASE)
 
 
-def texts_in(value: Any) -> list[str]:
-    """The text in a value: a string, a list of them, or chat messages in any of the usual shapes."""
-    if isinstance(value, str):
-        return [value]
-    if isinstance(value, list | tuple):
-        return [text for item in value for text in texts_in(item)]
-    if isinstance(value, dict):
-        for keys in (
-            ("reasoning_content", "thinking", "content"),
-            ("value",),
-            ("text",),
-            ("parts",),
-            ("message",),
-            _TURN,
-        ):
-            if texts := [text for key in keys for text in texts_in(value.get(key))]:
-                return texts
-    is_number = isinstance(value, int | float) and not isinstance(value, bool) and value == value  # NaN is a blank
-    return [str(value)] if is_number else []
+def dotted(fields: Iterable[Field]) -> list[str]:
+    return [".".join(field) for field in fields]
 
 
-def is_list(value: Any) -> bool:
-    """A list, or one written out in a cell."""
-    return isinstance(value, list) or (isinstance(value, str) and bool(re.match(r"""\[\s*[{"']""", value)))
+def _is_sentence(text: str) -> bool:
+    return unicodedata.category(text.rstrip()[-1]) in ("Po", "Pf", "Pi") and has_words(text)
 
 
-def value_at(record: Any, field: Field) -> Any:
-    for key in field:
-        record = record.get(key) if isinstance(record, dict) else None
-    return record
-
-
-def _fields(record: Record, parent: Field = ()) -> Iterator[Field]:
-    for key, value in record.items():
-        if isinstance(value, dict) and len(parent) < 4:
-            yield from _fields(value, (*parent, key))
-        else:
-            yield (*parent, key)
+def _is_id(text: str) -> bool:
+    return not has_words(text) and any(map(str.isalnum, text))
 
 
 @dataclass(frozen=True)
@@ -75,36 +45,47 @@ class Columns:
     """What the first records of a table show."""
 
     file: File
+    head: list[Record]
     texts: dict[Field, list[str]]
-    lists: set[Field]
     typed: Sequence[str]
     """The languages that the user named."""
     headerless: bool
 
     @classmethod
-    def of(cls, file: File, head: list[Record], typed: Sequence[str], headerless: bool) -> "Columns":
+    def of(cls, file: File, head: list[Record], typed: Sequence[str] = (), headerless: bool = False) -> "Columns":
         texts: dict[Field, list[str]] = {}
         for record in head:
-            for field in _fields(record):
+            for field in fields_of(record):
                 texts.setdefault(field, []).extend(filter(str.strip, texts_in(value_at(record, field))))
-        lists = {field for record in head for field in _fields(record) if is_list(value_at(record, field))}
-        return cls(file, texts, lists, typed, headerless)
+        return cls(file, head, texts, typed, headerless)
 
-    def _has_words(self, field: Field) -> bool:
-        values = self.texts[field]
-        return 2 * sum(not _IDENTIFIER.fullmatch(value.strip()[:200]) for value in values) > len(values)
+    def _mostly(self, test: Callable[[str], bool], field: Field) -> bool:
+        return 2 * sum(map(test, self.texts[field])) > len(self.texts[field])
 
     def _is_varied(self, field: Field) -> bool:
         return 2 * len(set(self.texts[field])) > len(self.texts[field])
 
     def _has_prose(self, field: Field) -> bool:
-        """Words that are more than labels: varied, and spaced or in another script than ASCII."""
-        values = self.texts[field]
-        phrases = sum(" " in value.strip() or not value.isascii() for value in values)
-        return self._has_words(field) and 2 * phrases > len(values) and self._is_varied(field)
+        return self._is_varied(field) and self._mostly(is_phrase, field)
+
+    def _length(self, field: Field) -> float:
+        return len("".join(self.texts[field]).encode(errors="replace")) / max(1, len(self.texts[field]))
 
     def _called(self, *names: str) -> tuple[Field, ...]:
         return tuple(field for name in names for field in self.texts if plain_name(".".join(field)) == name)
+
+    def _filled(self, records: Sequence[Record]) -> list[Field]:
+        return [field for field in self.texts if any(value_at(one, field) not in (None, "", []) for one in records)]
+
+    def beside(self, read: Sequence[Field]) -> list[Field]:
+        """The other fields that are filled in records that have text in `read`."""
+        records = [record for record in self.head if any(any(texts_in(value_at(record, field))) for field in read)]
+        return [field for field in self._filled(records) if field not in read]
+
+    def unread(self, read: Sequence[Field]) -> list[Field]:
+        """The columns that a user may expect to be read too: those of prose, and empty ones named for languages."""
+        empty = [field for field, texts in self.texts.items() if not texts and known_language(language_part(field[-1]))]
+        return [*filter(self._has_prose, self.beside(read)), *(field for field in empty if field not in read)]
 
     def find(self, name: str) -> Field:
         """The column that a user means by a name in any letter case, or by its number."""
@@ -113,7 +94,7 @@ class Columns:
             return found[0]
         if name.isdecimal() and 0 < int(name) <= len(fields):
             return fields[int(name) - 1]
-        near = suggest(name, map(".".join, fields))
+        near = suggest(name, dotted(fields))
         raise TokstatError(f"{self.file.name} has no column {name!r}.{near} Its columns:\n{self._listing()}")
 
     def _listing(self) -> str:
@@ -125,36 +106,52 @@ class Columns:
     def chosen(self, column: str, label: str | None, rows_name_language: bool) -> dict[str, Choices]:
         """What --column asks for: a name, a list of names, or a list of LANG=NAME."""
         items = [column] if self._called(plain_name(column)) else [item.strip() for item in column.split(",")]
+        split = [("", "", item) if self._called(plain_name(item)) else item.rpartition("=") for item in items]
+        fields = [self.find(name) for *_, name in split]
+        named = self.languages(fields)
         in_order_of_lang = len(items) == len(self.typed) > 1 and not rows_name_language
         chosen: dict[str, tuple[Field, ...]] = {}
-        for index, item in enumerate(items):
-            code, _, name = ("", "", item) if self._called(plain_name(item)) else item.rpartition("=")
-            field = self.find(name)
-            if not code and in_order_of_lang and not column_language(field[-1], self.typed):
+        for index, ((code, *_), field) in enumerate(zip(split, fields, strict=True)):
+            if not code and in_order_of_lang and field not in named:
                 code = self.typed[index]
-            language = parse_language(code) if code else self._language_of(field) or label or UNKNOWN_LANGUAGE
+            language = parse_language(code) if code else named.get(field) or label or UNKNOWN_LANGUAGE
             chosen[language] = (*chosen.get(language, ()), field)
+        if len(chosen) > 1 and UNKNOWN_LANGUAGE in chosen:
+            name = dotted(chosen[UNKNOWN_LANGUAGE])[0]
+            raise TokstatError(f"{self.file.name}: nothing says which language {name} is in. Write it as LANG={name}.")
         return {language: (tuple(dict.fromkeys(fields)),) for language, fields in chosen.items()}
 
-    def _language_of(self, field: Field) -> str | None:
-        if self.file.format == "tmx":
-            return as_language(field[-1]) or as_language(field[-1].partition("-")[0])
-        if not (found := column_language(field[-1], self.typed)):
-            return None
-        language, likely = found
-        if not self.texts[field]:  # an empty translation is a fault to report, but an empty `id` is nothing
-            return language if likely and plain_name(field[-1]) not in _ALSO_WORDS else None
-        asked_for = any(matches(item, [language]) for item in self.typed)
-        sure = asked_for or (likely and plain_name(field[-1]) not in _ALSO_WORDS)
-        return language if (self._has_words(field) if sure else self._has_prose(field)) else None
+    def is_sure(self, field: Field) -> bool:
+        return self.file.format == "tmx" or is_sure(language_part(field[-1]), self.typed)
 
-    def by_language(self) -> dict[str, Choices]:
-        """The columns that are named for languages."""
-        found: dict[str, Choices] = {}
-        for field in self.texts:
-            if language := self._language_of(field):
-                found[language] = (*found.get(language, ()), (field,))
-        return found
+    def languages(self, fields: Iterable[Field]) -> dict[Field, str]:
+        """Those of `fields` that are named for a known language, and hold what could be text in it."""
+        if self.file.format == "tmx":
+            tags = {f: as_language(f[-1], self.typed) or as_language(f[-1].partition("-")[0]) for f in fields}
+            return {field: language for field, language in tags.items() if language}
+        fields = list(fields)
+        named = {field: found for field in fields if (found := known_language(language_part(field[-1]), self.typed))}
+        worded = [field for field in fields if self._mostly(has_words, field)]
+        texts = [field for field in worded if field in named or field in self._called(*TEXT_NAMES)]
+        longest = max(texts, key=self._length, default=())
+        # An empty translation is a fault to report, but an empty `id` is nothing.
+        found_in = {
+            field: language
+            for field, language in named.items()
+            if (field in worded and self._is_like(field, longest)) or (not self.texts[field] and self.is_sure(field))
+        }
+        shown = (self.is_sure(f) or is_in_script(" ".join(self.texts[f]), code) for f, code in found_in.items())
+        return found_in if any(shown) else {}
+
+    def _is_like(self, field: Field, text: Field) -> bool:
+        """Whether a column could translate `text`. `id`, `no` and `cat` are codes too, but hold keys and labels."""
+        name = language_part(field[-1])
+        if len(name) > 3 or is_sure(name):
+            return True
+        single_words = self._mostly(lambda value: " " in value, text) and not self._mostly(is_phrase, field)
+        repeated = len(self.texts[field]) >= 8 and self._is_varied(text) and not self._is_varied(field)
+        # In bytes, no language of FLORES is six times as long as another.
+        return not single_words and not repeated and 6 * self._length(field) > self._length(text)
 
     def language_column(self) -> Field | None:
         for field in self._called(*LANGUAGE_NAMES):
@@ -162,48 +159,53 @@ class Columns:
                 return field
         return None
 
-    def obvious(self) -> Choices:
-        """Chat, instructions or a column called text; empty if the table has none of them."""
-        groups = [self._called("system", name) for name in CHAT_NAMES if self.lists.intersection(self._called(name))]
+    def usual(self) -> Choices:
+        """Chat, instructions or a column with a usual name for text; empty if the table has none of them."""
+
+        def group(*names: str) -> tuple[Field, ...]:
+            """A field that the first records lack may come later."""
+            return tuple(field for name in names for field in self._called(name) or [(name,)])
+
+        chats = [field for field in self._called(*CHAT_NAMES) if any(is_list(value_at(r, field)) for r in self.head)]
+        groups = [(*group("system"), field) for field in chats]
         if self._called("instruction"):
-            groups.append(self._called("system", *INSTRUCTION_NAMES))
-        groups += [(field,) for field in self._called("text")]
+            groups.append(group("system", *INSTRUCTION_NAMES))
+        named = list(filter(self._could_be_the_text, self._called(*TEXT_NAMES)))
+        groups += [(field,) for field in self._called("text") if field in named]
         for prompt, reply in (("prompt", "completion"), ("prompt", "response"), ("input", "output")):
             if not groups and self._called(prompt) and self._called(reply):
-                groups.append(self._called("system", prompt, reply))
-        if groups and groups[0] != self._called("text"):
-            self.tell_unread(groups[0], "--column chooses others")
-        return tuple(groups)
+                groups.append(group("system", prompt, reply))
+        return tuple(groups) or (((named[0],),) if len(named) == 1 else ())
 
-    def tell_unread(self, read: Sequence[Field], fix: str) -> None:
-        """Name the columns of prose that are left out."""
-        if unread := [".".join(field) for field in self.texts if field not in read and self._has_prose(field)]:
-            notice(
-                f"{self.file.name}: reading {', '.join(map('.'.join, read))} and not {', '.join(unread[:5])}. {fix}."
-            )
+    def _could_be_the_text(self, field: Field) -> bool:
+        """A column called `text` or `document` may hold an id, a label or a title."""
+        if not self.texts[field] or len(self.texts) == 1 or self._mostly(_is_sentence, field):
+            return True
+        longer = [other for other in self.texts if self._length(other) > 2 * self._length(field)]
+        return not self._mostly(_is_id, field) and not any(map(self._has_prose, longer))
 
     def only_text(self) -> Choices:
-        """The one column that can be the text, where none is obvious."""
-        worded = [field for field in self.texts if self._has_words(field)]
-        usual = [field for field in worded if plain_name(field[-1]) in TEXT_NAMES]
-        varied = list(filter(self._is_varied, worded))
-        candidates = usual or (worded if self.headerless or not varied else varied)
-        if len(candidates) != 1:
-            self.ambiguous(candidates)
-        if len(worded) > 1:
-            notice(f"{self.file.name}: reading the column {'.'.join(candidates[0])}. --column chooses another.")
-        return ((candidates[0],),)
+        """The only column, or the only one with sentences. An empty one may be the text, so it leaves that open."""
+        filled = self._filled(self.head)
+        empty = [field for field in self.texts if field not in filled and not field[-1].isdecimal()]
+        worded = [field for field in filled if self._mostly(has_words, field)]
+        prose = list(filter(self._has_prose, worded))
+        if not empty and len(filled) == len(worded) == 1:
+            return ((worded[0],),)
+        if not empty and len(prose) == 1 and self._mostly(_is_sentence, prose[0]):
+            return ((prose[0],),)
+        self.ambiguous(list(filter(self._is_varied, worded)) or worded)
 
     def ambiguous(self, candidates: Sequence[Field]) -> NoReturn:
-        names = [".".join(field) for field in candidates] or ["NAME"]
-        names = [f"'{name}'" if " " in name else name for name in names]
-        codes = [
-            code for code in re.split(r"[\W_]", self.file.bare_name) if (found := named_language(code, ())) and found[1]
-        ]
+        names = [f"'{name}'" if " " in name else name for name in dotted(candidates)] or ["NAME"]
+        codes = list(filter(known_language, re.split(r"[\W_]", self.file.bare_name)))
         first, second = codes if len(codes) == 2 else ("LANG", "LANG")
-        fix = f"Choose one with --column {names[0]}"
+        likeliest = next((index for index, field in enumerate(candidates) if self._mostly(_is_sentence, field)), 0)
+        fix = f"Choose one with --column {names[likeliest]}"
         if len(names) > 1:
             fix += f", or give the languages of translations: --column {first}={names[0]},{second}={names[1]}"
+        if any(map(self.is_sure, candidates)) and any(possible_language(n) and not known_language(n) for n in names):
+            fix += ". A column that is named for a rare language is read as one when --lang names it"
         if self.headerless and not self.file.bare_name.lower().endswith((".tsv", ".csv", ".xlsx")):
             fix += f". To measure whole lines, write text:{self.file.name}"
         problem = "has no header, so its text column is unclear" if self.headerless else "has no obvious text column"

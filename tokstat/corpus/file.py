@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -34,6 +35,10 @@ class File:
     """An absolute path or a URL."""
     size: int | None = None
     format: str | None = None
+    stated: bool = False
+    """Whether the user gave the format, as in text:PATH."""
+    alone: bool = True
+    """Whether it is the only file that --encoding applies to."""
     encoding: str | None = None
     compression: str | None = None
     spool: Spool | None = None
@@ -53,6 +58,10 @@ class File:
         return name.stem if name.suffix.lower() in COMPRESSED_SUFFIXES else name.name
 
     @property
+    def extension(self) -> str:
+        return PurePosixPath(self.bare_name).suffix
+
+    @property
     def text_size(self) -> int | None:
         """About how many bytes of text it holds."""
         if self.size is None:
@@ -61,7 +70,7 @@ class File:
 
     @property
     def unit(self) -> str:
-        return {"parquet": "record", "xlsx": "row", "memory": "item"}.get(self.format or "", "line")
+        return {"parquet": "record", "arrow": "record", "xlsx": "row", "memory": "item"}.get(self.format or "", "line")
 
     @cached_property
     def lines_before(self) -> int:
@@ -97,7 +106,7 @@ class File:
         if not self.remote:
             return Path(self.location).open("rb")
         # One request for the whole file, since a web server need not serve ranges.
-        streamed = self.location.startswith("http") and self.format not in ("parquet", "xlsx")
+        streamed = self.location.startswith("http") and self.format not in ("parquet", "arrow", "xlsx")
         filesystem, path = filesystem_of(self.location)
         return filesystem.open(path, "rb", **({"block_size": 0} if streamed else {}))
 
@@ -137,7 +146,8 @@ class File:
 
     def _decoded(self, size: int) -> Iterator[str]:
         codec = codecs.lookup(self.encoding or "utf-8")
-        if self.start:  # U+FEFF inside a file is text
+        # U+FEFF inside a file is text, and webencodings would take UTF-32's BOM for UTF-16's.
+        if self.start or codec.name == "utf-32":
             return codecs.iterdecode(self._chunks(size), codec.name)
         text: Iterator[str] = webencodings.iter_decode(
             self._chunks(size), webencodings.Encoding(codec.name, codec), "strict"
@@ -158,14 +168,30 @@ class File:
             seen = sum(block.count("\n") for block in islice(self.blocks(size), good))
             before = line_ends.decode(error.object[: error.start].decode(error.encoding, "replace"), final=True)
             place = self.place(seen + before.count("\n") + 1)
-            if self.encoding or error.encoding != "utf-8":
-                raise TokstatError(f"{place}: not {self.encoding or error.encoding}. Check --encoding.") from error
-            raise TokstatError(
-                f"{place}: not UTF-8. Name its encoding: --encoding cp1251 for Windows Cyrillic, cp1252 for Western."
-            ) from error
+            raise TokstatError(f"{place}: {self._encoding_advice(error.encoding)}") from error
         except UnicodeError as error:
             raise TokstatError(f"{self.name}: not {self.encoding}: {error}. Check --encoding.") from error
         yield line_ends.decode("", final=True)
+
+    def _encoding_advice(self, tried: str) -> str:
+        if self.encoding or tried != "utf-8":
+            return (
+                f"not {self.encoding or tried}. Check --encoding{'' if self.alone else ', which applies to all files'}."
+            )
+        if self.alone:
+            return "not UTF-8. Name its encoding: --encoding cp1251 for Windows Cyrillic, cp1252 for Western."
+        return (
+            "not UTF-8. Convert this file to UTF-8, in an editor or with iconv. --encoding applies to all the files,"
+            " and would garble any that are in another encoding."
+        )
+
+    def head(self) -> str:
+        """The first text after any blank lines."""
+        head = ""
+        for block in self.blocks(HEAD_BYTES):
+            if len(head := (head + block).lstrip()) > HEAD_BYTES // 8:
+                break
+        return head
 
     def lines(self, limit: int = SEGMENT_BYTES, size: int = BATCH_BYTES) -> Iterator[tuple[int, list[str]]]:
         """Runs of lines without their ends, each run after the number of its first."""
@@ -202,6 +228,11 @@ class TrueLines(Sequence[int]):
         if isinstance(index, slice):
             return TrueLines(self.file, self.numbers[index])
         return self.file.lines_before + self.numbers[index]
+
+
+def as_text(path: str) -> str:
+    """A path as valid text. A byte that is not UTF-8 is written as in a URL, so different names stay different."""
+    return re.sub("[\ud800-\udfff]", lambda found: f"%{ord(found[0]) & 0xFF:02X}", path)
 
 
 def filesystem_of(url: str) -> tuple[Any, str]:
@@ -251,6 +282,6 @@ def unreadable(name: str, error: Exception, kind: str | None = None) -> TokstatE
     if isinstance(error, OSError) and error.errno:
         return TokstatError(f"{name}: cannot be read: {error.strerror}. Check the path and who may read it.")
     reason = (str(error).splitlines() or [type(error).__name__])[0].rstrip(".")
-    if kind in ("gzip", "zstd", "xz", "bz2", "parquet", "xlsx"):
+    if kind in ("gzip", "zstd", "xz", "bz2", "parquet", "arrow", "xlsx"):
         return TokstatError(f"{name}: cannot be read as {kind}: {reason}. If it is cut off or damaged, get it again.")
     return TokstatError(f"{name}: cannot be read: {reason}.")

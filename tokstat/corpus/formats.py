@@ -5,27 +5,43 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import PurePosixPath
 
 from tokstat.corpus.file import HEAD_BYTES, File, compression_of
 from tokstat.corpus.header import is_header
 from tokstat.errors import TokstatError
 
-FORMATS = ("text", "csv", "tsv", "xlsx", "json", "jsonl", "parquet", "tmx", "conllu")
+FORMATS = ("text", "csv", "tsv", "xlsx", "json", "jsonl", "parquet", "arrow", "tmx", "conllu")
 EXTENSIONS = {f".{name}": name for name in FORMATS[1:]} | {".ndjson": "jsonl", ".tab": "tsv", ".xlsm": "xlsx"}
+_CONTROLS = bytes([*range(9), *range(14, 27), *range(28, 32)])
 _NOT_READ = {
     rb"%PDF-": "a PDF. Save its text as a .txt file",
     rb"\xd0\xcf\x11\xe0": "an old or password-protected Office file. Save it as .xlsx or .txt, with no password",
     rb"\{\\rtf": "RTF. Save it as plain text",
     rb"(?s).{257}ustar[\0 ]|7z\xbc\xaf|Rar!\x1a": "an archive. Unpack it, and name the files in it",
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a": "a picture, not text",
-    rb"ARROW1|\xff\xff\xff\xff": "an Arrow file. Save it as Parquet",
     rb"version https://git-lfs": "a Git LFS pointer, not the data. Run git lfs pull",
 }
+_MARKUP = {
+    "HTML or XML, whose tags": (
+        r"html?|xhtml|xml|sgml?|xlf|\w*xliff|ttml|tei|svg",
+        # A declaration, or an element that is closed later and is not a bare token such as <s>.
+        r"(?is)(<!--.*?-->\s*)*+(<\?xml|<!doctype|<html"
+        r"|<(?=[\w:-]++(\s+[\w:-]+=|>\n)|(p|div|h\d)>)(?P<tag>[\w:-]++)(.*</(?P=tag)>|.{8000}))",
+    ),
+    "a subtitle file, whose timings": (
+        r"srt|vtt|ass|ssa|sbv|lrc",
+        r"WEBVTT|\[Script Info\]|(\d+\s+)?[\d:]+:\d\d[,.]\d+( *--> *|,)\d+:\d\d",
+    ),
+    "a file of keys and values, whose keys": (
+        r"pot?|ya?ml|toml|ini|properties|strings",
+        r'(#.*\n|\n)*+msg(id|ctxt) "',
+    ),
+}
+"""Formats that mix text with other things, and that tokstat has no reader for: their extensions, and how they begin."""
 
 
 class NotACorpusError(TokstatError):
-    """An empty or binary file: an error when the user named it, passed over when it only lies in a folder."""
+    """A file with no text to read: an error when the user named it, and a notice when it only lies in a folder."""
 
 
 def codec_name(encoding: str | None) -> str | None:
@@ -45,36 +61,53 @@ def identify(file: File, expected: Sequence[str] = ()) -> File:
     if compression := compression_of(first):
         file = replace(file, compression=compression)
         first = file.first_bytes()
-    suffix = PurePosixPath(file.bare_name).suffix.lower()
+    suffix = file.extension.lower()
     if re.match(rb"PAR1(\x15|$)", first):
         return replace(file, format="parquet")
+    if first.startswith(b"ARROW1\0") or re.match(rb"(?s)\xff{4}...\0", first):
+        return replace(file, format="arrow")
     if first.startswith(b"PK\x03\x04"):
-        if suffix in (".docx", ".odt", ".ods", ".epub", ".zip", ".xlsb", ".pptx"):
+        if suffix not in ("", ".xlsx", ".xlsm", ".xls", ".csv", ".txt") and file.format != "xlsx":
             fix = "Unpack it, and name the files in it" if suffix == ".zip" else "Save it as .txt, .csv or .xlsx"
             raise NotACorpusError(f"{file.name}: tokstat does not read {suffix} files. {fix}.")
         return replace(file, format="xlsx")
     for start, what in _NOT_READ.items():
         if re.match(start, first):
             raise NotACorpusError(f"{file.name} is {what}.")
-    # UTF-16 without a BOM can be valid UTF-8, with a NUL beside each space and line end.
-    head = _head(file)
-    if head.count("\0") >= max(2, head.count("\n")) and file.encoding != "utf-8":
-        raise NotACorpusError(
-            f"{file.name} is full of NUL characters: it is binary, or UTF-16 with no BOM (add --encoding utf-16-le)."
-            " If they belong to the text, add --encoding utf-8."
-        )
-    if not head:
+    if first.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        file = replace(file, encoding="utf-32")
+    _check_is_text(file, first)
+    if not (head := file.head()):
         raise NotACorpusError(f"{file.name} is empty: it holds no text. Check the path, or the export that wrote it.")
-    return replace(file, format=file.format or _text_format(head, EXTENSIONS.get(suffix), expected))
+    if file.format:
+        return file
+    format = _text_format(head, EXTENSIONS.get(suffix), expected)
+    for what, (extensions, start) in _MARKUP.items():
+        if format != "tmx" and (re.fullmatch(extensions, suffix[1:]) or re.match(start, head)):
+            raise NotACorpusError(
+                f"{file.name} is {what} would be counted as text. Save the text alone or, to measure the file as it is,"
+                f" write text:{file.location if file.spool else file.name}."
+            )
+    return replace(file, format=format)
 
 
-def _head(file: File) -> str:
-    """The first text after any blank lines."""
-    head = ""
-    for block in file.blocks(HEAD_BYTES):
-        if len(head := (head + block).lstrip()) > HEAD_BYTES // 8:
-            break
-    return head
+def _check_is_text(file: File, first: bytes) -> None:
+    wide = (file.encoding or "").startswith(("utf-16", "utf-32"))
+    if wide or first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return
+    many = max(2, first.count(b"\n"))
+    is_utf8 = "\ufffd" not in first.decode(errors="replace")[:-1]
+    if is_utf8 and (file.encoding == "utf-8" or first.count(0) < many):
+        return
+    if len(first) - len(first.translate(None, _CONTROLS)) < many:
+        return  # text in another encoding, which reading will report by line
+    # UTF-16 has a NUL beside each space and line end, and never three in a row.
+    if b"\0\0\0" in first or not re.search(rb"[ \n]\0|\0[ \n]", first[:400]):
+        raise NotACorpusError(f"{file.name} is not text, but binary data. Name the files that hold the text.")
+    raise NotACorpusError(
+        f"{file.name} is full of NUL characters. If it is UTF-16 with no BOM, add --encoding utf-16-le; if they belong"
+        " to the text, add --encoding utf-8."
+    )
 
 
 def _is_object(line: str) -> bool:
@@ -88,11 +121,13 @@ def _text_format(head: str, by_extension: str | None, expected: Sequence[str]) -
     lines = [line for line in head.split("\n") if line.strip()]
     if len(head) > HEAD_BYTES // 8 and len(lines) > 1:
         lines.pop()  # it may be cut short
+    if len(lines) > 1 and re.match(r'\[\{"(role|from|content)":', lines[0]) and lines[1].startswith("[{"):
+        return "jsonl"  # a conversation on each line
     if by_extension in ("json", "jsonl"):
         if len(lines) > 1 and re.fullmatch(r"\[\s*[^\s\[{].*\]\s*", lines[0]):  # an array of cells on each line
             return "jsonl"
         several = len(lines) > 1 or len(head) > HEAD_BYTES // 8
-        one_a_line = several and (by_extension == "jsonl" or _is_object(lines[0]))
+        one_a_line = several if by_extension == "jsonl" else len(lines) > 1 and _is_object(lines[0])
         return "jsonl" if one_a_line and not re.match(r"\[|\{\s*\n", head) else "json"
     if by_extension:
         return by_extension

@@ -4,14 +4,21 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from tokstat.corpus.file import File
-from tokstat.corpus.names import HEADER_NAMES, column_language, plain_name
+from tokstat.corpus.names import HEADER_NAMES, is_sure, known_language, language_part, plain_name, possible_language
+from tokstat.corpus.source import LeftOut
 from tokstat.errors import TokstatError
 
 Row = tuple[int, list[str]]
 """A row's line and its cells."""
 HEAD_ROWS = 200
+_ERROR_CELL = LeftOut.of("error cell")
+_ERRORS = frozenset(
+    ["#N/A", "#NULL!", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#SPILL!", "#CALC!", "#ERROR!"]
+)
+"""What a spreadsheet shows, and saves, where a formula failed."""
 
 
 @dataclass(frozen=True)
@@ -49,9 +56,10 @@ def _known(cells: Sequence[str], expected: Sequence[str]) -> int:
     usual = sum(name in HEADER_NAMES or (name in expected and not name.isdigit()) for name in names)
     if not usual and not _could_be_names(cells):
         return 0
-    languages = {found for name in names if name not in HEADER_NAMES and (found := column_language(name, ()))}
-    likely = sum(likely for _, likely in languages)
-    return usual + (likely if usual or len(languages) > 1 else 0)
+    others = [language_part(cell) for cell in cells if plain_name(cell) not in HEADER_NAMES]
+    languages = set(filter(None, map(known_language, others)))
+    beside_english = any(map(is_sure, others)) and len(set(filter(None, map(possible_language, others)))) > 1
+    return usual + (len(languages) if usual or len(languages) > 1 or beside_english else 0)
 
 
 def find_header(rows: Sequence[Row], expected: Sequence[str] = (), required: bool = False) -> Header:
@@ -86,16 +94,29 @@ def find_header(rows: Sequence[Row], expected: Sequence[str] = (), required: boo
     return Header(tuple(names), line, known, index, bool(known) and _could_be_names(values))
 
 
+def _repeats(cells: Sequence[str], names: Sequence[str]) -> bool:
+    """Whether a row is the header again. A column with no name goes by its number."""
+    numbered = enumerate(zip_longest(cells, names, fillvalue=""), 1)
+    return all(name in (cell.strip(), str(number) if not cell else None) for number, (cell, name) in numbered)
+
+
 def records_under(header: Header, rows: Iterable[Row], file: File) -> Iterator[tuple[int, dict[str, str]]]:
     names, width = header.names, len(header.names)
+    named = next((index for index, name in enumerate(names) if not name.isdecimal()), 0)
     for line, cells in rows:
         cells = list(map(str.rstrip, cells))
         # Tables that were joined end to end repeat their header.
-        if line <= header.line or not any(cells) or (header.line and width > 1 and tuple(cells) == names):
+        if (
+            line <= header.line
+            or not any(cells)
+            or (header.line and width > 1 and names[named] in cells and _repeats(cells, names))
+        ):
             continue
         if any(cells[width:]) and file.format != "xlsx":
             raise TokstatError(
                 f"{file.place(line)}: {len(cells)} cells in a table of {width} columns. Put quotes around a cell that"
                 " holds the separator."
             )
+        if not _ERRORS.isdisjoint(cells):
+            cells = [_ERROR_CELL if cell in _ERRORS else cell for cell in cells]
         yield line, dict(zip(names, cells + [""] * (width - len(cells)), strict=False))

@@ -123,7 +123,8 @@ def json_records(file: File, size: int) -> Iterator[tuple[int, Record]]:
 
 def _first_object(scanner: _Scanner) -> Iterator[tuple[int, Record]]:
     """Read key by key, so that the array in `{"data": [...]}` is streamed like any other."""
-    line, wrapped, is_record = scanner.line, None, False
+    line, wrapped, is_record = scanner.line, False, False
+    keys: set[str] = set()
     fields: Record = {}
     scanner.skip("{")
     while not scanner.skip("}"):
@@ -132,14 +133,19 @@ def _first_object(scanner: _Scanner) -> Iterator[tuple[int, Record]]:
             raise _invalid(scanner.file, scanner.line, "expected a name in quotes and a colon")
         is_record = is_record or plain_name(key) in (*TEXT_NAMES, *CHAT_NAMES, "instruction")
         if plain_name(key) in _WRAPPERS and not (wrapped or is_record) and scanner.skip("["):
-            wrapped = key
-            yield from ((number, _record(item)) for number, item in scanner.items())
+            wrapped = True
+            for number, item in scanner.items():
+                keys = keys or set(_record(item))
+                yield number, _record(item)
         else:
             fields[key] = scanner.value()[1]
         if not scanner.skip(",") and scanner.peek() != "}":
             raise _invalid(scanner.file, scanner.line, "expected a comma or a closing brace")
     if not wrapped:
         yield from ((line, record) for record in ([fields] if scanner.peek() else _unwrap(fields)))
+    for value in fields.values():  # a second list of the same records, such as "test" beside "data"
+        if isinstance(value, list) and value and isinstance(value[0], dict) and keys and keys <= value[0].keys():
+            yield from ((line, _record(item)) for item in value)
 
 
 def _unwrap(whole: Record) -> list[Record]:

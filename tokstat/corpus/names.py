@@ -1,50 +1,80 @@
-"""What the name of a column or a file says: that it holds the text, or which language it is in."""
+"""What the name of a column, a sheet or a file says: that it holds the text, or which language it is in."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cache
 
 from tokstat.corpus.named import catalog
-from tokstat.languages import UNKNOWN_LANGUAGE, as_language, matches
+from tokstat.languages import UNKNOWN_LANGUAGE, as_language, macrolanguage, scripts_of
 
 TEXT_NAMES = ("text", "content", "sentence", "body", "segment", "paragraph", "document", "article", "raw_content")
 LANGUAGE_NAMES = ("lang", "language", "lang_code", "language_code", "locale")
 CHAT_NAMES = ("messages", "conversations", "conversation", "chat", "dialog", "dialogue")
+ROLE_NAMES = ("role", "from")
 INSTRUCTION_NAMES = ("instruction", "context", "input", "history", "instances", "output", "response")
 _OTHER_NAMES = "id source target src tgt translation prompt completion question answer word label url title"
 HEADER_NAMES = frozenset([*TEXT_NAMES, *LANGUAGE_NAMES, *CHAT_NAMES, *INSTRUCTION_NAMES, *_OTHER_NAMES.split()])
-# ISO 639-3 gives nearly every three letters to some language. These are not meant as one, unless --lang names it.
-_EVERYDAY_WORD = re.compile(
-    "src|tgt|trg|ref|hyp|sys|dev|val|txt|csv|tsv|xml|doc|url|uri|key|tag|raw|msg|ans|idx|ids|num|row|len|pos|new|old|"
-    "all|big|one|two|six|ten|tmp|out|log|tok|bpe|spm|sub|max|top|alt|aux|foo|bar|baz|label|mode|title"
-)
 
 
 def plain_name(name: str) -> str:
     return name.strip().casefold()
 
 
-@cache
-def _widely_used(language: str) -> bool:
-    from iso639 import Lang, is_language
-
-    return language in catalog()["flores"]["languages"] or bool(is_language(language[:3]) and Lang(language[:3]).pt1)
-
-
-def named_language(name: str, typed: Sequence[str]) -> tuple[str, bool] | None:
-    """The language that `name` would stand for, and whether that reading is likely with no other sign of it."""
-    name = name.strip()
-    if len(name) > 40 or name[:1].isdigit() or not (language := as_language(name)) or language == UNKNOWN_LANGUAGE:
-        return None
-    if any(matches(item, [language]) for item in typed) and name.lower() not in ("src", "tgt"):
-        return language, True
-    if _EVERYDAY_WORD.fullmatch(re.split("[-_]", name.lower())[0]) and name != language:
-        return None
-    return language, name == language or _widely_used(language)
-
-
-def column_language(name: str, typed: Sequence[str]) -> tuple[str, bool] | None:
-    """As `named_language`, also for `text_uk`, `sentence_ukr_Cyrl`, `Ukrainian text` and `Target (uk)`."""
+def language_part(column: str) -> str:
+    """What may name a language in `text_uk`, `sentence_ukr_Cyrl`, `Ukrainian text` or `Target (uk)`."""
     word = "|".join([*TEXT_NAMES, "translation", "source", "target", "src", "tgt"])
-    around = re.fullmatch(rf"(?:{word})[-_ :(]+(.+?)\)?|(.+?)[-_ ]+(?:{word})", name.strip(), re.IGNORECASE)
-    return named_language(around[1] or around[2] if around else name, typed)
+    around = re.fullmatch(rf"(?:{word})[-_ :(]+(.+?)\)?|(.+?)[-_ ]+(?:{word})", column.strip(), re.IGNORECASE)
+    return around[1] or around[2] if around else column.strip()
+
+
+def possible_language(name: str, typed: Sequence[str] = ()) -> str | None:
+    """The language that `name` could stand for. ISO 639-3 gives nearly every three letters to some language."""
+    language = None if len(name) > 40 or name[:1].isdigit() else as_language(name, typed)
+    return None if language == UNKNOWN_LANGUAGE else language
+
+
+def is_sure(name: str, typed: Sequence[str] = ()) -> bool:
+    """Whether a name needs no other sign: it is English, it has a script (`hsb_Latn`), or --lang names it."""
+    if not (language := possible_language(name, typed)):
+        return False
+    asked = {(as_language(item) or "")[:3] for item in typed if item != "all"}
+    return language[:3] in {"eng", *asked} or name.replace("-", "_") == language
+
+
+@cache
+def _common_codes() -> frozenset[str | None]:
+    codes = {language[:3] for language in (*catalog()["flores"]["languages"], *catalog()["ntrex"]["files"])}
+    return frozenset({*codes, *map(macrolanguage, codes), "cmn"})
+
+
+def known_language(name: str, typed: Sequence[str] = ()) -> str | None:
+    """As `possible_language`, for a sure name or a common language: one that FLORES or NTREX has."""
+    if not (language := possible_language(name, typed)):
+        return None
+    is_library_code = len(name) == 3 and name.lower() != language[:3]  # may for Malay, per for Persian
+    return language if (language[:3] in _common_codes() and not is_library_code) or is_sure(name, typed) else None
+
+
+def is_in_script(text: str, language: str) -> bool:
+    from fontTools.unicodedata import script, script_name
+
+    own = scripts_of(language)
+    letters = [script_name(script(letter)) in own for letter in text[:2000] if letter.isalpha()]
+    return 2 * sum(letters) > len(letters)
+
+
+def languages_among(
+    names: Collection[str], typed: Sequence[str], text_of: Callable[[str], str | None]
+) -> dict[str, str]:
+    """Those of some files' or sheets' names that stand for languages; none, unless the set as a whole shows it.
+
+    `text_of` gives the start of the text under a name, or None where that is not at hand.
+    """
+    possible = [name for name in names if possible_language(name)]
+    if len(names) < 2 or 2 * len(possible) < len(names):
+        return {}
+    known = {name: language for name in possible if (language := known_language(name, typed))}
+    if any(is_sure(name, typed if len(possible) > 1 else ()) for name in known):
+        return known
+    fitting = ((text := text_of(name)) is None or is_in_script(text, language) for name, language in known.items())
+    return known if len(set(known.values())) > 1 and 2 * len(known) > len(names) and any(fitting) else {}

@@ -8,10 +8,11 @@ from pathlib import Path
 
 from tokstat.corpus.assemble import Opened, align_all, open_files, sole_language
 from tokstat.corpus.corpus import Corpus, join_sources
+from tokstat.corpus.file import as_text
 from tokstat.corpus.formats import codec_name
-from tokstat.corpus.locate import Found, are_files, are_texts, locate
+from tokstat.corpus.locate import Found, are_paths, locate
 from tokstat.corpus.named import UnavailableError, named_corpus
-from tokstat.corpus.options import Reading
+from tokstat.corpus.options import Reading, Texts
 from tokstat.corpus.parallel import Aligned
 from tokstat.corpus.source import Source
 from tokstat.corpus.table import Table
@@ -69,7 +70,7 @@ def _resolve(
         for position, (code, value) in enumerate(corpus.items()):
             language = parse_language(code)
             items = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
-            if isinstance(value, str) or are_files(items):
+            if isinstance(value, str) or (not isinstance(value, Texts) and are_paths(items, named_corpora=False)):
                 files += [(position, replace(one, label=language)) for item in items for one in locate(item, encoding)]
             else:
                 opened.append(Opened(f"the {code} texts", strings(items, language, f"the {code} texts"), position))
@@ -77,7 +78,7 @@ def _resolve(
     if not isinstance(corpus, Iterable | os.PathLike) or hasattr(corpus, "columns"):
         raise TokstatError("a corpus is a name, a path, a list of those or of texts, or a dict of lists by language.")
     items = [corpus] if isinstance(corpus, str | os.PathLike) else list(corpus)
-    if not isinstance(corpus, str) and are_texts(items):
+    if isinstance(corpus, Texts) or not (isinstance(corpus, str) or are_paths(items, named_corpora=True)):
         return [Opened("the given texts", strings(items, sole_language("the list", typed), "the given texts"))], []
     for position, item in enumerate(dict.fromkeys(items)):
         if not (named := isinstance(item, str) and named_corpus(item)):
@@ -107,8 +108,10 @@ def _open(
     typed = [item.strip() for group in listed for item in group.split(",") if item.strip()]
     typed = ["all" if item.lower() == "all" else item for item in typed]
     opened, files = _resolve(corpus, typed, reading.encoding)
-    name = _title(opened, files) or "the corpus"
-    opened = sorted([*opened, *open_files(files, typed, reading)], key=lambda one: one.position)
+    from_files = open_files(files, typed, reading)
+    read = {one.name for one in from_files}
+    name = as_text(_title(opened, [pair for pair in files if pair[1].file.name in read])) or "the corpus"
+    opened = sorted([*opened, *from_files], key=lambda one: one.position)
     if not opened:
         raise TokstatError(f"{name} holds no text. Name files that do.")
     sources = [one.source for one in (align_all(opened) if reading.parallel else opened)]

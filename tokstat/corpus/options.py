@@ -33,3 +33,7 @@ class ReadingOptions(TypedDict, total=False):
 
 class CorpusName(str):
     """A --corpus value from the command line: always a name or a path, where a list from Python may hold texts."""
+
+
+class Texts(list[str]):
+    """Strings from Python that are measured as they are, even if they look like paths."""

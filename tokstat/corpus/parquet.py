@@ -1,6 +1,6 @@
 """Parquet, a few records at a time, and only the columns that are wanted."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import accumulate
 from typing import Any
@@ -17,18 +17,25 @@ def _groups(table: Any) -> list[tuple[int, Any]]:
     return list(zip(accumulate((group.num_rows for group in groups), initial=0), groups, strict=False))
 
 
-def parquet_records(file: File, columns: Sequence[str] | None = None) -> Iterator[tuple[int, dict[str, Any]]]:
+def readable_columns(schema: Any, wanted: Callable[[str], bool] | None) -> list[str]:
+    """Times are never the text, and Python has no type for those in nanoseconds."""
+    names = [column.name for column in schema if not pyarrow.types.is_temporal(column.type)]
+    return list(filter(wanted, names)) if wanted else names
+
+
+def batch_records(batches: Iterable[Any]) -> Iterator[dict[str, Any]]:
+    return (record for batch in batches for record in batch.to_pylist(maps_as_pydicts="lossy"))
+
+
+def parquet_records(file: File, wanted: Callable[[str], bool] | None) -> Iterator[tuple[int, dict[str, Any]]]:
     with file.open() as stream:
         table = pyarrow.parquet.ParquetFile(stream, buffer_size=BATCH_BYTES, pre_buffer=False)
-        # Times are never the text, and Python has no type for those in nanoseconds.
-        names = [column.name for column in table.schema_arrow if not pyarrow.types.is_temporal(column.type)]
-        wanted = [name for name in names if columns is None or name in columns]
+        columns = readable_columns(table.schema_arrow, wanted)
         for index, (before, group) in enumerate(_groups(table)):
             if before >= file.start and (file.end is None or before < file.end):
                 size = min(1024, 1 + BATCH_BYTES * group.num_rows // (1 + group.total_byte_size))
-                batches = table.iter_batches(size, row_groups=[index], columns=wanted, use_threads=False)
-                records = (record for batch in batches for record in batch.to_pylist(maps_as_pydicts="lossy"))
-                yield from enumerate(records, before + 1)
+                batches = table.iter_batches(size, row_groups=[index], columns=columns, use_threads=False)
+                yield from enumerate(batch_records(batches), before + 1)
 
 
 def row_group_shares(file: File, part_bytes: int) -> list[File]:

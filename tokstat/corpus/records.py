@@ -1,6 +1,6 @@
 """Any table or list of records, whatever its format, as one record after another."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -19,8 +19,10 @@ class Records:
     header: Header | None = None
     dialect: Dialect | None = None
 
-    def read(self, fields: Sequence[str] | None = None, size: int = BATCH_BYTES) -> Iterator[tuple[int, Record]]:
-        """Each record after its line. Fields other than `fields` may be left out."""
+    def read(
+        self, wanted: Callable[[str], bool] | None = None, size: int = BATCH_BYTES
+    ) -> Iterator[tuple[int, Record]]:
+        """Yields (line number, record). Fields that are not `wanted` may be left out."""
         if self.header and self.dialect:
             return records_under(self.header, delimited_rows(self.file, self.dialect), self.file)
         if self.header:
@@ -30,7 +32,11 @@ class Records:
         if self.file.format == "parquet":
             from tokstat.corpus.parquet import parquet_records
 
-            return parquet_records(self.file, fields)
+            return parquet_records(self.file, wanted)
+        if self.file.format == "arrow":
+            from tokstat.corpus.arrow import arrow_records
+
+            return arrow_records(self.file, wanted)
         return {"json": json_records, "jsonl": jsonl_records, "tmx": tmx_records}[self.file.format or ""](
             self.file, size
         )

@@ -5,23 +5,24 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from tokstat.corpus.file import COMPRESSED_SUFFIXES
-from tokstat.corpus.names import named_language
+from tokstat.corpus.file import COMPRESSED_SUFFIXES, File
+from tokstat.corpus.names import known_language, languages_among, possible_language
 
 _WORD = re.compile(r"[^\W_]+")
 _SUBTAGS = re.compile(r"[-_](?:[A-Za-z]{4}|[A-Z]{2})(?![^\W_])")
+_FOLDER = "/"
 
 
 @dataclass(frozen=True)
 class Siblings:
-    languages: dict[str, str]
-    """Each path's language."""
+    languages: dict[str, str | None]
+    """Each path's language; None where its word names no known one."""
     before: str
     after: str
 
     @property
     def in_folder_name(self) -> bool:
-        return "/" in self.after
+        return self.after.endswith(_FOLDER)
 
     @property
     def bare(self) -> bool:
@@ -30,49 +31,52 @@ class Siblings:
 
 
 def _slots(path: str) -> Iterator[tuple[str, str, str]]:
-    """Each way to cut a path into a start, what could be a code, and an end. Later and longer codes come first."""
+    """Each way to cut a path into a start, a word, and the rest of that file's or folder's name."""
     path = re.sub(f"({'|'.join(map(re.escape, COMPRESSED_SUFFIXES))})$", "", path.replace("\\", "/"), flags=re.I)
     for word in reversed(list(_WORD.finditer(path))):
         subtag = _SUBTAGS.match(path, word.end())
         for end in [subtag.end(), word.end()] if subtag else [word.end()]:
-            yield path[: word.start()], path[word.start() : end], path[end:].lower()
+            yield path[: word.start()], path[word.start() : end], "".join(path[end:].lower().partition(_FOLDER)[:2])
 
 
-def find_siblings(paths: Sequence[str], typed: Sequence[str]) -> list[Siblings]:
-    """Sets of two or more paths. Each path is in one set at most."""
-    templates: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
-    for path in paths:
-        for before, code, after in _slots(path):
-            templates[before, after][path] = code
+def find_siblings(files: Sequence[File], typed: Sequence[str]) -> list[Siblings]:
+    """Sets of files that are named for languages. A file is in one set at most, by its own name before its folder's."""
+    templates: dict[tuple[str, str], dict[str, list[File]]] = defaultdict(dict)
+    for file in files:
+        for before, word, after in _slots(file.name):
+            templates[before, after].setdefault(word, []).append(file)
     found = []
-    for (before, after), codes in templates.items():
-        if len(codes) < 2:
-            continue
-        readings = {path: reading for path, code in codes.items() if (reading := named_language(code, typed))}
-        languages = {path: language for path, (language, _) in readings.items()}
-        likely = [path for path in readings if readings[path][1]]
-        # What `split` writes begins aa, ab, which are codes too; so do a few of any hundred short names.
-        numbered = {"aa", "ab"} <= set(codes.values()) or 2 * len(readings) <= len(codes)
-        if len(set(languages.values())) > 1 and likely and not numbered and 3 * len(likely) >= len(readings):
+    for (before, after), words in templates.items():
+        if known := _languages(words, typed):
+            languages = {file.name: known.get(word) for word, named in words.items() for file in named}
             found.append(Siblings(languages, before, after))
     taken: set[str] = set()
     kept = []
     for siblings in sorted(found, key=lambda siblings: (siblings.in_folder_name, -len(siblings.languages))):
-        if taken.isdisjoint(siblings.languages):
-            taken.update(siblings.languages)
-            kept.append(siblings)
+        if free := {path: language for path, language in siblings.languages.items() if path not in taken}:
+            taken.update(free)
+            kept.append(Siblings(free, siblings.before, siblings.after))
     return kept
 
 
-def language_by_pattern(path: str, sets: Sequence[Siblings], typed: Sequence[str]) -> str | None:
-    """The language of a path that has no sibling, but a code where its neighbours have theirs."""
-    starts = {siblings.before for siblings in sets}
-    readings = (named_language(code, typed) for before, code, _ in _slots(path) if before in starts)
-    return next((reading[0] for reading in readings if reading and reading[1]), None)
+def _languages(words: dict[str, list[File]], typed: Sequence[str]) -> dict[str, str]:
+    return languages_among(
+        words, typed, lambda word: file.head() if (file := words[word][0]).format == "text" else None
+    )
 
 
-def treebank_language(name: str) -> str | None:
+def languages_of(files: Sequence[File], sets: Sequence[Siblings], typed: Sequence[str]) -> dict[str, str | None]:
+    """The language of each file in a set, and of test.uk beside train.uk and train.en."""
+    languages = {path: language for siblings in sets for path, language in siblings.languages.items()}
+    endings = {(language, one.after) for one in sets for language in one.languages.values() if language}
+    for file in files:
+        for _, word, after in _slots(file.name) if endings and file.name not in languages else ():
+            if (language := known_language(word, typed), after) in endings:
+                languages.setdefault(file.name, language)
+    return languages
+
+
+def treebank_language(file: File) -> str | None:
     """Universal Dependencies names its files uk_iu-ud-test.conllu."""
-    code = re.match(r"([a-z]{2,3})_\w+-ud-", name)
-    reading = code and named_language(code[1], ())
-    return reading[0] if reading else None
+    code = re.match(r"([a-z]{2,3})_\w+-ud-", file.bare_name)
+    return possible_language(code[1]) if code else None

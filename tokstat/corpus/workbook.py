@@ -25,17 +25,26 @@ def _open(file: File) -> Iterator[Any]:
             yield book
 
 
-def _cell(value: object) -> str:
-    if isinstance(value, str):
-        return str(unescape(value)).replace("\r\n", "\n")
-    return "" if value is None else str(value)
+def _cell(cell: Any) -> str:
+    if cell.data_type == "e":  # every error is read alike, whatever a later Excel calls it
+        return "#N/A"
+    if isinstance(cell.value, str):
+        return str(unescape(cell.value)).replace("\r\n", "\n")
+    return "" if cell.value is None else str(cell.value)
 
 
 def _rows(sheet: Any) -> Iterator[Row]:
     sheet.reset_dimensions()  # some programs record a wrong size, which would cut the table
-    for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
-        if values:
-            yield number, list(map(_cell, values))
+    for number, cells in enumerate(sheet.iter_rows(), 1):
+        if cells:
+            yield number, list(map(_cell, cells))
+
+
+def _head(sheet: Any) -> list[Row]:
+    """The first rows, all equally wide, so that a column with no name is a column too."""
+    rows = list(islice((row for row in _rows(sheet) if any(row[1])), HEAD_ROWS))
+    width = max((len(cells) for _, cells in rows), default=0)
+    return [(number, cells + [""] * (width - len(cells))) for number, cells in rows]
 
 
 def sheet_rows(file: File) -> Iterator[Row]:
@@ -43,12 +52,17 @@ def sheet_rows(file: File) -> Iterator[Row]:
         yield from _rows(book[file.sheet])
 
 
+def _named(header: Header) -> set[str]:
+    return {name.casefold() for name in header.names if not name.isdecimal()}
+
+
 def find_sheets(file: File, expected: Sequence[str], required: bool) -> list[tuple[File, Header]]:
     """The sheet that the user named; else the likeliest table, and every sheet that has the same columns."""
     with _open(file) as book:
         sheets = [sheet for sheet in book.worksheets if file.sheet or sheet.sheet_state == "visible"]
+        hidden = [sheet.title for sheet in book.worksheets if sheet not in sheets]
         heads = {
-            sheet.title: list(islice((row for row in _rows(sheet) if any(row[1])), HEAD_ROWS))
+            sheet.title: _head(sheet)
             for sheet in sheets
             if not file.sheet or sheet.title.casefold() == file.sheet.casefold()
         }
@@ -61,9 +75,9 @@ def find_sheets(file: File, expected: Sequence[str], required: bool) -> list[tup
     chosen = {
         title: header
         for title, header in headers.items()
-        if header is best or (header.line and sorted(header.names) == sorted(best.names))
+        if header is best or (header.line and _named(header) == _named(best))
     }
-    if others := [title for title in headers if title not in chosen]:
+    if others := [title for title in (*headers, *hidden) if title not in chosen]:
         notice(
             f"{file.name}: reading the sheet {', '.join(chosen)} and not {', '.join(others)}."
             f" To read another, name it: '{file.name}#{others[0]}'."

@@ -1,0 +1,188 @@
+"""Which fields of a record are measured, and what is said of the rest."""
+
+import csv
+import json
+
+import openpyxl
+import polars
+import pytest
+
+from tokstat.corpus import open_corpus
+
+
+@pytest.fixture
+def clean(sample):
+    return sample("ukr_Cyrl")[:20]
+
+
+def table(name="a.csv", **columns):
+    with open(name, "w", encoding="utf-8", newline="") as file:  # noqa: PTH123
+        csv.writer(file).writerows([list(columns), *zip(*columns.values(), strict=True)])
+    return name
+
+
+@pytest.mark.parametrize("code", ["ukr_Cyrl", "eng_Latn"])
+@pytest.mark.parametrize("names", [("pro", "con"), ("new", "old"), ("it", "no"), ("mar", "may"), ("en", "ref")])
+def test_prose_under_names_that_may_be_codes_does_not_displace_the_text(read, sample, caplog, names, code):
+    lines = sample(code)
+    assert read(table(text=lines[:20], **{names[0]: lines[20:40], names[1]: lines[40:60]})) == {"und": lines[:20]}
+    assert f"reading text and not {names[0]}, {names[1]}" in caplog.text
+
+
+def test_rare_codes_alone_are_asked_about(read, refusal, clean):
+    assert "--column" in refusal(table(pro=clean[:10], con=clean[10:]))
+    assert list(read("a.csv", column="pro,con")) == ["und"]
+    assert "LANG=hsb" in refusal(table(en=["Good day."], hsb=["Dobry dźeń."]), column="en,hsb")
+
+
+@pytest.mark.parametrize("name", ["id", "no", "cat", "it"])
+@pytest.mark.parametrize("values", [list("abcdefghijkl"), ["local news", "world news"] * 6, [""] * 12, range(12)])
+def test_keys_and_labels_beside_translations_are_no_language(read, both, name, values):
+    assert read(table(**{name: values}, **both)) == both
+
+
+@pytest.mark.parametrize("form", ["doc_{}", "{}", "Стаття номер {}", "news"])
+def test_a_column_called_text_that_holds_ids_or_titles_is_not_the_text(read, refusal, clean, form):
+    others = [form.format(number) for number in range(20)]
+    assert read(table(text=others, sentence=clean)) == {"und": clean}
+    assert "--column comment" in refusal(table(text=others, comment=clean, reply=clean[::-1]))
+
+
+def test_titles_and_labels_are_not_measured_in_place_of_a_missing_text(read, refusal, clean):
+    titles, labels = [text[:60].rstrip(" ,.") for text in clean], ["sport", "politics"] * 10
+    assert "no obvious text column" in refusal(table(id=range(20), title=titles, label=labels))
+    assert "no obvious text column" in refusal(table(id=range(20), label=labels))
+    late = [""] * 220 + clean
+    assert "no obvious text column" in refusal(table(title=[f"Номер {n}." for n in range(240)], comment=late))
+    assert "--column text" in refusal(table(title=titles * 12, text=late))
+    assert read("a.csv", column="text") == read(table(label=labels * 12, text=late)) == {"und": clean}
+
+
+def test_text_nested_in_lists_is_offered_and_read(write, read, refusal, clean):
+    articles = [{"title": f"Стаття {n}", "paragraphs": [{"context": text, "qas": []}]} for n, text in enumerate(clean)]
+    assert "--column paragraphs.context" in refusal(write("a.json", json.dumps({"version": "1.1", "data": articles})))
+    assert read("a.json", column="paragraphs.context") == {"und": clean}
+    flat = [{"context": text, "question": f"Що це, {n}?", "answers": {"text": ["так"]}} for n, text in enumerate(clean)]
+    assert "no obvious text column" in refusal(write("b.jsonl", flat))
+
+
+@pytest.mark.parametrize("first", [4, 300])
+def test_records_may_change_to_another_usual_key(write, read, clean, caplog, first):
+    later = [{"content": clean[1]}, {"Text": clean[2]}, {"messages": [{"role": "user", "content": clean[3]}]}]
+    found = read(write("a.jsonl", [{"text": clean[0]}] * first + later[: 1 if first < 200 else 3]))
+    assert found == {"und": [clean[0]] * first + clean[1 : 2 if first < 200 else 4]}
+    assert not caplog.text
+
+
+@pytest.mark.parametrize("first", [4, 300])
+def test_text_under_an_unknown_key_is_not_called_blank(write, read, refusal, clean, caplog, first):
+    write("a.jsonl", [{"text": clean[0]}] * first + [{"story": clean[1]}] * 2)
+    assert f"line {first + 1} has no text in text, but has some in story" in refusal("a.jsonl")
+    assert len(read("a.jsonl", column="text")["und"]) == first
+    assert "Skipped 2 records with no field text" in caplog.text
+
+
+def test_joined_tables_with_two_text_columns_are_asked_about(read, refusal, clean):
+    table(text=clean[:4] + [""] * 16, content=[""] * 4 + clean[4:])
+    assert "has some in content" in refusal("a.csv")
+    assert read("a.csv", column="text,content") == {"und": clean}
+
+
+@pytest.mark.parametrize("extension", ["jsonl", "parquet"])
+def test_a_late_shard_may_have_another_key(read, refusal, clean, extension):
+    def shard(number, key):
+        frame = polars.DataFrame({"url": ["http://a/1"] * 2, key: clean[:2]})
+        (frame.write_ndjson if extension == "jsonl" else frame.write_parquet)(f"{number}.{extension}")
+
+    for number in range(36):
+        shard(number, "text" if number < 34 else "content")
+    assert read(".") == {"und": clean[:2] * 36}
+    shard(36, "story")
+    assert f"36.{extension}" in refusal(".")
+
+
+def test_an_optional_field_that_first_comes_late_is_read(write, read):
+    records = [{"instruction": "Q", "output": "A"}] * 300 + [{"instruction": "Q", "input": "I", "output": "A"}]
+    assert read(write("a.jsonl", records))["und"][-3:] == ["Q", "I", "A"]
+
+
+def test_a_second_list_of_the_same_records_is_read(write, read):
+    assert read(write("a.json", '{"data": [{"text": "a"}], "test": [{"text": "b"}]}')) == {"und": ["a", "b"]}
+
+
+RESULT = json.dumps({"hit": "Знайдено"})
+TOOL_CHATS = {
+    "openai": [
+        {"role": "user", "content": "Q"},
+        {"role": "assistant", "content": None, "tool_calls": [{"function": {"name": "f", "arguments": "{}"}}]},
+        {"role": "tool", "tool_call_id": "1", "content": RESULT},
+        {"role": "assistant", "content": "A", "tool_calls": None},
+    ],
+    "sharegpt": [
+        {"from": "human", "value": "Q"},
+        {"from": "function_call", "value": '{"name": "f"}'},
+        {"from": "observation", "value": RESULT},
+        {"from": "gpt", "value": "A"},
+    ],
+    "anthropic": [
+        {"role": "user", "content": "Q"},
+        {"role": "assistant", "content": [{"type": "tool_use", "name": "f", "input": {"text": "x"}}]},
+        {"role": "user", "content": [{"type": "tool_result", "content": [{"type": "text", "text": RESULT}]}]},
+        {"role": "assistant", "content": [{"type": "text", "text": "A"}]},
+    ],
+    "gemini": [
+        {"role": "user", "parts": [{"text": "Q"}]},
+        {"role": "model", "parts": [{"functionCall": {"name": "f"}}]},
+        {"role": "user", "parts": [{"functionResponse": {"response": RESULT}}]},
+        {"role": "model", "parts": [{"text": "A"}]},
+    ],
+}
+
+
+@pytest.mark.parametrize("wrap", [lambda turns: {"messages": turns}, list])
+@pytest.mark.parametrize("shape", TOOL_CHATS)
+def test_tool_turns_are_counted_and_not_measured(write, read, caplog, shape, wrap):
+    assert read(write("a.jsonl", [wrap(TOOL_CHATS[shape])] * 3)) == {"und": ["Q", "A"] * 3}
+    assert "Skipped 3 tool calls" in caplog.text and "Skipped 3 tool results" in caplog.text
+    assert "blank" not in caplog.text
+
+
+def test_a_tool_turn_that_is_a_record_of_its_own_is_not_measured(write, read, caplog):
+    assert read(write("a.json", json.dumps(TOOL_CHATS["openai"]))) == {"und": ["Q", "A"]}
+    assert "Skipped 1 tool result" in caplog.text
+
+
+def test_a_turn_of_an_unknown_shape_is_counted(write, read, caplog):
+    assert read(write("a.jsonl", [{"messages": [{"content": "Q"}, {"said": "An answer."}]}])) == {"und": ["Q"]}
+    assert "1 turn with its text under an unknown key" in caplog.text
+
+
+@pytest.mark.parametrize("depth", [500, 900, 5000])
+@pytest.mark.parametrize("before", [0, 300])
+def test_deep_nesting_gets_one_message(write, refusal, depth, before):
+    content = '{"text": "a"}\n' * before + '{"text": ' + "[" * depth + '"a"' + "]" * depth + "}\n"
+    assert refusal(write("a.jsonl", content)).startswith("a.jsonl")
+
+
+def test_error_cells_are_blank(read, both, caplog):
+    english, ukrainian = both.values()
+    broken = ["#N/A", "#VALUE!", *ukrainian[2:]]
+    book = openpyxl.Workbook()
+    for row in [("en", "uk"), *zip(english, broken, strict=True)]:
+        book.active.append(row)
+    book.save("a.xlsx")
+    assert read("a.xlsx") == read(table(en=english, uk=broken)) == {code: texts[2:] for code, texts in both.items()}
+    assert "Skipped 2 error cells (first: a.xlsx, row 2)" in caplog.text
+
+
+@pytest.mark.parametrize(("titles", "languages"), [(("Mar", "May"), ["und"]), (("en", "uk"), ["eng_Latn", "ukr_Cyrl"])])
+def test_sheets_are_named_for_languages_as_files_are(both, caplog, titles, languages):
+    book = openpyxl.Workbook()
+    book.active.sheet_state = "hidden"
+    for title, texts in zip(titles, both.values(), strict=True):
+        sheet = book.create_sheet(title)
+        for text in ["text", *texts]:
+            sheet.append([text])
+    book.save("a.xlsx")
+    assert open_corpus("a.xlsx").languages == languages
+    assert "and not Sheet" in caplog.text

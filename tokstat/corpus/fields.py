@@ -1,0 +1,103 @@
+"""The fields of a record, and the text in them."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+from tokstat.corpus.json_records import Record
+from tokstat.corpus.names import CHAT_NAMES, INSTRUCTION_NAMES, ROLE_NAMES, plain_name
+from tokstat.corpus.source import LeftOut
+
+Field = tuple[str, ...]
+"""The keys that lead to a value, which users write with dots between: translation.en."""
+_TURN = (
+    ("reasoning_content", "reasoning", "thinking", "content"),
+    ("value",),
+    ("text",),
+    ("parts",),
+    ("message",),
+    ("system", "instruction", "input", "prompt", "human", "user", "output", "response", "assistant", "bot"),
+)
+"""Where a turn has its text: in the first of these groups of keys that holds any."""
+_IDENTIFIER = re.compile(r"[\W\d_]*|(?=.*[\d_/@])[!-~]+|\d{4}-\d\d-\d\d[ T][\d:.+Z]+|true|false", re.IGNORECASE)
+_TOOL_CALL, _TOOL_RESULT = LeftOut.of("tool call"), LeftOut.of("tool result")
+_UNKNOWN_TURN = LeftOut.of("turn with its text under an unknown key")
+
+
+def has_words(text: str) -> bool:
+    """Whether it is more than a number, a date, an id or an address."""
+    return not _IDENTIFIER.fullmatch(text.strip()[:200])
+
+
+def is_phrase(text: str) -> bool:
+    """Whether it is more than one ASCII word, as a label is."""
+    return (" " in text.strip() or not text.isascii()) and has_words(text)
+
+
+def holds_phrase(value: Any) -> bool:
+    if isinstance(value, list | dict):
+        return any(map(holds_phrase, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, str) and is_phrase(value)
+
+
+@lru_cache(maxsize=256)
+def tool_traffic(name: str) -> LeftOut | None:
+    """What a role, a block's type or a key stands for in the chat formats of OpenAI, Anthropic, Google and ShareGPT."""
+    if re.fullmatch(r"(\w+_)?(tool|function)[-_]?(calls?|use)", name, re.IGNORECASE):
+        return _TOOL_CALL
+    results = r"(\w+_)?(tool|function)([-_]?(call_)?(output|response|result)s?)?|observation|ipython"
+    return _TOOL_RESULT if re.fullmatch(results, name, re.IGNORECASE) else None
+
+
+def _turn_texts(turn: dict[str, Any]) -> list[str]:
+    for key in (*ROLE_NAMES, "type"):
+        if isinstance(name := turn.get(key), str) and (traffic := tool_traffic(name)) is not None:
+            return [traffic]
+    tools: list[str] = [traffic for key in turn if (traffic := tool_traffic(str(key))) is not None and turn[key]]
+    for keys in _TURN:
+        if texts := [text for key in keys if key in turn for text in texts_in(turn[key])]:
+            return texts + tools
+    return tools or ([_UNKNOWN_TURN] if holds_phrase(turn) else [])
+
+
+def texts_in(value: Any) -> list[str]:
+    """The text in a string, a list of them, or chat messages. What is not measured gives a `LeftOut`."""
+    if isinstance(value, str):
+        return [value]
+    if isinstance(value, list | tuple):
+        return [text for item in value for text in texts_in(item)]
+    if isinstance(value, dict):
+        return _turn_texts(value)
+    is_number = isinstance(value, int | float) and not isinstance(value, bool) and value == value  # NaN is a blank
+    return [str(value)] if is_number else []
+
+
+def is_list(value: Any) -> bool:
+    """A list, or one written out in a cell."""
+    return isinstance(value, list) or (isinstance(value, str) and bool(re.match(r"""\[\s*[{"']""", value)))
+
+
+def value_at(record: Any, field: Field) -> Any:
+    """A field within a list gives a list of values."""
+    for depth, key in enumerate(field):
+        if isinstance(record, list):
+            return [value_at(item, field[depth:]) for item in record]
+        record = record.get(key) if isinstance(record, dict) else None
+    return record
+
+
+def fields_of(record: Record, parent: Field = ()) -> Iterator[Field]:
+    """Nested fields too, also those in a list of objects that is not a conversation."""
+    for key, value in record.items():
+        inner = [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict)]
+        if (
+            inner
+            and isinstance(value, list)
+            and (plain_name(key) in (*CHAT_NAMES, *INSTRUCTION_NAMES) or any(texts_in(value)))
+        ):
+            inner = []
+        if inner and len(parent) < 4:
+            yield from dict.fromkeys(field for item in inner for field in fields_of(item, (*parent, key)))
+        else:
+            yield (*parent, key)
