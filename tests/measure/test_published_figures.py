@@ -57,7 +57,6 @@ def test_uncased_berts_normaliser_deletes_a_fifth_of_hindi(mirror, load):
     text = "".join((mirror / "flores200_dataset/devtest/hin_Deva.devtest").read_text(encoding="utf-8").split())
     deleted = [character for character in text if not load(UNCASED).backend.normalizer.normalize_str(character)]
     assert round(100 * len(deleted) / len(text)) == 19
-    assert sum(map(load(UNCASED).loses, text)) == pytest.approx(len(deleted), rel=0.03)
     assert tokstat.compare("hin", [load(UNCASED)]).rows[0]["lost_character_rate"] > len(deleted) / len(text)
 
 

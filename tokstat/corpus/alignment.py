@@ -29,8 +29,8 @@ CLEAR_SCORE = 2.0
 """Odds of 7 to 1."""
 HARMLESS_SHARE = 0.001
 """So few misaligned rows do not move a premium."""
-MAX_SHIFT = 10
-"""Up to this far, a slip is also found by the rows that do match, which takes fewer rows."""
+SHIFTS = 8
+"""A slip this far, or in a short file further, is also found by the rows that do match, which takes fewer rows."""
 
 # A kind of character, the count from which more of them tell nothing new, and how often a translation keeps the count.
 _MARKS = (
@@ -106,7 +106,7 @@ class _Slip:
 
 def _judge(ours: NDArray[np.int32], theirs: NDArray[np.int32]) -> tuple[float, _Slip | None]:
     """The score of all the rows, and the run of rows that most surely is misaligned."""
-    reach = min(MAX_SHIFT, len(ours) // 4)
+    reach = min(max(SHIFTS, CHUNK_ROWS // len(ours)), len(ours) // 3)
     shifts = [0, *range(1, reach + 1), *range(-reach, 0)]
     scores = _scores(ours, theirs, shifts)
     # The rows as they stand, against chance and then against each shift.

@@ -135,9 +135,9 @@ class Corpus:
         notices = check_labels(findings.letters)
         self._known.findings = findings
         for reason, count in findings.skipped.items():
-            plural = "s" * (count > 1)
-            what = f"row{plural} with a blank in some language" if self.parallel else f"blank segment{plural}"
-            what = f"{reason}{plural}" if reason else what
+            blank = "row with a blank in some language" if self.parallel else "blank segment"
+            noun, with_, rest = (reason or blank).partition(" with ")
+            what = f"{noun}{'s' * (count > 1)}{with_}{rest}"
             notices.append(f"Skipped {count:,} {what} (first: {findings.first_skipped[reason]}).")
         if findings.first_not_nfc:
             notices.append(

@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 RESAMPLES = 2000
 MIN_BLOCKS = 8
 """With fewer, a bootstrap interval is far too narrow, so none is given."""
+MAX_QUANTILE = 5
+"""In standard errors. Where nearly all blocks agree, many resamples have no spread, and the quantile has no bound."""
 SIGNIFICANCE = 0.05
 
 Statistic = Callable[[NDArray[np.float64]], float]
@@ -38,17 +40,31 @@ def _in_use(first: ArrayLike, second: ArrayLike) -> NDArray[np.float64]:
     return np.ascontiguousarray(pair[:, pair.any(axis=0)])
 
 
+def _margin(left_out: NDArray[np.float64], seed: int) -> float:
+    """Half the width of the 95% interval of a statistic, given its value without each block in turn.
+
+    It is the jackknife's standard error times a symmetric bootstrap-t quantile (Hall 1988). A plain percentile
+    bootstrap takes the spread of a few blocks for the true one, and covers 88% with 8 of them.
+    """
+    count = len(left_out)
+    deviations = left_out - left_out.mean()
+    if not np.ptp(left_out):
+        return 0.0
+    draws = _draws(count, seed)
+    means = _weighted_sums(draws, deviations) / count
+    variances = np.maximum(_weighted_sums(draws, deviations**2) / count - means**2, 1e-12 * deviations.var())
+    quantile = np.quantile(np.abs(means) / np.sqrt(variances / (count - 1)), 0.95)
+    return float(min(quantile, MAX_QUANTILE) * np.sqrt((count - 1) * deviations.var()))
+
+
 def ratio_interval(numerators: ArrayLike, denominators: ArrayLike, seed: int = 0) -> tuple[float, float] | None:
-    """The 95% percentile bootstrap interval of sum(numerators) / sum(denominators), resampling blocks in pairs."""
+    """The 95% interval of sum(numerators) / sum(denominators), resampling blocks in pairs, on a log scale."""
     above, below = _in_use(numerators, denominators)
-    if len(above) < MIN_BLOCKS:
+    if min(np.count_nonzero(above), np.count_nonzero(below)) < MIN_BLOCKS:
         return None
-    draws = _draws(len(above), seed)
-    totals = _weighted_sums(draws, below)
-    if not totals.all():
-        return None
-    low, high = np.quantile(_weighted_sums(draws, above) / totals, [0.025, 0.975])
-    return float(low), float(high)
+    ratio = above.sum() / below.sum()
+    factor = np.exp(_margin(np.log((above.sum() - above) / (below.sum() - below)), seed))
+    return float(ratio / factor), float(ratio * factor)
 
 
 def paired_p_value(first: ArrayLike, second: ArrayLike, seed: int = 0) -> float | None:
@@ -64,8 +80,13 @@ def statistic_interval(blocks: NDArray[np.float64], statistic: Statistic, seed: 
     """As `ratio_interval`, for any function of summed counts, such as BLEU. `blocks` has a row for each block."""
     if len(blocks) < MIN_BLOCKS:
         return None
-    low, high = np.quantile([statistic(sums) for sums in _draws(len(blocks), seed) @ blocks], [0.025, 0.975])
-    return float(low), float(high)
+    total = blocks.sum(axis=0)
+    value, margin = statistic(total), _margin(np.array([statistic(total - block) for block in blocks]), seed)
+    if not margin:  # 20 right answers of 20 do not show that every answer would be right
+        return None
+    # A score has bounds that are not known here, such as 100%. Those that single blocks reach are possible.
+    reached = [value, *map(statistic, blocks)]
+    return max(value - margin, min(reached)), min(value + margin, max(reached))
 
 
 def statistic_p_value(
