@@ -319,3 +319,9 @@ def test_unigram_tokens_beat_their_parts_in_both_formats(run, sample, tmp_path):
     assert processor.encode("na", out_type=str) == twin.encode("na", add_special_tokens=False).tokens == ["▁na"]
     for line in sample("swh_Latn"):
         assert processor.encode(line) == twin.encode(line, add_special_tokens=False).ids
+
+
+@pytest.mark.parametrize(("base", "exportable"), [("t5", False), ("google/flan-t5-small", False), ("gpt2", True)])
+def test_the_next_step_is_export_only_where_export_works(run, base, exportable):
+    step = run(base=base, tokens=20).summary[-1]
+    assert ("tokstat export " in step, "resize_token_embeddings" in step) == (exportable, not exportable)

@@ -189,3 +189,10 @@ def test_training_imports_no_torch(tmp_path):
 def test_the_folder_holds_no_local_path(trained):
     folder = trained["bpe"][0]
     assert not [path.name for path in folder.iterdir() if str(folder.parent).encode() in path.read_bytes()]
+
+
+def test_parity_is_not_steered_by_text_that_is_not_translations(sample, tmp_path):
+    corpus = {"eng": sample("eng_Latn"), "mri": sample("mri_Latn")}
+    steer = {"eng": corpus["eng"][1:], "mri": corpus["mri"][:-1]}
+    with pytest.raises(tokstat.TokstatError, match="--steer needs translations"):
+        tokstat.train_tokenizer(corpus, tmp_path / "out", sampling="parity", steer=steer, vocab_size=400)

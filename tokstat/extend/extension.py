@@ -24,6 +24,7 @@ from tokstat.extend.verify import sample_lines
 from tokstat.feedback import notice
 from tokstat.languages import UNKNOWN_LANGUAGE, parse_language
 from tokstat.loaders import Tokenizer, TokenizerSpec, load_tokenizer
+from tokstat.loaders.folder import ModelFolder
 from tokstat.measure.words import WordUnit
 from tokstat.result import Result, sign
 
@@ -86,6 +87,7 @@ def extend_tokenizer(
     targets = _languages(typed, opened, stored)
     measured = _open_held_out(held_out, typed or targets, read) if held_out else None
     loaded = extendable(_base_of(stored, pattern) if stored and base is None else load_tokenizer(base, pattern))
+    model = ModelFolder.of_source(loaded.source)
     inputs: list[str | Path] = [path for read_from in (opened, measured) if read_from for path in read_from.paths]
     inputs += filter(None, [plan, loaded.source.path, loaded.source.repository])
     check_folder(folder, force, inputs)
@@ -135,7 +137,8 @@ def extend_tokenizer(
         **{"phrases": True} if draft.plan.phrases else {},
         **{"keep": list(draft.plan.keep)} if draft.plan.keep else {},
     )
-    views, sentences = summary.curve_view(draft.plan, rows, details), summary.sentences(draft.plan, rows, details)
+    views = summary.curve_view(draft.plan, rows, details, pattern)
+    sentences = summary.sentences(draft.plan, rows, details, model)
     return Result(rows, signature, views, sentences, details, _plot(rows, plot, views) if plot else ())
 
 

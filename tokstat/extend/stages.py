@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from itertools import chain
 
 import numpy as np
-import regex
 from numpy.typing import NDArray
 from sentencepiece import SentencePieceProcessor
 
@@ -84,7 +83,7 @@ def pretokenize(tokenizer: Extendable, texts: Sequence[str]) -> tuple[Ids, NDArr
             np.diff(np.fromiter(chain.from_iterable(segment.word_ids for segment in found), np.intp), prepend=-1) != 0
         )
     elif isinstance(tokenizer, RankTokenizer):
-        ids, find = encode_short(tokenizer, texts), regex.compile(tokenizer.pattern).finditer
+        ids, find = encode_short(tokenizer, texts), tokenizer.splitter.finditer
         sizes = np.array([len(pretoken[0].encode()) for text in texts for pretoken in find(text)], np.intp)
         lengths = tokenizer.vocabulary.lengths[ids.flat]
         opens = np.isin(np.cumsum(lengths) - lengths, np.cumsum(sizes))

@@ -7,12 +7,13 @@ from typing import Any
 from tokstat.extend.effect import RARE_BELOW
 from tokstat.extend.plan import Plan
 from tokstat.extend.target import listing
+from tokstat.loaders.folder import ModelFolder
 from tokstat.result import UNKNOWN, Column, Row, View
 
 _DRIFT_SHOWN = 6
 
 
-def curve_view(plan: Plan, rows: list[Row], details: Mapping[str, Any]) -> list[View]:
+def curve_view(plan: Plan, rows: list[Row], details: Mapping[str, Any], pattern: str | None) -> list[View]:
     if not (held_out := details["held_out"]):
         return []
 
@@ -32,13 +33,13 @@ def curve_view(plan: Plan, rows: list[Row], details: Mapping[str, Any]) -> list[
     if plan.base.algorithm == "bpe" and len(rows) > 2:
         notes.append(
             f"For a smaller size without learning again: tokstat extend --plan {quote(details['folder'])} "
-            f"--tokens {rows[-2]['added_tokens']} -o FOLDER"
+            f"--tokens {rows[-2]['added_tokens']}{f' --pattern {quote(pattern)}' if pattern else ''} -o FOLDER"
         )
     title = f"{plan.base.name} on {held_out['segments']:,} held-out segments of {held_out['corpus']}"
     return [View(title, columns, rows, notes)]
 
 
-def sentences(plan: Plan, rows: list[Row], details: Mapping[str, Any]) -> list[str]:
+def sentences(plan: Plan, rows: list[Row], details: Mapping[str, Any], model: ModelFolder | None) -> list[str]:
     added, english, checks = len(plan.tokens), details["english"], details["checks"]
     if plan.replacing:
         ids = f"in the ids of other scripts' tokens (kept: {listing(plan.keep or ())})"
@@ -69,7 +70,21 @@ def sentences(plan: Plan, rows: list[Row], details: Mapping[str, Any]) -> list[s
             "The rank file leaves a gap for the special ids, which tiktoken.json lists. Meta's own loader numbers them "
             "after the last rank, so it cannot use this file: load it with tiktoken, or use tokenizer.json."
         )
-    return [*lines, f"Next: tokstat export {quote(details['folder'])} --model MODEL -o FOLDER"]
+    return [*lines, _next_step(plan, details["folder"], model)]
+
+
+def _next_step(plan: Plan, folder: str, model: ModelFolder | None) -> str:
+    export = f"tokstat export {quote(folder)} --model MODEL -o FOLDER"
+    by_hand = (
+        f"load {folder} with AutoTokenizer, call model.resize_token_embeddings({plan.size}) if the model has fewer "
+        "rows than that, and train the model."
+    )
+    config = model.config if model else {}
+    if config.get("is_encoder_decoder"):
+        return f"Next, as tokstat cannot export an encoder-decoder: {by_hand}"
+    if config:
+        return f"Next: {export}"
+    return f"Next, for a decoder or an encoder: {export}\nFor an encoder-decoder such as T5, {by_hand}"
 
 
 def _fertility(plan: Plan, rows: list[Row], held_out: Mapping[str, Any] | None) -> list[str]:

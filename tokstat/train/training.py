@@ -14,10 +14,11 @@ from tokenizers import Tokenizer
 
 from tokstat.analyses.comparison import compare
 from tokstat.atomic import check_folder, new_folder
-from tokstat.corpus import Corpus, CorpusSpec, Reading, ReadingOptions, open_corpus
+from tokstat.corpus import Corpus, CorpusSpec, Reading, ReadingOptions, Texts, open_corpus
 from tokstat.errors import TokstatError
 from tokstat.feedback import log, notice, progress
 from tokstat.languages import UNKNOWN_LANGUAGE
+from tokstat.loaders import load_tokenizer
 from tokstat.result import Column, Result, Row, View, label, sign
 from tokstat.train.algorithms import Algorithm, blank_tokenizer, check_size, train_bpe, train_unigram, train_wordpiece
 from tokstat.train.mixture import Portion, cut_segments, draw_mixture, measure_languages
@@ -143,6 +144,8 @@ def _read_steering(opened: Corpus, languages: list[str]) -> dict[str, list[str]]
         steering.get(batch.language, []).extend(cut_segments(batch.texts))
     if missing := [language for language, texts in steering.items() if not texts]:
         raise TokstatError(f"--steer has no text in {', '.join(missing)}. It needs every language of the corpus.")
+    if reasons := opened.not_translations:
+        raise TokstatError(f"--steer needs translations. {next(iter(reasons.values()))}")
     return steering
 
 
@@ -191,13 +194,17 @@ def _measure(folder: Path, portions: dict[str, Portion]) -> list[Row]:
     held_out = {language: portion.held_out for language, portion in portions.items() if portion.held_out}
     if missing := [language for language in portions if language not in held_out]:
         notice(f"Too little text to hold any out, so fertility is unknown for {', '.join(missing)}.")
+    tokenizer = load_tokenizer(folder)
     # What there is to say about this text was said when it was read.
     log.addFilter(unsaid := lambda _: False)
     try:
-        compared = compare(tokenizers=[folder], corpus=held_out).rows if held_out else []
+        # Unlabelled, since a label that fits the corpus need not fit the few lines that are held out.
+        measured = {
+            language: compare(tokenizers=[tokenizer], corpus=Texts(texts)).rows[0]
+            for language, texts in held_out.items()
+        }
     finally:
         log.removeFilter(unsaid)
-    measured = {row["language"]: row for row in compared}
     corpus_bytes = sum(portion.corpus_bytes for portion in portions.values())
     training_bytes = sum(portion.training_bytes for portion in portions.values())
     return [
