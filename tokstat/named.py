@@ -1,5 +1,6 @@
 """`tokstat list` and `tokstat fetch`: what is there by name, and getting it ahead of need."""
 
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -10,7 +11,18 @@ from tokstat.corpus.named import catalog as corpus_catalog
 from tokstat.corpus.named import named_corpus
 from tokstat.errors import TokstatError
 from tokstat.languages import language_name
-from tokstat.loaders import catalog, load_tokenizer
+from tokstat.loaders import catalog, load_from, unknown_name
+from tokstat.loaders.folder import (
+    CLASS_FILES,
+    MIRROR_LISTING,
+    OTHER_TOKENIZERS,
+    TOKENIZER_FILES,
+    TOKENIZERS,
+    ModelFolder,
+    mirror_name,
+    mirrored,
+)
+from tokstat.loaders.hub import Listing, parse_hub_id
 from tokstat.result import Column, Result, Row, View, label, sign
 
 _CORPORA = ("flores", "flores:dev", "ntrex", "sample")
@@ -18,7 +30,7 @@ _CORPORA = ("flores", "flores:dev", "ntrex", "sample")
 
 def _whereabouts(entry: catalog.Entry) -> str:
     mirror = store.mirror()
-    if mirror and (mirror / entry.file).is_file():
+    if mirror and ((mirror / entry.file).is_file() or (entry.hub and mirrored(entry.hub, entry.revision, entry.alias))):
         return "mirror"
     return "cache" if entry.sha256 and store.cache_path(entry.sha256, entry.file).is_file() else ""
 
@@ -75,20 +87,31 @@ def list_languages(corpus: str) -> Result:
     return Result(rows, sign(corpus=named.title), [view])
 
 
-def _folder(hub_id: str) -> str:
-    return hub_id.replace("/", "--")
+def _tokenizer_files(name: str) -> Iterator[tuple[Path | Listing, str]]:
+    """All that `compare` and `extend` read. A repository's listing comes last, to mark its copy as whole."""
+    entry = catalog.by_alias(name)
+    if entry and entry.sha256:
+        yield catalog.fetch(entry), entry.file
+        yield from ((path, path.name) for path in catalog.fetch_companions(entry).values())
+        return
+    if not entry and os.path.exists(os.path.expanduser(name)):  # noqa: PTH110, PTH111 (Path raises on a long name)
+        raise TokstatError("it is on this machine already, and a mirror would not serve it. Copy it as it is.")
+    if not (hub_id := (str(entry.hub), entry.revision) if entry else parse_hub_id(name)):
+        raise unknown_name(name)
+    model = ModelFolder.on_hub(*hub_id, name)
+    patterns = [*TOKENIZER_FILES, *OTHER_TOKENIZERS]
+    if not model.names(*TOKENIZERS, *OTHER_TOKENIZERS):
+        patterns += CLASS_FILES
+    files = model.files(*patterns)
+    load_from(model, "llama3")  # finds a damaged file; for that, any pattern will do for a rank file
+    yield from ((path, f"{mirror_name(*hub_id)}/{file}") for file, path in files.items())
+    yield Listing(str(model.revision), list(files)), f"{mirror_name(*hub_id)}/{MIRROR_LISTING}"
 
 
-def _files(name: str, languages: Sequence[str] | None, copied: bool) -> Iterator[tuple[Path, str]]:
+def _files(name: str, languages: Sequence[str] | None) -> Iterator[tuple[Path | Listing, str]]:
     """Get the named thing, and yield each of its files with the name that it has in a mirror."""
     if not (named := named_corpus(name)):
-        entry, path = catalog.by_alias(name), load_tokenizer(name).source.path
-        if not entry and Path(name).expanduser().exists():
-            raise TokstatError("it is on this machine already, and a mirror would not serve it. Copy it as it is.")
-        if path:
-            yield path, entry.file if entry else f"{_folder(name)}/{path.name}"
-        elif copied:
-            raise TokstatError("it has no tokenizer file that stands alone. Copy its files with `hf download`.")
+        yield from _tokenizer_files(name)
         return
     opened, about, mirror = open_corpus(name, languages, baseline="eng"), corpus_catalog()[named.family], store.mirror()
     unpacked = mirror / about["folder"] if mirror and "folder" in about else None
@@ -104,6 +127,14 @@ def _files(name: str, languages: Sequence[str] | None, copied: bool) -> Iterator
             yield store.download(about["url"] + filename, sha256, filename), f"{about['folder']}/{filename}"
 
 
+def _copy(files: list[tuple[Path | Listing, str]], mirror: Path) -> None:
+    for content, name in files:
+        if isinstance(content, Listing):
+            content.write(mirror / name)
+        else:
+            write_file(mirror / name, content.read_bytes())
+
+
 def fetch(names: Sequence[str], languages: Sequence[str] | None = None, mirror: Path | None = None) -> Result:
     """Download tokenizers and corpora into the cache, and copy them to a `mirror` folder if one is given."""
     wanted = [name.strip() for group in names for name in group.split(",") if name.strip()]
@@ -112,18 +143,17 @@ def fetch(names: Sequence[str], languages: Sequence[str] | None = None, mirror: 
     rows, failures = [], []
     for name in dict.fromkeys(name for name in wanted if name != "all"):
         try:
-            files = list(_files(name, languages, mirror is not None))
-            for path, mirrored in files if mirror else ():
-                write_file(Path(mirror or "", mirrored), path.read_bytes())
+            files = list(_files(name, languages))
+            if mirror:
+                _copy(files, mirror)
         except TokstatError as error:
             failures.append(f"{name}: {error}")
         else:
-            rows.append({"name": name, "files": len(files), "bytes": sum(path.stat().st_size for path, _ in files)})
+            sizes = [path.stat().st_size for path, _ in files if isinstance(path, Path)]
+            rows.append({"name": name, "files": len(sizes), "bytes": sum(sizes)})
     if not rows:
         raise TokstatError("\n".join(failures) or "name what to fetch. `tokstat list` shows the names.")
     columns = [label("name", "name"), Column("files", "files"), Column("MB", lambda row: f"{row['bytes'] / 1e6:.1f}")]
     advice = f"Copy {mirror} to the other machine, and set TOKSTAT_MIRROR to it there."
     summary = [advice if mirror else "They now work with TOKSTAT_OFFLINE=1. To carry them elsewhere, add -o FOLDER."]
-    hub_ids = [name for name in (str(row["name"]) for row in rows) if mirror and "/" in name]
-    summary += [f"There, give the folder {_folder(name)} inside it in place of {name}." for name in hub_ids]
     return Result(rows, sign(), [View("Fetched", columns, rows)], summary, failures=failures)

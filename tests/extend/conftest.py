@@ -103,6 +103,7 @@ def extend(small, tmp_path_factory):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(extension_folder, "probe_texts", lambda *given: probes(*given)[::8])
             corpus = {language: sample_lines(language)}
+            options |= {"first_id": 6000} if name == "ranks" and not options.get("replace") else {}
             result = tokstat.extend_tokenizer(small(name), corpus, output=folder, tokens=tokens, **options)
         own = next(
             filter(Path.exists, (folder / f for f in ("tokenizer.model", "tokenizer.tiktoken", "tekken.json"))), folder

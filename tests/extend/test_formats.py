@@ -71,6 +71,7 @@ def test_auto_tokenizer_gives_sentencepieces_ids_and_one_bos(extend, sample):
     assert loaded(lines)["input_ids"] == processor.encode(lines, add_bos=True)
     assert (len(loaded), loaded.eos_token_id, loaded.unk_token_id) == (32200, 2, 0)
     assert sorted(path.name for path in folder.iterdir()) == [
+        ".tokstat.json",
         "plan.json",
         "tokenizer.json",
         "tokenizer.model",

@@ -5,89 +5,130 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tokstat.errors import TokstatError
-from tokstat.export.source import TOKENIZERS, Model, read_json, write_json
 from tokstat.extend import apply
-from tokstat.extend.companions import CONFIG_FILE, write_config
+from tokstat.extend.auto_tokenizer import AutoEncoder, auto_encoder
+from tokstat.extend.companions import write_config
+from tokstat.extend.conventions import Conventions, read_conventions
+from tokstat.extend.conversion import convert
+from tokstat.extend.formats.ranks import pre_tokenizer
 from tokstat.extend.plan import Plan
-from tokstat.extend.stages import Extendable
-from tokstat.extend.verify import Verified, verify_agreement, verify_file
+from tokstat.extend.stages import Extendable, extendable
+from tokstat.extend.verify import Verified, verify_agreement, verify_conventions, verify_file
 from tokstat.feedback import notice, progress
-from tokstat.loaders.files import load_file
-from tokstat.loaders.tokenizer import Source
+from tokstat.loaders import load_member
+from tokstat.loaders.code import code_files, files_named_in
+from tokstat.loaders.folder import TOKENIZER_CONFIG, TOKENIZERS, ModelFolder
+from tokstat.loaders.ranks import RankTokenizer
+from tokstat.loaders.tekken_conversion import disagreement
 from tokstat.loaders.tokenizer_json import JsonTokenizer
 
 
-def write_tokenizer(plan: Plan, model: Model, folder: Path) -> int:
-    """Write each file, reload it and check it against its base. The plan must fit the first, whose size is returned."""
-    names = [name for name in TOKENIZERS if (model.folder / name).is_file()]
+def write_tokenizer(plan: Plan, model: ModelFolder, folder: Path) -> int:
+    """Write each file, reload it and check it against its base. The plan must fit the first, whose size is returned.
+
+    `folder` already holds the model's configs and chat templates.
+    """
+    if not plan.replacing:
+        model.check_can_grow()
+    names = model.names(*TOKENIZERS)
+    with auto_encoder() as auto, progress("Extending the tokenizer", len(names) + 1, "step") as advance:
+        name, base = _first_file(model, names)
+        conventions = read_conventions(base, auto, model)
+        if not plan.replacing:
+            first_id = min(token.id for token in plan.tokens)
+            conventions = conventions.without_tokens_past(first_id, len(base.vocabulary.pieces))
+        first = _extend_first(plan, apply.check_fit(plan, base, conventions), conventions, folder, name)
+        del base
+        advance(1)
+        for other in names:
+            if not (folder / other).exists():
+                _extend_other(plan, model, conventions, folder / other, first)
+                advance(1)
+        _check_code(model, folder)
+        _check_as_base(model, conventions, folder, auto)
+        advance(1)
+    return len(first.tokenizer.vocabulary.pieces)
+
+
+def _first_file(model: ModelFolder, names: list[str]) -> tuple[str, Extendable]:
+    """The file that settles the model's ids."""
     # From the other files, a class in transformers makes other ids (XLM-R) or another pipeline (ALBERT).
-    standalone = ["tokenizer.json", "tekken.json"]
-    if not model.settings(CONFIG_FILE).get("add_eos_token"):
-        standalone.append("tokenizer.model")
-    if not names or names[0] not in standalone:
+    if not names or names[0] not in ("tokenizer.json", "tekken.json", "tokenizer.model"):
         raise TokstatError(
             f"{model.name} has no tokenizer.json, and no other file that settles its ids. Load its tokenizer with"
             " transformers' AutoTokenizer, save_pretrained it into the model's folder, and extend that folder."
         )
-    with progress("Extending the tokenizer", len(names), "file") as advance:
-        first = _extend_first(plan, model, names[0], folder)
-        advance(1)
-        for name in names[1:]:
-            try:
-                verify_agreement(first, _write_checked(plan, _load(plan, model, name), folder, name, first.texts))
-            except TokstatError:
-                # XLM-R's SentencePiece file, for one, numbers every token one lower than the model does.
-                (folder / name).unlink(missing_ok=True)
-                notice(f"{name} is left out: it cannot take the plan and give the same ids as {names[0]}.")
-            advance(1)
-    return len(first.tokenizer.vocabulary.pieces)
+    base = extendable(load_member(model, names[0]))
+    if names[:2] != ["tokenizer.json", "tekken.json"]:
+        return names[0], base
+    tekken = load_member(model, "tekken.json")
+    if not (difference := disagreement(tekken, base)):
+        return names[0], base
+    notice(
+        f"{model.name}: tokenizer.json disagrees with tekken.json ({difference}). tekken.json is the model's own, so "
+        "the exported tokenizer.json follows it."
+    )
+    assert isinstance(base, JsonTokenizer) and isinstance(tekken, RankTokenizer)
+    corrected = JsonTokenizer(base.source, base.document | {"pre_tokenizer": pre_tokenizer(tekken.pattern)})
+    return ("tekken.json", tekken) if disagreement(tekken, corrected) else (names[0], corrected)
 
 
 def _write_checked(
-    plan: Plan, base: Extendable, folder: Path, name: str, texts: Sequence[str] | None = None
+    plan: Plan, base: Extendable, conventions: Conventions, path: Path, texts: Sequence[str] | None = None
 ) -> Verified:
-    path = apply.write_tokenizer(apply.extended(plan, base), folder, name)
+    apply.write_tokenizer(apply.extended(plan, base, conventions.names), path.parent, path.name)
     if isinstance(base, JsonTokenizer):
         # The check encodes with the library's own copy, and Gemma's parsed merges weigh as much as a small matrix.
         base.document["model"].pop("merges", None)
     return verify_file(plan, base, path, texts)
 
 
-def _check_reserved(plan: Plan, model: Model) -> None:
-    reserved = model.reserved_ids()
-    if taken := next((token.id for token in plan.tokens if token.id in reserved), None):
-        moved = f"move the plan with `tokstat extend --plan FOLDER --first-id {max(reserved) + 1}`"
-        raise TokstatError(
-            f"the plan gives id {taken:,} to a new token, and {model.name} uses it as {reserved[taken]}. "
-            f"To mend that, {'extend it without --replace' if plan.replacing else moved}."
-        )
-
-
-def _load(plan: Plan, model: Model, name: str) -> Extendable:
-    source = Source(model.name, "", repository=model.repository or str(model.folder), revision=model.revision)
-    return apply.check_fit(plan, load_file(model.folder / name, source))
-
-
-def _extend_first(plan: Plan, model: Model, name: str, folder: Path) -> Verified:
+def _extend_first(plan: Plan, base: Extendable, conventions: Conventions, folder: Path, name: str) -> Verified:
     """Write that file, a tokenizer.json if it is not one, and the plain vocabulary files that the model has."""
-    base = _load(plan, model, name)
-    _check_reserved(plan, model)
-    found = _write_checked(plan, base, folder, name)
+    assert conventions.model
+    found = _write_checked(plan, base, conventions, folder / name)
     if isinstance(found.tokenizer, JsonTokenizer):
-        _write_vocabularies(found.tokenizer, model, folder)
-    else:
-        # Left to convert the file itself, transformers would rank merges by id, which is wrong after --replace.
-        config, twin = model.settings(CONFIG_FILE), apply.as_json(base)
-        if base.format == "sentencepiece" and not config.get("add_bos_token"):
-            twin.document["post_processor"] = None
-        verify_agreement(found, _write_checked(plan, twin, folder, "tokenizer.json", found.texts))
-        write_config(twin, folder)  # a tokenizer.json does not say which tokens are BOS and EOS
-        own_class = {key: value for key, value in config.items() if key == "tokenizer_class"}
-        write_json(folder / CONFIG_FILE, read_json(folder / CONFIG_FILE) | own_class)
+        _write_vocabularies(found.tokenizer, conventions.model, folder)
+        return found
+    # Left to convert the file itself, transformers would rank merges by id, which is wrong after --replace.
+    twin = convert(base, conventions, plan.phrases)
+    verify_agreement(found, _write_checked(plan, twin, conventions, folder / "tokenizer.json", found.texts))
+    stated = conventions.model.settings(TOKENIZER_CONFIG)
+    own = {key: stated[key] for key in ("tokenizer_class", "auto_map") if key in stated}
+    write_config(twin, conventions, folder, **own)  # a tokenizer.json does not say which tokens are BOS and EOS
     return found
 
 
-def _write_vocabularies(extended: JsonTokenizer, model: Model, folder: Path) -> None:
+def _extend_other(plan: Plan, model: ModelFolder, conventions: Conventions, path: Path, first: Verified) -> None:
+    try:
+        base = apply.check_fit(plan, load_member(model, path.name), conventions)
+        verify_agreement(first, _write_checked(plan, base, conventions, path, first.texts))
+    except TokstatError:
+        # XLM-R's SentencePiece file, for one, numbers every token one lower than the model does.
+        path.unlink(missing_ok=True)
+        notice(f"{path.name} is left out: it cannot take the plan and give the same ids as {first.path.name}.")
+
+
+def _check_code(model: ModelFolder, folder: Path) -> None:
+    """A tokenizer that is code in the repository needs every file that the code names."""
+    modules = code_files(model, [TOKENIZER_CONFIG])
+    for name in files_named_in(model, modules):
+        if not (folder / name).exists() and name != "config.json":
+            raise TokstatError(
+                f"{model.name}: its tokenizer is code ({modules[0]}) that reads {name}, and tokstat cannot give that "
+                f"file the new tokens. If tokenizer.json alone will do, remove auto_map from its {TOKENIZER_CONFIG}."
+            )
+
+
+def _check_as_base(model: ModelFolder, conventions: Conventions, folder: Path, auto: AutoEncoder | None) -> None:
+    if auto and conventions.observed:
+        model.copy(["config.json"], folder)  # AutoTokenizer chooses a class by the model's type
+        verify_conventions(folder / "tokenizer.json", conventions, auto(folder, []))
+    else:
+        notice(f"the tokenizer was not compared with the base's under AutoTokenizer: {conventions.unobserved}.")
+
+
+def _write_vocabularies(extended: JsonTokenizer, model: ModelFolder, folder: Path) -> None:
     """Older loaders and converters read these instead of tokenizer.json."""
     stored = extended.document["model"]
     files = {}

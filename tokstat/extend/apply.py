@@ -1,20 +1,22 @@
 """A plan applied to a tokenizer of any format."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 
 from tokstat.errors import TokstatError
-from tokstat.extend.companions import configured_tokens, first_free_id
+from tokstat.extend.conventions import MAX_GAP as MAX_GAP
+from tokstat.extend.conventions import Conventions, read_conventions
+from tokstat.extend.conversion import convert
 from tokstat.extend.formats import ranks, sentencepiece, tokenizer_json
-from tokstat.extend.plan import PLAN_FILE, Plan, fingerprint
+from tokstat.extend.plan import PLAN_FILE, Plan, base_location, fingerprint
+from tokstat.extend.spelling import check_spelling
 from tokstat.extend.stages import Extendable, extendable, plain_pieces, splits_at_spaces
 from tokstat.loaders.ranks import RankTokenizer, write_ranks
 from tokstat.loaders.sentencepiece import SentencePieceTokenizer
 from tokstat.loaders.tokenizer import Tokenizer
 from tokstat.loaders.tokenizer_json import JsonTokenizer
 
-MAX_GAP = 100_000
-"""The most ids that may lie unused between the base's and the new ones."""
 FILENAMES = {
     "sentencepiece": "tokenizer.model",
     "tokenizer.json": "tokenizer.json",
@@ -43,45 +45,61 @@ def _pieces_from(base: Extendable, first: int) -> set[bytes]:
     return {plain.get(id, pieces[id]) for id in range(first, len(pieces))}
 
 
-def check_fit(plan: Plan, tokenizer: Tokenizer) -> Extendable:
+def check_fit(plan: Plan, tokenizer: Tokenizer, conventions: Conventions | None = None) -> Extendable:
     """Refuse a tokenizer with another vocabulary than the plan's base, or one that has taken the plan's ids."""
     base = extendable(tokenizer)
-    again = f"Run `tokstat extend --base {base.source.repository or base.name}`"
+    again = f"Run `tokstat extend --base {base.name}`"
     if base.algorithm != plan.base.algorithm or fingerprint(base, plan.base.size) != plan.base.fingerprint:
-        if Path(plan.base.name, PLAN_FILE).is_file():
-            again += f", or export the extension {plan.base.name} first and this one onto the result"
+        if Path(earlier := base_location(plan.base), PLAN_FILE).is_file():
+            again += f", or export the extension {earlier} first and this one onto the result"
         raise TokstatError(
             f"the plan does not fit {base.name}: it was learned on {plan.base.name}, whose tokens or ids differ. "
             f"{again}."
         )
+    check_spelling(plan, base)
     later = _pieces_from(base, plan.base.size)
     if twice := next((token for token in plan.tokens if token.piece in later), None):
         raise TokstatError(f"{base.name} has been extended, and already has the plan's token {twice.text!r}. {again}.")
     check_options(base, plan.phrases, plan.replacing)
+    conventions = conventions or read_conventions(base)
     if plan.replacing:
         plain = plain_pieces(base)
         if wrong := next((token for token in plan.tokens if plain.get(token.id) != token.replaces), None):
             raise TokstatError(f"{base.name} has other uses for id {wrong.id}, which the plan replaces. {again}.")
+        _check_reserved(plan, conventions)
         return base
-    ids, free = [token.id for token in plan.tokens], first_free_id(base)
-    if min(ids) < free:
+    ids, free = [token.id for token in plan.tokens], conventions.first_free_id
+    if min(ids) < conventions.size:
         raise TokstatError(
             f"the plan's ids begin at {min(ids):,} and collide with those of {base.name}, whose first free id is "
             f"{free:,}. {again}, or move the plan with `tokstat extend --plan FOLDER --first-id {free}`."
         )
     if plan.size - free - len(ids) > MAX_GAP:
         raise TokstatError(f"the plan's ids would leave over {MAX_GAP:,} ids of {base.name} unused. {again}.")
+    _check_reserved(plan, conventions)
     return base
 
 
-def extended(plan: Plan, base: Extendable) -> Extendable:
-    """The extended tokenizer, in memory. The caller knows that the plan fits."""
+def _check_reserved(plan: Plan, conventions: Conventions) -> None:
+    if not (model := conventions.model):
+        return
+    reserved = model.reserved_ids()
+    if taken := next((token.id for token in plan.tokens if token.id in reserved), None):
+        moved = f"move the plan with `tokstat extend --plan FOLDER --first-id {max(reserved) + 1}`"
+        raise TokstatError(
+            f"the plan gives id {taken:,} to a new token, and {model.name} uses it as {reserved[taken]}. "
+            f"To fix that, {'extend it without --replace' if plan.replacing else moved}."
+        )
+
+
+def extended(plan: Plan, base: Extendable, names: Mapping[int, str] | None = None) -> Extendable:
+    """The extended tokenizer, in memory, with `names` for the ids it skips. The caller knows that the plan fits."""
     if isinstance(base, RankTokenizer):
         return ranks.extend(plan, base)
     # Every id gets a token, so that the vocabulary's length is the number of embedding rows.
     pieces, new = base.vocabulary.pieces, {token.id for token in plan.tokens}
     gaps = [id for id in range(plan.size) if (id >= len(pieces) or not pieces[id]) and id not in new]
-    named = configured_tokens(base)
+    named = {id: name for name, id in base.source.special_tokens.items()} | dict(names or {})
     reserved = {id: named.get(id, f"<|unused_{id}|>") for id in gaps}
     if isinstance(base, SentencePieceTokenizer):
         return sentencepiece.extend(plan, base, reserved)
@@ -90,14 +108,7 @@ def extended(plan: Plan, base: Extendable) -> Extendable:
 
 def as_json(base: Extendable) -> JsonTokenizer:
     """The same tokenizer as a tokenizer.json."""
-    if isinstance(base, JsonTokenizer):
-        return base
-    if isinstance(base, SentencePieceTokenizer):
-        return JsonTokenizer(base.source, sentencepiece.as_document(base))
-    # The model's own names for its special ids: transformers would give new ids to those that the file lacks.
-    named = configured_tokens(base)
-    special = {named.get(id, name): id for name, id in base.special_tokens.items()}
-    return JsonTokenizer(base.source, ranks.as_document(base, special))
+    return convert(base, read_conventions(base))
 
 
 def write_tokenizer(tokenizer: Extendable, folder: Path, filename: str | None = None) -> Path:
@@ -118,4 +129,5 @@ def write_tokenizer(tokenizer: Extendable, folder: Path, filename: str | None = 
 
 def apply_plan(plan: Plan, base: Tokenizer, folder: Path, filename: str | None = None) -> Path:
     """Write the extended tokenizer into `folder` in the format of `base`, which may be any file that the plan fits."""
-    return write_tokenizer(extended(plan, check_fit(plan, base)), folder, filename)
+    conventions = read_conventions(extendable(base))
+    return write_tokenizer(extended(plan, check_fit(plan, base, conventions), conventions.names), folder, filename)

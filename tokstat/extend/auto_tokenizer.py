@@ -1,43 +1,116 @@
 """What transformers' `AutoTokenizer` makes of a folder.
 
 Unless transformers is already imported, this file runs as a script in a process of its own that cannot import torch,
-which halves the time and can import on another core while tokens are learned.
+which halves the time and can import on another core while tokens are learned. So it imports nothing of tokstat.
 """
 
 import json
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout, suppress
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 AutoEncoder = Callable[[Path, list[str]], dict[str, Any]]
-"""Gives a folder's `size`, `added` tokens and the texts' `ids`; or the `error` that it ended in. Call it once."""
+"""Gives what `describe` finds in a folder, with the texts' `ids`; or the `error` that loading it ended in."""
+
+SETTINGS = ("padding_side", "truncation_side", "model_input_names", "model_max_length", "clean_up_tokenization_spaces")
+_FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
+_STAGES = ("normalizer", "pre_tokenizer", "decoder")
+_PROBE = "The first of 12 words."
 
 
-def _encode(folder: str, texts: list[str]) -> dict[str, Any]:
-    from transformers import AutoTokenizer
+def _framing(loaded: Any, *texts: str) -> list[list[Any]]:
+    """Each token around the texts with its type id; `$A` and `$B` stand for the texts."""
+    typed = {"return_token_type_ids": True} if hasattr(loaded, "backend_tokenizer") else {}
+    found = loaded(*texts, return_special_tokens_mask=True, **typed)
+    ids, left_of_first = found["input_ids"], len(loaded(texts[0], add_special_tokens=False)["input_ids"])
+    parts: list[list[Any]] = []
+    for id, special, kind in zip(ids, found["special_tokens_mask"], found.get("token_type_ids", [0] * len(ids))):  # noqa: B905
+        part = [loaded.convert_ids_to_tokens(id) if special else "$A" if left_of_first > 0 else "$B", kind]
+        left_of_first -= not special
+        if special or part not in parts:
+            parts.append(part)
+    return parts
 
-    loaded = AutoTokenizer.from_pretrained(folder, trust_remote_code=False, local_files_only=True)
-    ids = loaded(texts, add_special_tokens=False, verbose=False)["input_ids"]
-    return {"size": len(loaded), "added": loaded.get_added_vocab(), "ids": ids}
+
+def _padding(loaded: Any) -> list[Any]:
+    """The side on which a short text is padded, and the token."""
+    short, row = loaded("a")["input_ids"], loaded(["a", _PROBE], padding=True)["input_ids"][0]
+    side = "right" if row[: len(short)] == short else "left"
+    return [side, loaded.convert_ids_to_tokens(row[-1 if side == "right" else 0])]
 
 
-def _encode_here(folder: Path, texts: list[str]) -> dict[str, Any]:
+def _added(loaded: Any) -> dict[str, Any]:
+    tokens = loaded.added_tokens_decoder.items()
+    return {
+        token.content: {"id": id, "content": token.content, **{flag: getattr(token, flag) for flag in _FLAGS}}
+        for id, token in tokens
+    }
+
+
+def _templates(loaded: Any) -> Any:
+    if type(loaded).__name__ == "MistralCommonBackend":
+        raise NotImplementedError  # it formats chats in code
+    return loaded.chat_template
+
+
+def _stages(loaded: Any) -> dict[str, Any]:
+    stages = {name: getattr(loaded.backend_tokenizer, name) for name in _STAGES}
+    return {name: None if stage is None else json.loads(stage.__getstate__()) for name, stage in stages.items()}
+
+
+def _pieces(loaded: Any) -> dict[str, int]:
+    ids = loaded(_PROBE, add_special_tokens=False)["input_ids"]
+    return dict(zip(loaded.convert_ids_to_tokens(ids), ids, strict=True))
+
+
+def describe(loaded: Any) -> dict[str, Any]:
+    """A tokenizer's roles, framing, padding and templates. What its class cannot do, such as pairs, is left out."""
+    questions: dict[str, Callable[[], Any]] = {
+        "size": lambda: len(loaded),
+        "roles": lambda: {role: name for role, name in loaded.special_tokens_map.items() if isinstance(name, str)},
+        "special": lambda: sorted(set(loaded.all_special_tokens)),
+        "added": partial(_added, loaded),
+        "single": partial(_framing, loaded, "a"),
+        "pair": partial(_framing, loaded, "a", "b"),
+        "padding": partial(_padding, loaded),
+        "chat_template": partial(_templates, loaded),
+        "stages": partial(_stages, loaded),
+        "pieces": partial(_pieces, loaded),
+        **{name: partial(getattr, loaded, name) for name in SETTINGS},
+    }
+    found = {}
+    for name, ask in questions.items():
+        with suppress(Exception):
+            found[name] = ask()
+    return found
+
+
+def _encode_here(folder: Path | str, texts: list[str]) -> dict[str, Any]:
     try:
-        return _encode(str(folder), texts)
+        from transformers import AutoTokenizer
+
+        loaded = AutoTokenizer.from_pretrained(str(folder), trust_remote_code=False, local_files_only=True)
+        ids = loaded(texts, add_special_tokens=False, verbose=False)["input_ids"] if texts else []
+        return describe(loaded) | {"ids": ids}
     except Exception as error:  # noqa: BLE001 (tokenizers raises plain Exception)
-        return {"error": str(error)}
+        if "trust_remote_code" in str(error):
+            return {"error": "it is code in the repository, which tokstat never runs"}
+        return {"error": (str(error).strip().splitlines() or [type(error).__name__])[0]}
 
 
 def _encode_in(process: subprocess.Popen[bytes], folder: Path, texts: list[str]) -> dict[str, Any]:
-    output, errors = process.communicate(json.dumps([str(folder), texts]).encode())
-    if process.returncode:
-        return {"error": (errors.decode(errors="replace").strip().splitlines() or ["it was killed"])[-1]}
-    return dict(json.loads(output.splitlines()[-1]))
+    assert process.stdin and process.stdout
+    try:
+        process.stdin.write(json.dumps([str(folder), texts]).encode() + b"\n")
+        process.stdin.flush()
+        return dict(json.loads(process.stdout.readline()))
+    except (OSError, ValueError):
+        return {"error": "its process ended, perhaps for lack of memory"}
 
 
 @contextmanager
@@ -48,16 +121,20 @@ def auto_encoder() -> Iterator[AutoEncoder | None]:
     elif not find_spec("transformers"):
         yield None
     else:
-        pipe = subprocess.PIPE
-        with subprocess.Popen([sys.executable, "-P", __file__], stdin=pipe, stdout=pipe, stderr=pipe) as process:
-            try:
-                yield partial(_encode_in, process)
-            finally:
-                process.kill()
+        command, pipe = [sys.executable, "-P", __file__], subprocess.PIPE
+        process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
+        try:
+            yield partial(_encode_in, process)
+        finally:
+            process.kill()
+            process.communicate()
 
 
 if __name__ == "__main__":
     sys.modules["torch"] = None  # type: ignore[assignment]
-    from transformers import AutoTokenizer  # noqa: F401 (the slow part, done before the folder exists)
-
-    print(json.dumps(_encode(*json.load(sys.stdin))))
+    replies = sys.stdout
+    with redirect_stdout(sys.stderr):
+        with suppress(Exception):  # the slow part, done before the first request; a failure is reported with that
+            from transformers import AutoTokenizer  # noqa: F401
+        for request in sys.stdin:
+            print(json.dumps(_encode_here(*json.loads(request))), file=replies, flush=True)

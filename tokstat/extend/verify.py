@@ -1,10 +1,11 @@
 """Reload a written tokenizer and prove it against its base, with the makers' own libraries."""
 
+import math
 import random
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,16 +13,28 @@ from typing import Any
 from tokstat.characters import COMMON, script_of
 from tokstat.errors import TokstatError
 from tokstat.extend import stages
+from tokstat.extend.auto_tokenizer import SETTINGS
+from tokstat.extend.conventions import Conventions
 from tokstat.extend.plan import Plan
 from tokstat.extend.target import Target
 from tokstat.loaders.files import load_file
 from tokstat.loaders.ranks import RankTokenizer
+from tokstat.loaders.roles import roles_in
 from tokstat.loaders.sentencepiece import SentencePieceTokenizer
 from tokstat.loaders.tokenizer import Source, Tokenizer
 from tokstat.store import corpora_folder
 
 _VOCABULARY_PROBES, _NEW_TOKEN_PROBES, _PER_PROBE = 8000, 2000, 16
 _EDGES = (" two  spaces,\ttab ", "line\nbreak\n\n", "1234567.89 «»—…“” 😀👍🏽", "f(x) { return x[0]->y; } // it's")
+_COMPARED = {
+    "roles": "roles",
+    "special": "special tokens",
+    "single": "the framing of a text",
+    "pair": "the framing of a pair",
+    "padding": "padding",
+    "chat_template": "chat templates",
+    **{name: name for name in SETTINGS},
+}
 
 
 class VerificationError(TokstatError):
@@ -165,25 +178,48 @@ def verify_file(plan: Plan, base: Tokenizer, path: Path, texts: Iterable[str] | 
 def verify_agreement(first: Verified, second: Verified) -> int:
     """Two files, checked on the same texts, must agree wherever their bases do. Returns on how many texts that is."""
     rows = zip(first.texts, first.before, second.before, first.after, second.after, strict=True)
-    comparable = [(text, one == other) for text, base, other_base, one, other in rows if base == other_base]
-    for text, same in comparable:
-        if not same:
+    comparable = [(text, one, other) for text, base, other_base, one, other in rows if base == other_base]
+    differing = [row for row in comparable if row[1] != row[2]]
+    scores = stages.scores(first.tokenizer) if differing and first.tokenizer.algorithm == "unigram" else None
+    for text, one, other in differing:
+        # SentencePiece adds Unigram scores in float32 and tokenizers in float64, so a tie can go either way.
+        totals = [sum(scores[id] for id in ids) for ids in (one, other)] if scores is not None else None
+        if not totals or not math.isclose(totals[0], totals[1], rel_tol=1e-6):
             raise VerificationError(second.path, f"its ids differ from those of {first.path.name}", text)
     return len(comparable)
 
 
-def verify_auto_tokenizer(found: Verified, loaded: Mapping[str, Any]) -> None:
-    """transformers must have `loaded` the folder, and given the ids of its tokenizer.json."""
+def verify_auto_tokenizer(found: Verified, loaded: Mapping[str, Any], named: Mapping[int, str] | None = None) -> None:
+    """transformers must have `loaded` the folder, and given the ids of its tokenizer.json and of the `named` tokens."""
     if "error" in loaded:
         raise VerificationError(found.path, f"AutoTokenizer cannot load it ({loaded['error']})")
     pieces, special = found.tokenizer.vocabulary.pieces, found.tokenizer.vocabulary.special
     if loaded["size"] < len(pieces):
         raise VerificationError(found.path, f"AutoTokenizer gives it {loaded['size']:,} ids and not {len(pieces):,}")
-    for name, id in loaded["added"].items():
-        if id >= len(pieces) or (special[id] and pieces[id].decode().replace(" ", "▁") != name.replace(" ", "▁")):
+    for name, token in loaded["added"].items():
+        if (id := token["id"]) >= len(pieces):
+            moved = (named or {}).get(id) != name
+        else:
+            moved = special[id] and pieces[id].decode().replace(" ", "▁") != name.replace(" ", "▁")
+        if moved:
             raise VerificationError(found.path, f"AutoTokenizer moves {name} to id {id}")
     # AutoTokenizer obeys a special token's spelling in the text, which tokstat counts as text.
     spelled = re.compile("|".join(map(re.escape, loaded["added"])) or "(?!)")
     for text, expected, ids in zip(found.texts, found.after, loaded["ids"], strict=True):
         if ids != expected and not spelled.search(text):
             raise VerificationError(found.path, "AutoTokenizer gives other ids", text)
+
+
+def verify_conventions(path: Path, conventions: Conventions, loaded: Mapping[str, Any]) -> None:
+    """`AutoTokenizer` must treat the result as it treats the base or, for a base it cannot load, as the files state."""
+    if "error" in loaded:
+        raise VerificationError(path, f"AutoTokenizer cannot load it ({loaded['error']})")
+    expected = conventions.observed or {"roles": roles_in(conventions.config), **asdict(conventions.framing)}
+    for key, what in _COMPARED.items():
+        if key in expected and expected[key] != loaded.get(key):
+            values = f"{loaded.get(key)!r:.200}, and the base {expected[key]!r:.200}"
+            raise VerificationError(path, f"under AutoTokenizer it has as {what} {values}")
+    for name, token in expected.get("added", {}).items():
+        now = loaded.get("added", {}).get(name, {})
+        if token["id"] in conventions.added and any(now.get(key) != token[key] for key in ("id", "special")):
+            raise VerificationError(path, f"under AutoTokenizer, {name} is no longer the same token {token['id']}")

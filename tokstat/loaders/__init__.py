@@ -16,6 +16,7 @@ from tokstat.loaders import catalog
 from tokstat.loaders.files import DamagedFileError, load_file
 from tokstat.loaders.folder import (
     CLASS_FILES,
+    OTHER_TOKENIZERS,
     TOKENIZER_CONFIG,
     TOKENIZER_FILES,
     TOKENIZERS,
@@ -33,8 +34,6 @@ TokenizerSpec = str | os.PathLike[str] | Tokenizer | object
 """An alias, a Hub id, a folder, a file, or an object of tokenizers, transformers, sentencepiece or tiktoken."""
 TokenizerSpecs = Iterable[TokenizerSpec] | Mapping[str, TokenizerSpec] | TokenizerSpec
 
-# Names that vary: Qwen's qwen.tiktoken, Mistral's tokenizer.model.v3.
-_OTHER_FILES = ("*.tiktoken", "tokenizer.model.v*")
 _NEED_TRANSFORMERS = (TOKENIZER_CONFIG, "vocab.txt", "vocab.json")
 
 
@@ -60,8 +59,12 @@ def load_tokenizer(spec: TokenizerSpec, pattern: str | None = None, name: str | 
         and path.suffix not in (".json", ".model", ".tiktoken")
     ):
         return _from_hub(*hub_id, name, pattern)
+    raise unknown_name(typed)
+
+
+def unknown_name(typed: str) -> TokstatError:
     hint = f"Did you mean {alias}?" if (alias := catalog.misspelt(typed)) else "For another model, give its Hub id."
-    raise TokstatError(
+    return TokstatError(
         f"{typed!r} is not an alias, a Hub id (owner/name), a folder or a file. {hint} "
         "`tokstat list` shows the aliases."
     )
@@ -106,7 +109,7 @@ def _from_cache(source: Source, pattern: str | None) -> Tokenizer | None:
 def load_from(model: ModelFolder, pattern: str | None = None) -> Tokenizer:
     """The model's own tokenizer."""
     names = model.names(*TOKENIZERS)
-    if not names and len(names := model.names(*_OTHER_FILES)) > 1:
+    if not names and len(names := model.names(*OTHER_TOKENIZERS)) > 1:
         raise TokstatError(f"{model.name} has several tokenizers: {', '.join(names)}. Give the file.")
     if names[:2] == ["tokenizer.json", "tekken.json"]:  # Mistral converts the first from the second
         tekken = load_member(model, "tekken.json")
@@ -168,7 +171,7 @@ def _from_object(loaded: Any, name: str | None) -> Tokenizer:
     if "transformers" in libraries and hasattr(loaded, "get_vocab"):
         from tokstat.loaders.classes import from_transformers
 
-        return from_transformers(source(b""), loaded)
+        return from_transformers(replace(source(b""), config=_config_of(loaded)), loaded)
     if "tokenizers" in libraries and hasattr(loaded, "to_str"):
         from tokstat.loaders.tokenizer_json import JsonTokenizer
 
@@ -177,6 +180,18 @@ def _from_object(loaded: Any, name: str | None) -> Tokenizer:
     raise TokstatError(
         f"a {type(loaded).__name__} is not a tokenizer of tokenizers, transformers, sentencepiece or tiktoken."
     )
+
+
+def _config_of(loaded: Any) -> dict[str, Any]:
+    """The roles, padding and chat templates of an object of transformers, as tokenizer_config.json holds them."""
+    config = dict(loaded.special_tokens_map)
+    config["additional_special_tokens"] = [name for name in loaded.all_special_tokens if name not in config.values()]
+    for name in ("padding_side", "truncation_side", "model_input_names", "model_max_length", "chat_template"):
+        if value := getattr(loaded, name, None):
+            config[name] = value
+    if isinstance(templates := config.get("chat_template"), dict):
+        config["chat_template"] = [{"name": name, "template": template} for name, template in templates.items()]
+    return config
 
 
 def _named(specs: TokenizerSpecs | None) -> list[tuple[str | None, TokenizerSpec]]:

@@ -21,6 +21,8 @@ TOKENIZERS = (
     "sentencepiece.bpe.model",
     "tiktoken.model",
 )
+OTHER_TOKENIZERS = ("*.tiktoken", "tokenizer.model.v*")
+"""Names that vary: Qwen's qwen.tiktoken, Mistral's tokenizer.model.v3."""
 VOCABULARIES = ("vocab.txt", "vocab.json", "merges.txt")
 TOKENIZER_CONFIG = "tokenizer_config.json"
 TOKENIZER_SETTINGS = (TOKENIZER_CONFIG, "special_tokens_map.json", "added_tokens.json")
@@ -179,4 +181,6 @@ def mirrored(repository: str, revision: str | None, name: str) -> ModelFolder | 
         return None
     folder = mirror / mirror_name(repository, revision)
     listing = hub.read_listing(folder / MIRROR_LISTING)
-    return ModelFolder(name, folder) if listing and all((folder / file).is_file() for file in listing.files) else None
+    if listing and all((folder / file).is_file() for file in listing.files):
+        return ModelFolder(name, folder)
+    return None

@@ -10,19 +10,23 @@ from tokstat.extend.formats.tokenizer_json import (
     added_token,
     byte_level_name,
     new_document,
-    prefix_with,
     splits,
 )
 from tokstat.extend.plan import Plan
 from tokstat.loaders.ranks import RankTokenizer
 
-_BOS = ("<s>", "<|begin_of_text|>")
+_BYTE_LEVEL = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": False}
 
 
 def extend(plan: Plan, base: RankTokenizer) -> RankTokenizer:
     """A rank file needs no filler: the ids of the special tokens stay a gap in it."""
     ranks = base.ranks | {token.piece: token.id for token in plan.tokens}
     return RankTokenizer(base.source, ranks, base.pattern, base.special_tokens, base.format)
+
+
+def skips_ids(plan: Plan, base: RankTokenizer) -> bool:
+    """Whether unused ids lie before the plan's, which a tekken file cannot hold."""
+    return plan.size != max(base.ranks.values()) + 1 + len(plan.tokens)
 
 
 def tekken_document(extended: RankTokenizer) -> Document:
@@ -49,15 +53,17 @@ def _for_oniguruma(pattern: str) -> str:
     return re.sub(r"(?<=\d\})\+", "", pattern).replace("+$|", r"+\z|")
 
 
+def pre_tokenizer(pattern: str) -> Document:
+    split = {"type": "Split", "pattern": {"Regex": _for_oniguruma(pattern)}, "behavior": "Isolated", "invert": False}
+    return {"type": "Sequence", "pretokenizers": [split, dict(_BYTE_LEVEL)]}
+
+
 def as_document(base: RankTokenizer, special: dict[str, int]) -> Document:
     vocab = {byte_level_name(piece): base.ranks[piece] for piece in sorted(base.ranks, key=base.ranks.__getitem__)}
     merges = list(splits(vocab, vocab))
-    byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": False}
-    split = {"type": "Split", "pattern": {"Regex": _for_oniguruma(base.pattern)}, "behavior": "Isolated"}
     return new_document(
         {"type": "BPE", "ignore_merges": True, "vocab": vocab | special, "merges": merges},
         added_tokens=[added_token(special[name], name) for name in sorted(special, key=special.__getitem__)],
-        pre_tokenizer={"type": "Sequence", "pretokenizers": [{**split, "invert": False}, byte_level]},
-        post_processor=next((prefix_with(name, special[name]) for name in _BOS if name in special), None),
-        decoder=byte_level,
+        pre_tokenizer=pre_tokenizer(base.pattern),
+        decoder=dict(_BYTE_LEVEL),
     )
