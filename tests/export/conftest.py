@@ -12,6 +12,7 @@ VISION = SMALL | {"image_size": 28, "patch_size": 14}
 FAMILIES = {
     "gemma": ("GemmaForCausalLM", DECODER, "bpe"),
     "gemma3": ("Gemma3ForConditionalGeneration", DECODER, "bpe"),
+    "gemma3n": ("Gemma3nForCausalLM", DECODER, "bpe"),
     "mistral": ("MistralForCausalLM", DECODER, "bpe"),
     "llama": ("LlamaForCausalLM", DECODER, "bpe"),
     "qwen": ("Qwen3ForCausalLM", DECODER | {"tie_word_embeddings": True}, "bpe"),

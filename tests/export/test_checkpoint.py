@@ -1,7 +1,9 @@
 import json
 import math
+import shutil
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import pytest
 import torch
@@ -9,7 +11,7 @@ from peft import PeftConfig, get_peft_model
 from safetensors.torch import load_file, save_file
 from transformers import AutoTokenizer, Trainer, TrainingArguments
 
-from tokstat import TokstatError, export_checkpoint, extend_tokenizer
+from tokstat import TokstatError, export_checkpoint, extend_tokenizer, tune
 from tokstat.export import tensors as tensor_files
 from tokstat.extend.plan import read_plan
 
@@ -180,7 +182,7 @@ def test_the_new_rows_stand_alone_with_their_ids(tiny, tensors, tmp_path):
     torch.testing.assert_close(alone, {part: tensors(out)[name][ids] for part, name in names.items()}, rtol=0, atol=0)
     assert read_plan(out / "extension") == read_plan(extension)
     record = json.loads((out / "extension/export.json").read_bytes())
-    assert (record["version"], record["model"], record["replacing"]) == (1, str(model), False)
+    assert (record["version"], record["model"], record["replacing"]) == (1, "model", False)
 
 
 def test_the_index_counts_the_new_rows(tiny, tensors, reload, tmp_path):
@@ -210,9 +212,9 @@ def test_templates_and_licences_are_copied_and_stale_files_are_not(tiny, tmp_pat
     stale = ["pytorch_model.bin", "consolidated.safetensors", "params.json", "original/tokenizer.model", "vocab.json"]
     for name in kept + stale:
         (model / name).parent.mkdir(exist_ok=True)
-        (model / name).write_text(name)
+        (model / name).write_text(json.dumps({"name": name}))
     export_checkpoint(extension, model, out := tmp_path / "out")
-    assert [(out / name).read_text() for name in kept] == kept
+    assert [json.loads((out / name).read_text())["name"] for name in kept] == kept
     assert not any((out / name).exists() for name in stale)
 
 
@@ -266,6 +268,38 @@ def test_the_command_states_the_added_parameters_and_the_need_to_train(cli, tiny
     printed = cli("export", extension, "--model", model, "-o", tmp_path / "out").stdout
     assert "needs training before use" in printed
     assert f"{40 * 16 * 2:,}" in printed
+
+
+@pytest.mark.parametrize(
+    ("family", "changes", "step"),
+    [
+        ("llama", {}, "tokstat tune"),
+        ("gemma3", {}, "tokstat tune"),
+        ("gpt2", {}, "tokstat tune"),
+        ("bert", {}, "masked text"),
+        ("bert", {"architectures": ["BertModel"]}, "its own task"),
+        ("llama", {"architectures": ["LlamaForSequenceClassification"]}, "its own task"),
+        ("llama", {"model_type": "own", "auto_map": {"AutoConfig": "configuration_own.Own"}}, "code of its own"),
+    ],
+)
+def test_tune_is_named_as_the_next_step_only_where_it_works(tiny, tmp_path, family, changes, step):
+    extension, model = tiny(family)
+    edit(model / "config.json", lambda config: config.update(changes))
+    advice = export_checkpoint(extension, model, out := tmp_path / "out").summary[-1]
+    assert step in advice
+    with nullcontext() if "tokstat tune" in advice else pytest.raises(TokstatError):
+        tune(out, "sample", tmp_path / "tuned", languages="ukr", limit=5, steps=1, length=8)
+
+
+def test_no_file_holds_a_local_path(tiny, tmp_path):
+    extension, model = tiny("gemma3")
+    extension = shutil.copytree(extension, tmp_path / "plan")
+    edit(extension / "plan.json", lambda plan: plan["base"].update(name=str(model)))
+    edit(model / "config.json", lambda config: config["text_config"].update(_name_or_path=str(tmp_path / "text")))
+    edit(model / "tokenizer_config.json", lambda config: config.update(name_or_path=str(model), mask_token="/"))
+    export_checkpoint(extension, model, out := tmp_path / "out")
+    assert not [path for path in out.rglob("*") if path.is_file() and bytes(tmp_path.parent) in path.read_bytes()]
+    assert json.loads((out / "tokenizer_config.json").read_bytes())["mask_token"] == "/"
 
 
 def test_exporting_imports_no_torch(tiny, tmp_path):

@@ -66,6 +66,40 @@ def test_an_unknown_layout_is_refused_by_name(tiny, tensors, refused, changes, m
     refused(extension, model, message)
 
 
+@pytest.mark.parametrize(
+    ("name", "shape"),
+    [
+        ("model.embed_tokens_per_layer.weight", (512, 4)),
+        ("model.embed_tokens_per_layer.weight", (2048, 4)),  # as many as it has positions
+        ("model.layers.0.value_embedding.weight", (1000, 4)),
+        ("model.layers.0.mlp.gate.tid2eid", (600, 2)),
+        ("model.layers.0.mlp.gate.tid2eid", (597, 2)),
+        ("model.lookup.weight", (704, 4)),
+        ("draft_head.weight", (16, 600)),
+        ("logit_scale", (600,)),
+    ],
+)
+def test_a_further_tensor_indexed_by_token_is_refused_whatever_its_size(tiny, tensors, refused, name, shape):
+    extension, model = tiny(rows=640)
+    stored = {key: tensor.clone() for key, tensor in tensors(model).items()}
+    save_file(stored | {name: torch.ones(shape)}, model / "model.safetensors")
+    refused(extension, model, f"{name} also has an entry for each token")
+
+
+@pytest.mark.parametrize("per_layer", [344, 600, 640])
+def test_gemma_3n_is_refused(tiny, refused, per_layer):
+    sizes = {"hidden_size_per_layer_input": 4, "laurel_rank": 2, "num_kv_shared_layers": 0}
+    refused(*tiny("gemma3n", rows=640, vocab_size_per_layer_input=per_layer, **sizes), "embed_tokens_per_layer")
+
+
+def test_a_plan_whose_pieces_spell_another_text_is_refused(tiny, refused, tmp_path):
+    extension, model = tiny()
+    plan = json.loads((extension / "plan.json").read_bytes())
+    plan["tokens"][0]["pieces"] = [70, 71]
+    (tmp_path / "plan.json").write_text(json.dumps(plan))
+    refused(tmp_path / "plan.json", model, "pieces of token 600 do not spell")
+
+
 def test_a_matrix_smaller_than_its_tokenizer_is_refused(tiny, refused):
     refused(*tiny(rows=300), "has only 300 rows")
 
@@ -122,7 +156,7 @@ def test_a_folder_is_replaced_only_with_force_and_never_when_it_is_an_input(tiny
     for output in (model, extension, tmp_path):
         refused(extension, model, "destroy the input", output=output, force=True)
     export_checkpoint(extension, model, out, force=True)
-    assert not (out / "notes.txt").exists()
+    assert (out / "notes.txt").exists()
 
 
 def test_a_disk_that_is_too_small_is_found_before_the_weights_are_written(tiny, refused, monkeypatch):
@@ -148,9 +182,9 @@ def test_an_interrupted_run_leaves_the_old_folder_as_it_was(tiny, tmp_path, monk
         raise KeyboardInterrupt
 
     extension, model = tiny()
-    (out := tmp_path / "out").mkdir()
-    (out / "old").touch()
+    export_checkpoint(extension, model, out := tmp_path / "out")
+    before = {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")}
     monkeypatch.setattr(checkpoint, "write_new_rows", interrupt)
     with pytest.raises(KeyboardInterrupt):
-        export_checkpoint(extension, model, out, force=True)
-    assert (sorted(tmp_path.iterdir()), list(out.iterdir())) == ([model, out], [out / "old"])
+        export_checkpoint(extension, model, out, init="random", force=True)
+    assert {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")} == before

@@ -18,6 +18,62 @@ ARCHITECTURES = {
 }
 
 
+IDS = {"bos_token_id": 0, "pad_token_id": 1, "eos_token_id": 2}
+EXPERTS = {"num_local_experts": 2, "num_experts_per_tok": 1}
+MAMBA = {"mamba_n_heads": 4, "mamba_d_head": 16, "mamba_d_state": 8, "mamba_chunk_size": 16}
+SIGHT = {**SIZES, "num_hidden_layers": 1, "image_size": 28, "patch_size": 14}
+QWEN_SIGHT = {"depth": 1, "hidden_size": 32, "intermediate_size": 32, "num_heads": 2, "out_hidden_size": 32}
+LLAMA4 = {**DECODER, **EXPERTS, "intermediate_size_mlp": 64, "attention_chunk_size": 16}
+MROPE = {"rope_type": "default", "rope_theta": 1e4, "mrope_section": [2, 3, 3]}
+ARCHITECTURES |= {
+    "mixtral": ("mixtral", {**DECODER, **EXPERTS}),
+    "phimoe": ("phimoe", {**DECODER, "num_local_experts": 4}),
+    "llama4_text": ("llama4_text", LLAMA4),
+    "falcon_h1": ("falcon_h1", {**DECODER, **MAMBA, "mamba_d_ssm": 64}),
+    "granitemoehybrid": (
+        "granitemoehybrid",
+        {**DECODER, **MAMBA, **EXPERTS, "shared_intermediate_size": 32, "layer_types": ["mamba", "attention"]},
+    ),
+    "nemotron_h": (
+        "nemotron_h",
+        {**DECODER, "layers_block_type": ["mamba", "attention"], "mamba_num_heads": 4, "mamba_head_dim": 16}
+        | {"ssm_state_size": 8, "n_groups": 1, "chunk_size": 16},
+    ),
+    "mamba2": (
+        "mamba2",
+        {"hidden_size": 32, "num_hidden_layers": 2, "num_heads": 4, "head_dim": 16}
+        | {"state_size": 8, "n_groups": 1, "chunk_size": 16},
+    ),
+}
+# The text model's settings, the vision tower's, and the whole's.
+MULTIMODAL = {
+    "mistral3": ({"model_type": "mistral", **DECODER}, {"model_type": "pixtral", **SIGHT, "head_dim": 16}, {}),
+    "llava": ({"model_type": "llama", **DECODER}, {"model_type": "clip_vision_model", **SIGHT}, {}),
+    "paligemma": ({"model_type": "gemma", **DECODER}, SIGHT, {"projection_dim": 32, "hidden_size": 32}),
+    "gemma3": (DECODER, SIGHT, {"mm_tokens_per_image": 4, "boi_token_index": 3, "eoi_token_index": 3}),
+    "qwen2_5_vl": ({**DECODER, "rope_parameters": MROPE}, QWEN_SIGHT, {}),
+    "qwen3_vl": ({**DECODER, "rope_parameters": MROPE}, {**QWEN_SIGHT, "deepstack_visual_indexes": []}, {}),
+    "qwen3_5": (
+        {**DECODER, "layer_types": ["linear_attention", "full_attention"], "linear_key_head_dim": 8}
+        | {"linear_value_head_dim": 8, "linear_num_key_heads": 2, "linear_num_value_heads": 2},
+        QWEN_SIGHT,
+        {},
+    ),
+    "llama4": (LLAMA4, {**SIGHT, "vision_output_dim": 32, "projector_input_dim": 32, "projector_output_dim": 32}, {}),
+}
+
+
+def tiny_model(name, tokens):
+    text = {"vocab_size": tokens, **IDS, "initializer_range": 0.1}
+    if name in MULTIMODAL:
+        sizes, sight, whole = MULTIMODAL[name]
+        config = transformers.AutoConfig.for_model(name, text_config=text | sizes, vision_config=dict(sight), **whole)
+        return transformers.AutoModelForImageTextToText.from_config(config)
+    model_type, sizes = ARCHITECTURES[name]
+    auto = transformers.AutoModelForMaskedLM if name == "masked" else transformers.AutoModelForCausalLM
+    return auto.from_config(transformers.AutoConfig.for_model(model_type, **text, **sizes))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def one_thread():
     """Models this small only lose by more."""
@@ -47,19 +103,8 @@ def tiny(tmp_path_factory, sample):
         folder = tmp_path_factory.mktemp(name)
         roles = {"bos_token": "<s>", "pad_token": "<pad>", "eos_token": "</s>", "mask_token": "<mask>"}
         transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, **roles).save_pretrained(folder)
-        model_type, sizes = ARCHITECTURES[name]
-        config = transformers.AutoConfig.for_model(
-            model_type,
-            vocab_size=tokens,
-            bos_token_id=0,
-            pad_token_id=1,
-            eos_token_id=2,
-            initializer_range=0.1,
-            **sizes,
-        )
         torch.manual_seed(seed)
-        auto = transformers.AutoModelForMaskedLM if name == "masked" else transformers.AutoModelForCausalLM
-        auto.from_config(config).to(torch.bfloat16 if name == "tied" else torch.float32).save_pretrained(folder)
+        tiny_model(name, tokens).to(torch.bfloat16 if name == "tied" else torch.float32).save_pretrained(folder)
         return folder
 
     return build
@@ -79,7 +124,10 @@ def exported(tmp_path_factory, tiny, sample):
     @cache
     def build(name, replace=False):
         folder = tmp_path_factory.mktemp(f"{name}-ukr")
-        tokstat.export_checkpoint(extension(replace), tiny(name), folder)
+        extended = extension(replace)
+        with pytest.MonkeyPatch.context() as patch:  # the full check of the tokenizer would take most of the time
+            patch.setattr("tokstat.extend.verify.probe_texts", lambda *_: sample("ukr_Cyrl")[:4])
+            tokstat.export_checkpoint(extended, tiny(name), folder)
         return folder
 
     return build

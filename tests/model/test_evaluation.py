@@ -76,6 +76,14 @@ def test_models_are_tested_against_the_first(tiny, tmp_path, sample):
         assert f"{first['bits_per_byte']:.3f}"[:3] in result.render(format)
 
 
+def test_one_conversation_gives_no_interval_and_no_test(tiny, sample, tmp_path):
+    turns = [{"role": "user", "content": line} for line in sample("eng_Latn")[:40]]
+    file = write_lines(tmp_path / "chat.jsonl", [{"messages": turns}])
+    result = tokstat.evaluate([tiny("untied"), tiny("untied", 300)], file, "eng")
+    assert [(row["bits_per_byte_low"], row["bits_per_byte_p_value"]) for row in result.rows] == [(None, None)] * 2
+    assert result.signature["resampling"] == "records"
+
+
 def test_a_tokenizer_that_drops_characters_is_marked(tiny, tmp_path):
     folder = shutil.copytree(tiny("untied"), tmp_path / "lossy")
     document = json.loads((folder / "tokenizer.json").read_text("utf-8"))
@@ -183,6 +191,20 @@ def test_the_command_prints_json_alone(cli, tiny):
     done = cli("evaluate", tiny("tied"), "--corpus", "sample", "--lang", "ukr,eng", "--limit", 3, "--format", "json")
     rows = json.loads(done.stdout)["results"]
     assert [(row["language"], row["segments"]) for row in rows] == [("ukr_Cyrl", 3), ("eng_Latn", 3)]
+
+
+def test_the_result_never_replaces_a_file_of_a_model(cli, tiny, tmp_path):
+    before = (shutil.copytree(tiny("tied"), tmp_path / "m") / "config.json").read_bytes()
+    done = cli("evaluate", "./m", "--corpus", "sample", "--lang", "ukr", "-o", "m/config.json", cwd=tmp_path)
+    assert done.returncode == 1 and "would destroy" in done.stderr
+    assert (tmp_path / "m/config.json").read_bytes() == before
+
+
+def test_a_start_token_that_the_config_leaves_out_is_the_tokenizers(tiny, tmp_path):
+    path = shutil.copytree(tiny("tied"), tmp_path / "model") / "config.json"
+    path.write_text(json.dumps({k: v for k, v in json.loads(path.read_text()).items() if k != "bos_token_id"}))
+    own, left_out = tokstat.evaluate([tiny("tied"), path.parent], "sample", "eng", limit=2).rows
+    assert own["bits_per_byte"] == left_out["bits_per_byte"]  # Llama's class would start with id 1
 
 
 def test_a_malformed_task_file_is_refused_before_torch_is_imported(cli, tmp_path):

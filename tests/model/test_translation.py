@@ -1,3 +1,7 @@
+import csv
+import json
+
+import openpyxl
 import pytest
 import sacrebleu
 import torch
@@ -75,6 +79,99 @@ def test_hypotheses_beside_a_model_are_scored_on_the_same_lines(tiny, tmp_path):
     options = {"translate": "eng:mri", "parallel": True, "shots": 1, "hypotheses": tmp_path / "system.txt"}
     model, system = tokstat.evaluate(tiny("tied"), corpus, **options).rows
     assert (model["items"], system["items"], system["chrf"]) == (3, 3, 100)
+
+
+@pytest.fixture
+def gapped(sample, tmp_path):
+    """gapped(kind) is 30 rows of translations. Row 4 lacks Ukrainian, row 8 English, and row `empty` both."""
+    english, ukrainian = sample("eng_Latn")[:30], sample("ukr_Cyrl")[:30]
+
+    def write(kind, empty=12):
+        ukrainian[3] = english[7] = english[empty - 1] = ukrainian[empty - 1] = ""
+        rows = list(zip(english, ukrainian, strict=True))
+        path = tmp_path / f"text.{kind}"
+        if kind == "files":
+            (tmp_path / "y.eng").write_text("\n".join(english) + "\n", "utf-8")
+            (tmp_path / "y.ukr").write_text("\n".join(ukrainian) + "\n", "utf-8")
+            return [tmp_path / "y.eng", tmp_path / "y.ukr"]
+        if kind == "lists":
+            return {"eng": english, "ukr": ukrainian}
+        if kind == "csv":
+            with path.open("w", encoding="utf-8", newline="") as file:
+                csv.writer(file).writerows(
+                    [("eng", "ukr"), *((side.replace(", ", ",\n"), other) for side, other in rows)]
+                )
+        elif kind == "xlsx":
+            book = openpyxl.Workbook()
+            for row in [("eng", "ukr"), *rows]:
+                book.active.append([cell or None for cell in row])
+            book.save(path)
+        else:
+            path.write_text("".join(json.dumps({"eng": one, "ukr": other}) + "\n" for one, other in rows))
+        return path
+
+    return write
+
+
+def score(corpus, lines, folder, **options):
+    (folder / "system.txt").write_text("".join(f"{line}\n" for line in lines), "utf-8")
+    options |= {"translate": "eng:ukr", "hypotheses": folder / "system.txt", "parallel": isinstance(corpus, dict)}
+    return tokstat.evaluate(corpus=corpus, **options).rows[0]
+
+
+@pytest.mark.parametrize("kind", ["files", "lists", "csv", "xlsx", "jsonl"])
+@pytest.mark.parametrize(
+    ("count", "options", "items"),
+    [
+        (30, {}, 27),
+        (20, {"limit": 20}, 18),
+        (30, {"limit": 20}, 18),
+        (4, {"limit": 4}, 3),
+        (30, {"limit": 99}, 27),
+        (30, {"sample": 9}, 9),
+        (20, {"limit": 20, "sample": 9}, 9),
+    ],
+)
+def test_hypotheses_follow_the_rows_of_the_corpus_past_blanks(kind, count, options, items, gapped, sample, tmp_path):
+    row = score(gapped(kind, empty=25), sample("ukr_Cyrl")[:count], tmp_path, **options)
+    assert (row["chrf"], row["items"]) == (pytest.approx(100), items)
+
+
+@pytest.mark.parametrize("kind", ["csv", "xlsx"])
+def test_a_tables_empty_row_has_a_line_or_none_where_the_length_tells_which(kind, gapped, sample, tmp_path):
+    lines, corpus = sample("ukr_Cyrl")[:30], gapped(kind)
+    for written in (lines, lines[:11] + lines[12:]):
+        assert score(corpus, written, tmp_path, limit=20)["chrf"] == pytest.approx(100)
+    with pytest.raises(TokstatError, match=r"has an empty line.* after 11 rows, and it is unclear"):
+        score(corpus, lines[:20], tmp_path, limit=20)
+
+
+def test_lines_that_are_no_translations_are_not_scored(sample, tmp_path):
+    corpus = {"eng": sample("eng_Latn")[:-1], "ukr": sample("ukr_Cyrl")[1:]}
+    with pytest.raises(TokstatError, match="--translate needs translations"):
+        score(corpus, corpus["ukr"], tmp_path)
+
+
+def test_an_empty_hypothesis_is_a_failed_translation_and_moves_no_other(gapped, sample, tmp_path):
+    references = sample("ukr_Cyrl")[:30]
+    lines = ["" if index in (0, 3, 7, 11, 15, 27, 28, 29) else line for index, line in enumerate(references)]
+    scored = [index for index in range(30) if index not in (3, 7, 11)]
+    expected = sacrebleu.corpus_chrf([lines[index] for index in scored], [[references[index] for index in scored]])
+    assert score(gapped("files"), lines, tmp_path)["chrf"] == pytest.approx(expected.score)
+
+
+@pytest.mark.parametrize(
+    ("end", "options", "message"),
+    [
+        ([], {}, "has 27 lines, and .* has 30. .* also for those with a blank side"),
+        ([], {"limit": 20}, "has 27 lines"),
+        (["", "", ""], {}, r"unclear whether it leaves out the others.*line 4"),
+    ],
+)
+def test_hypotheses_that_may_leave_the_blank_rows_out_are_refused(end, options, message, gapped, sample, tmp_path):
+    lines = [line for index, line in enumerate(sample("ukr_Cyrl")[:30]) if index not in (3, 7, 11)]
+    with pytest.raises(TokstatError, match=message):
+        score(gapped("files"), lines + end, tmp_path, **options)
 
 
 def test_an_output_is_in_the_script_of_most_of_its_letters():

@@ -1,7 +1,6 @@
 """`tune` and `evaluate`."""
 
 import logging
-import os
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -16,7 +15,7 @@ def tune(
     corpus: o.Corpus,
     output: o.OutputFolder,
     train: Annotated[
-        Literal["rows", "lora", "all"] | None, Option(help="What trains: only the new rows, unless told.")
+        Literal["rows", "lora", "all"] | None, Option(help="What trains: by default, only the new rows.")
     ] = None,
     teacher: Annotated[
         list[str] | None,
@@ -31,7 +30,7 @@ def tune(
         Option(metavar="FILE", help="Start this architecture from random weights, with CHECKPOINT's tokenizer."),
     ] = None,
     steps: Annotated[
-        int | None, Option(metavar="N", help="Steps to train: one pass over the corpus unless told.")
+        int | None, Option(metavar="N", help="Steps to train: by default, one pass over the corpus.")
     ] = None,
     batch_size: Annotated[int, Option(metavar="N", help="Windows in a batch, on each device.")] = 4,
     accumulate: Annotated[int, Option(metavar="N", help="Batches in a step.")] = 1,
@@ -46,7 +45,11 @@ def tune(
     ] = 50,
     save_every: Annotated[int, Option(metavar="N", help="Steps between saves, which also measure.")] = 100,
     force: Annotated[
-        bool, Option("--force", help="Replace the output, and discard another command's progress.")
+        bool,
+        Option(
+            "--force",
+            help="Replace the files that tokstat wrote in the output, and discard a different run's progress.",
+        ),
     ] = False,
     format: o.Format = None,
     lang: o.Lang = None,
@@ -63,10 +66,11 @@ def tune(
 
     After an interruption, the same command resumes. For several GPUs: accelerate launch -m tokstat tune ...
     """
+    from tokstat.model.saves import is_first_process
     from tokstat.model.tuning import tune
 
     reading = o.reading(locals())
-    speaks = os.environ.get("RANK", "0") == "0"  # one voice, however many processes were launched
+    speaks = is_first_process()  # one voice, however many processes were launched
     if not speaks:
         logging.getLogger("tokstat").setLevel(logging.ERROR)
     result = tune(
@@ -102,10 +106,11 @@ def evaluate(
     pairs: Annotated[str | None, Option(metavar="FILE", help="Minimal pairs: good and bad columns, or DaLAJ.")] = None,
     choices: Annotated[str | None, Option(metavar="FILE", help="Multiple-choice questions.")] = None,
     translate: Annotated[
-        str | None, Option(metavar="SOURCE:TARGET", help="Translate a parallel corpus: FLORES unless told.")
+        str | None, Option(metavar="SOURCE:TARGET", help="Translate a parallel corpus: by default, FLORES.")
     ] = None,
     hypotheses: Annotated[
-        list[str] | None, Option(metavar="FILE", help="Another system's translations, one a line. Repeatable.")
+        list[str] | None,
+        Option(metavar="FILE", help="Another system's translations, a line for each of the corpus's. Repeatable."),
     ] = None,
     shots: Annotated[int, Option(metavar="N", help="Examples in a translation's prompt.")] = 5,
     context: Annotated[int, Option(metavar="N", help="Longer texts are scored in windows of this many tokens.")] = 2048,
@@ -127,7 +132,7 @@ def evaluate(
     from tokstat.model.evaluation import evaluate
 
     reading = o.reading(locals())
-    check_output(output, format, corpus, hypotheses, [path for path in (pairs, choices) if path])
+    check_output(output, format, models, corpus, hypotheses, [path for path in (pairs, choices) if path])
     result = evaluate(
         models,
         corpus,

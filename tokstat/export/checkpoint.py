@@ -1,18 +1,23 @@
 """`tokstat export`: check the fit, then write the tokenizer, the weights, the configs and the record."""
 
 import copy
-from pathlib import Path
+import shlex
+from dataclasses import replace
+from pathlib import Path, PureWindowsPath
 from typing import Any, get_args
 
 from tokstat.atomic import check_folder, new_folder
 from tokstat.errors import TokstatError
-from tokstat.export.adapters import write_adapters
+from tokstat.export.adapters import architecture, is_causal, write_adapters
 from tokstat.export.embeddings import Init, plan_growth
 from tokstat.export.layout import check_architecture, find_layout, text_config
-from tokstat.export.source import INDEX, Model, copy_companions, open_model, open_weights, write_json
+from tokstat.export.source import INDEX, copy_companions, open_model, open_weights
 from tokstat.export.tokenizer import write_tokenizer
 from tokstat.export.weights import grown_index, write_new_rows, write_weights
 from tokstat.extend.plan import PLAN_FILE, Plan, read_plan, write_plan
+from tokstat.loaders.configs import without_local_paths, write_json
+from tokstat.loaders.folder import ModelFolder
+from tokstat.loaders.hub import parse_hub_id
 from tokstat.result import Result, Row, View, label, sign
 
 EXTENSION_FOLDER = "extension"
@@ -33,7 +38,7 @@ def export_checkpoint(
 ) -> Result:
     """Give `model` (a folder or a Hub id) the tokens of `extension` (a folder that `extend` wrote), in `output`.
 
-    `init` is `mean` for a tied model and `weighted` for an untied one, unless told.
+    `init` is `mean` for a tied model and `weighted` for an untied one, by default.
     """
     if init is not None and init not in get_args(Init):
         raise TokstatError(f"--init {init} is not one of {', '.join(get_args(Init))}.")
@@ -43,6 +48,7 @@ def export_checkpoint(
     check_folder(output, force, [extension, Path(model).expanduser()])
     plan = read_plan(extension)
     base = open_model(model)
+    base.check_can_grow()
     check_architecture(base.name, base.config)
 
     with new_folder(output, force, [extension, base.folder]) as folder:
@@ -50,7 +56,8 @@ def export_checkpoint(
         tokens = write_tokenizer(plan, base, folder)
         untrained = _with_untrained_tokens(plan, base)
         shards, index = open_weights(base)
-        layout = find_layout(base.name, base.config, [tensor for shard in shards for tensor in shard.tensors])
+        tensors = [tensor for shard in shards for tensor in shard.tensors]
+        layout = find_layout(base.name, base.config, tensors, plan.base.size)
         base_rows = layout.embedding.shape[0]
         if (last := max(max(token.pieces) for token in plan.tokens)) >= base_rows:
             raise TokstatError(
@@ -64,13 +71,13 @@ def export_checkpoint(
         written = write_weights(folder, shards, plan_growth(layout, plan, init, seed), rows, output)
         if index is not None:
             write_json(folder / INDEX, grown_index(index, written, added_parameters))
-        write_json(folder / "config.json", _grown_config(base.config, rows))
+        write_json(folder / "config.json", _grown_config(without_local_paths(base.config), rows))
 
         facts = {"init": init, "tied": layout.tied, "base_rows": base_rows, "rows": rows}
         record = {
             "format": "tokstat export",
             "version": RECORD_VERSION,
-            "model": base.repository or str(base.folder.resolve()),
+            "model": base.repository or base.folder.resolve().name,
             "revision": base.revision,
             **facts,
             "seed": seed,
@@ -80,9 +87,9 @@ def export_checkpoint(
         }
         extras, ids = folder / EXTENSION_FOLDER, [token.id for token in untrained.tokens]
         write_json(extras / RECORD_FILE, record)
-        write_plan(untrained, extras)
+        publish_plan(untrained, folder)
         write_new_rows(extras / "new_rows.safetensors", layout, written, ids)
-        write_adapters(extras, layout, ids, base.config)
+        write_adapters(extras, layout, ids, base.config, list(written))
 
     row = {
         "model": base.name,
@@ -99,7 +106,17 @@ def export_checkpoint(
     return _describe(row, plan, base, seed)
 
 
-def _with_untrained_tokens(plan: Plan, base: Model) -> Plan:
+def publish_plan(plan: Plan, checkpoint: Path) -> None:
+    """Write the plan into a checkpoint, which gets published. A base named by any kind of path becomes `.../NAME`."""
+    name = plan.base.name
+    parts = PureWindowsPath(name).parts  # this class splits at both kinds of slash
+    if len(parts) > 1 and (Path(name).exists() or not parse_hub_id(name)):
+        plan = replace(plan, base=replace(plan.base, name=f".../{parts[-1]}"))
+    (checkpoint / EXTENSION_FOLDER).mkdir(exist_ok=True)
+    write_plan(plan, checkpoint / EXTENSION_FOLDER)
+
+
+def _with_untrained_tokens(plan: Plan, base: ModelFolder) -> Plan:
     """An export's own new rows must train with this plan's. A checkpoint that has been trained has no record."""
     record = f"{EXTENSION_FOLDER}/{RECORD_FILE}"
     if not base.file(record) or not (earlier := base.file(f"{EXTENSION_FOLDER}/{PLAN_FILE}")):
@@ -122,7 +139,20 @@ def _grown_config(config: dict[str, Any], rows: int) -> dict[str, Any]:
     return grown
 
 
-def _describe(row: Row, plan: Plan, base: Model, seed: int) -> Result:
+def _next_step(config: dict[str, Any], output: str) -> str:
+    """`tune` takes causal models that are part of transformers, and nothing else."""
+    own = f"your own trainer and a PEFT config from {EXTENSION_FOLDER}/ in it"
+    if "auto_map" in config:
+        return f"Next: the model has code of its own, which tokstat never runs, so train it with {own}."
+    if is_causal(config):
+        command = shlex.join(["tokstat", "tune", output, "--corpus", "TEXT", "-o", f"{output}-tuned"])
+        return f"Next: train it with `{command}`, or with {own}."
+    if architecture(config).endswith(("ForMaskedLM", "ForPreTraining")):
+        return f"Next: train it on masked text, as transformers' DataCollatorForLanguageModeling makes it, with {own}."
+    return f"Next: train it on its own task, with {own}."
+
+
+def _describe(row: Row, plan: Plan, base: ModelFolder, seed: int) -> Result:
     how = {
         "mean": "mean of the base pieces",
         "weighted": "base pieces, weighted by position",
@@ -130,8 +160,8 @@ def _describe(row: Row, plan: Plan, base: Model, seed: int) -> Result:
     }
     facts = {
         "New tokens": f"{row['new_tokens']:,}" + (", in place of as many old ones" if plan.replacing else ""),
-        "Embedding rows": f"{row['base_rows']:,} to {row['rows']:,}, of which {row['padding_rows']:,} are padding",
-        "Output head": "no matrix of its own" if row["tied"] else "untied, with new rows of its own",
+        "Embedding rows": f"from {row['base_rows']:,} to {row['rows']:,}, of which {row['padding_rows']:,} are padding",
+        "Output head": "tied, or none" if row["tied"] else "untied, with new rows of its own",
         "New rows": how[row["init"]],
         "Added parameters": f"{row['added_parameters']:,}",
         "Parameters in the new rows": f"{row['trainable_parameters']:,}",
@@ -145,6 +175,6 @@ def _describe(row: Row, plan: Plan, base: Model, seed: int) -> Result:
         [View(f"{base.name}, exported to {row['output']}", [label("What", "fact"), label("Value", "value")], lines)],
         [
             "This checkpoint needs training before use: until then it is worse than its base on the new tokens' text.",
-            f"Train it with `tokstat tune`, or with your own trainer and a PEFT config from {EXTENSION_FOLDER}/ in it.",
+            _next_step(base.config, row["output"]),
         ],
     )

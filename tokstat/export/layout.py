@@ -1,15 +1,16 @@
 """Which of a model's tensors have a row for each token."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from tokstat.errors import TokstatError
 from tokstat.export.tensors import FLOATS, Tensor
+from tokstat.loaders.configs import nested_items
 
 # How the tensors' names end. What comes before differs between a bare model, its task classes and multimodal wrappers.
-EMBEDDINGS = ("embed_tokens", "wte", "word_embeddings", "tok_embeddings", "embed_in")
+EMBEDDINGS = ("embed_tokens", "wte", "word_embeddings", "tok_embeddings", "embed_in", "backbone.embeddings")
 HEADS = {
     # The name in the file: the module's name once transformers has loaded it.
     "lm_head": "lm_head",
@@ -38,7 +39,7 @@ class Layout:
     @property
     def modules(self) -> list[str]:
         """The modules to train, as PEFT finds them. It follows a tie by itself."""
-        modules = [str(_ending(self.embedding, EMBEDDINGS, "weight"))]
+        modules = [self.embedding.name.split(".")[-2]]
         if self.head and not self.tied:
             modules.append(HEADS[str(_ending(self.head, tuple(HEADS), "weight"))])
         return modules
@@ -53,12 +54,6 @@ class Layout:
 def text_config(config: dict[str, Any]) -> dict[str, Any]:
     """The part of a config that describes the language model."""
     return nested if isinstance(nested := config.get("text_config"), dict) else config
-
-
-def settings(config: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    """Every key and value of a config, at any depth."""
-    for key, value in config.items():
-        yield from settings(value) if isinstance(value, dict) else [(key, value)]
 
 
 def _ending(tensor: Tensor, modules: Sequence[str], kind: str) -> str | None:
@@ -78,8 +73,34 @@ def check_architecture(model: str, config: Mapping[str, Any]) -> None:
         raise _unknown(model, config, "it is an encoder-decoder")
 
 
-def find_layout(model: str, config: dict[str, Any], tensors: Sequence[Tensor]) -> Layout:
-    """The layout, or a refusal: one tensor left at its old size would make a checkpoint that does not load."""
+def _is_indexed_by_token(tensor: Tensor, config: Mapping[str, Any], tokens: int, rows: int) -> bool:
+    """Whether a further tensor has an entry for each token. It may be padded otherwise than the embedding's `rows`."""
+    *parents, module = tensor.name.removesuffix(".weight").split(".")
+    if {"pos", "position", "positions", "positional", "wpe"} & set(module.split("_")):
+        return False
+    sizes = [(key, value) for key, value in nested_items(config) if type(value) is int]
+    # Where a layer happens to be as wide as the vocabulary, a shape says nothing.
+    widths = {value for key, value in sizes if not any(word in key for word in ("vocab", "token", "position"))}
+    # Special tokens at the end of a vocabulary, a hundredth of it at most, may have no entry.
+    least = 0.99 * min(tokens, rows)
+    if any(least <= size <= rows and size not in widths for size in tensor.shape):
+        return True
+    if len(tensor.shape) != 2:
+        return False
+    count = tensor.shape[0]
+    if any(name in module for name in EMBEDDINGS):
+        return True
+    if any(value == count and key.endswith("_vocab_size") for key, value in sizes):  # of entities, say, or sounds
+        return False
+    in_a_layer = any(map(str.isdigit, [*parents, module]))
+    return count >= least and ("emb" in module or not (in_a_layer or count in widths))
+
+
+def find_layout(model: str, config: dict[str, Any], tensors: Sequence[Tensor], tokens: int) -> Layout:
+    """The layout of a model whose tokenizer has `tokens` ids, or a refusal.
+
+    One tensor left at its old size would make a checkpoint that does not load, or that fails on a new token.
+    """
     unknown = partial(_unknown, model, config)
     found = [tensor for tensor in tensors if len(tensor.shape) == 2 and _ending(tensor, EMBEDDINGS, "weight")]
     if len(found) != 1:
@@ -98,10 +119,8 @@ def find_layout(model: str, config: dict[str, Any], tensors: Sequence[Tensor]) -
     for tensor in (*heads, *biases):
         if tensor.shape[:1] != (rows,) or tensor in heads[1:]:
             raise unknown(f"{tensor.name} is not the one head of {embedding.name}")
-    # Where a layer happens to be as wide as the vocabulary, a shape says nothing and the names must do.
-    coincidence = any(value == rows and "vocab" not in key and "token" not in key for key, value in settings(config))
     for tensor in tensors:
-        if rows in tensor.shape and tensor not in (embedding, *heads, *biases) and not coincidence:
+        if tensor not in (embedding, *heads, *biases) and _is_indexed_by_token(tensor, config, tokens, rows):
             raise unknown(f"{tensor.name} also has an entry for each token")
 
     if not heads:

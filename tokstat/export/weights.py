@@ -14,6 +14,15 @@ from tokstat.export.tensors import Shard, Stream, Tensor, read_shard, write_shar
 from tokstat.feedback import progress
 
 
+def check_space(output: Path, needed: int) -> None:
+    nearest = next(place for place in (output.resolve(), *output.resolve().parents) if place.exists())
+    if needed > (free := shutil.disk_usage(nearest).free):
+        raise TokstatError(
+            f"{output}: the checkpoint needs {needed / 1e6:,.0f} MB, and the disk has {free / 1e6:,.0f} MB free."
+            " Free some space or choose another place."
+        )
+
+
 def write_weights(
     folder: Path, shards: Sequence[Shard], growths: Mapping[str, Growth], rows: int, output: Path
 ) -> dict[str, Tensor]:
@@ -24,11 +33,7 @@ def write_weights(
     ]
     size = sum(stream.size for shard in streams for stream in shard)
     needed = size + sum(len(growth.plan.tokens) * growth.tensor.row_bytes for growth in growths.values())
-    if needed > (free := shutil.disk_usage(folder).free):
-        raise TokstatError(
-            f"{output}: the checkpoint needs {needed / 1e6:,.0f} MB, and the disk has {free / 1e6:,.0f} MB free."
-            " Free some space or choose another place."
-        )
+    check_space(output, needed)
     with progress("Writing the weights", size) as advance:
         for shard, contents in zip(shards, streams, strict=True):
             # transformers 4 refuses a file that does not name its framework.

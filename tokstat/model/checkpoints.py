@@ -1,5 +1,6 @@
 """A model by folder or Hub id: its kind, tokenizer and limits at once, and its weights when they are needed."""
 
+import copy
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,16 +15,18 @@ import xxhash
 from transformers.models.auto import modeling_auto
 
 from tokstat.errors import TokstatError
-from tokstat.export.source import Model, open_model, open_weights
+from tokstat.export.layout import text_config
+from tokstat.export.source import open_model, open_weights
 from tokstat.export.tensors import Shard
 from tokstat.loaders import Tokenizer, load_tokenizer
 from tokstat.loaders.classes import load_with_transformers
+from tokstat.loaders.folder import ModelFolder
 
 Kind = Literal["causal", "masked"]
 Network = Any
 """A transformers model. Its attributes differ from one architecture to the next."""
 
-_DTYPES = {"BF16": torch.bfloat16, "F16": torch.float16}
+DTYPES = {"BF16": torch.bfloat16, "F16": torch.float16, "F32": torch.float32, "F64": torch.float64}
 
 
 @contextmanager
@@ -49,6 +52,8 @@ def explained(name: object, action: str) -> Iterator[None]:
     """transformers has no exception of its own for a config or weights that it cannot use."""
     try:
         yield
+    except (TokstatError, torch.OutOfMemoryError):
+        raise
     except Exception as error:
         cause = " ".join(str(error).split())[:300]
         raise TokstatError(f"{name}: transformers cannot {action}: {cause}") from error
@@ -56,7 +61,7 @@ def explained(name: object, action: str) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    files: Model
+    files: ModelFolder
     config: Any
     kind: Kind
     tokenizer: Tokenizer
@@ -72,12 +77,31 @@ class Checkpoint:
         # RoBERTa's family numbers its positions from 2.
         return int(positions) - 2 * (self.kind == "masked" and positions % 8 == 2)
 
+    @cached_property
+    def last_token(self) -> int:
+        """The highest id that text is encoded to."""
+        return int((~self.tokenizer.vocabulary.special).nonzero()[0][-1])
+
+    @property
+    def auto_class(self) -> Any:
+        """Where transformers can load a multimodal model's text model by itself, the rest stays on disk."""
+        if self.kind == "masked":
+            return transformers.AutoModelForMaskedLM
+        if self.config.model_type in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES:
+            return transformers.AutoModelForCausalLM
+        return transformers.AutoModelForMultimodalLM
+
     def _special(self, role: str) -> int | None:
-        """The config's id for `bos` or `eos`, else the tokenizer's. Of several, the first is the end of a text."""
-        found = getattr(self.config.get_text_config(), f"{role}_token_id", None)
-        found = found[0] if isinstance(found, list) and found else found
-        if not (isinstance(found, int) and 0 <= found < len(self.tokenizer.vocabulary.pieces)):
-            found = getattr(self.wrapped, f"{role}_token_id")
+        """The id that config.json gives `bos` or `eos`, else the tokenizer's. Of several, the first ends a text.
+
+        The parsed config would fill a gap with its class's default, which is another model's id.
+        """
+        for stored in (text_config(self.files.config), self.files.config):
+            found = stored.get(f"{role}_token_id")
+            found = found[0] if isinstance(found, list) and found else found
+            if isinstance(found, int) and 0 <= found < len(self.tokenizer.vocabulary.pieces):
+                return found
+        found = getattr(self.wrapped, f"{role}_token_id")
         return found if isinstance(found, int) else None
 
     @cached_property
@@ -105,7 +129,7 @@ class Checkpoint:
     @property
     def stored_dtype(self) -> torch.dtype:
         largest = max((tensor for shard in self.shards for tensor in shard.tensors), key=lambda tensor: tensor.size)
-        return _DTYPES.get(largest.dtype, torch.float32)
+        return DTYPES.get(largest.dtype, torch.float32)
 
     @cached_property
     def identity(self) -> dict[str, str]:
@@ -126,26 +150,56 @@ class Checkpoint:
     def load(self, device: torch.device, dtype: torch.dtype | None = None) -> Network:
         """Frozen, in float32 on a CPU, where that is the fast type, and in the stored type on a GPU."""
         dtype = dtype or (torch.float32 if device.type == "cpu" else self.stored_dtype)
-        auto: Any = transformers.AutoModelForCausalLM if self.kind == "causal" else transformers.AutoModelForMaskedLM
-        folder = self.shards[0].path.parent
         with explained(self.name, "load its weights"):
-            network, report = auto.from_pretrained(
-                folder, dtype=dtype, use_safetensors=True, trust_remote_code=False, output_loading_info=True
+            network, report = self.auto_class.from_pretrained(
+                self.shards[0].path.parent,
+                config=self.config_for_text(),
+                dtype=dtype,
+                use_safetensors=True,
+                trust_remote_code=False,
+                output_loading_info=True,
             )
         if missing := sorted(report["missing_keys"]):
             raise TokstatError(
                 f"{self.name} lacks weights that a {self.kind} language model needs, such as {missing[0]}. "
                 "Give a checkpoint that was saved with its language-modelling head."
             )
-        return network.requires_grad_(False).to(device).eval()
+        network.requires_grad_(False).to(device).eval()
+        if self.kind == "causal":
+            self.try_out(network)
+        return network
+
+    def config_for_text(self) -> Any:
+        """PaliGemma reads an image and its prompt both ways, and the text that it writes from left to right."""
+        config = copy.deepcopy(self.config)
+        text = config.get_text_config()
+        if text is not config and getattr(text, "use_bidirectional_attention", None) is True:
+            text.use_bidirectional_attention = False
+        return config
+
+    @torch.no_grad()
+    def try_out(self, network: Network) -> None:
+        """Refuse a model that cannot read text alone, or that sees the tokens which it is to predict."""
+        ordinary = (~self.tokenizer.vocabulary.special).nonzero()[0]
+        first, middle = int(ordinary[0]), int(ordinary[len(ordinary) // 2])
+        rows = [[self.start, first, *[later] * 6] for later in (middle, self.last_token)]
+        with explained(self.name, "run it on text"):
+            logits = network(input_ids=torch.tensor(rows, device=network.device), use_cache=False).logits
+        one, other = logits[:, :2, : self.last_token + 1].float().log_softmax(-1)
+        rounding = 1e-3 if network.dtype == torch.float32 else 0.2
+        if (one - other).std() > rounding * one.std():
+            raise TokstatError(
+                f"{self.name} reads text in both directions, so it sees the tokens that it is to predict. "
+                "Give a causal or masked language model."
+            )
 
 
 def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
-def parse_config(name: object, stored: dict[str, Any]) -> tuple[Any, Kind]:
-    """The config as transformers reads it, if it is that of a causal or a masked language model."""
+def read_config(name: object, folder: Path, stored: dict[str, Any]) -> tuple[Any, Kind]:
+    """The config that `folder` has `stored`, as transformers reads it, if it is a causal or masked language model's."""
     model_type, classes = stored.get("model_type"), stored.get("architectures") or []
     if not isinstance(model_type, str) or model_type not in transformers.CONFIG_MAPPING:
         raise TokstatError(
@@ -153,13 +207,16 @@ def parse_config(name: object, stored: dict[str, Any]) -> tuple[Any, Kind]:
             "code. Check model_type in the config, or update transformers."
         )
     with explained(name, "read the config"):
-        config = transformers.CONFIG_MAPPING[model_type].from_dict(dict(stored))
+        config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
     if config.is_encoder_decoder:
         raise TokstatError(
             f"{name} is an encoder-decoder, and tokstat takes causal and masked models. "
             "To score its translations, save them and give `tokstat evaluate --hypotheses`."
         )
-    causal = modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.get(model_type)
+    causal = (
+        model_type in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+        or model_type in modeling_auto.MODEL_FOR_MULTIMODAL_LM_MAPPING_NAMES
+    )
     masked = modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES.get(model_type)
     if masked and not getattr(config, "is_decoder", False):
         if not classes or masked in classes or classes[0].endswith("ForPreTraining"):
@@ -174,14 +231,15 @@ def parse_config(name: object, stored: dict[str, Any]) -> tuple[Any, Kind]:
 
 def open_checkpoint(spec: str | Path) -> Checkpoint:
     files = open_model(spec)
-    config, kind = parse_config(files.name, files.config)
+    config, kind = read_config(files.name, files.folder, files.config)
     tokenizer = load_tokenizer(files.folder, name=files.name)
     if tokenizer.format == "sentencepiece":  # a model's ids need not be its file's: XLM-R's are one higher
         tokenizer = load_with_transformers(tokenizer.source)
-    ordinary = int((~tokenizer.vocabulary.special).nonzero()[0][-1]) + 1
-    if ordinary > (rows := config.get_text_config().vocab_size):
+    checkpoint = Checkpoint(files, config, kind, tokenizer)
+    rows = getattr(config.get_text_config(), "vocab_size", None)
+    if rows is not None and checkpoint.last_token >= rows:
         raise TokstatError(
-            f"{files.name}: its tokenizer has {ordinary:,} tokens and the model only {rows:,} rows. "
+            f"{files.name}: its tokenizer has {checkpoint.last_token + 1:,} tokens and the model only {rows:,} rows. "
             "Give the model the new tokens with `tokstat export`."
         )
-    return Checkpoint(files, config, kind, tokenizer)
+    return checkpoint

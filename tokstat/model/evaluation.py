@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol, Unpack
 from tokstat.corpus import Batch, Corpus, CorpusSpec, Reading, ReadingOptions, open_corpus
 from tokstat.errors import TokstatError, require_extra
 from tokstat.languages import select
+from tokstat.model.hypotheses import number_rows, read_hypotheses
 from tokstat.model.scores import Outcome, choose
 from tokstat.model.task_files import read_pairs, read_questions
 from tokstat.result import Result, Row, View, sign
@@ -68,7 +69,7 @@ def evaluate(
     tasks: list[Task] = []
     if (corpus or languages) and not translate:
         opened = open_corpus(corpus, languages, options)
-        tasks.append(CorpusTask(opened.name, list(_whole(opened).values()), context))
+        tasks.append(CorpusTask(opened, list(_whole(opened).values()), context))
     if pairs:
         tasks.append(PairsTask(Path(pairs).name, [all_pairs[i] for i in choose(len(all_pairs), options)], context))
     if choices:
@@ -76,7 +77,9 @@ def evaluate(
     others = {}
     if translate:
         translation = _translation(translate, corpus, shots if models else 0, options)
-        others = {path: [translation.score(translation.read_hypotheses(path, options))] for path in hypotheses}
+        for path in hypotheses:
+            lines = read_hypotheses(path, translation.corpus, translation.numberings, options)
+            others[path] = [translation.score([lines[index] for index in translation.tested])]
         tasks.append(translation)
 
     outcomes: dict[str, dict[str, list[Outcome]]] = {task.name: {} for task in tasks}
@@ -109,18 +112,19 @@ def _whole(corpus: Corpus) -> dict[str, Batch]:
         texts = [text for batch in batches for text in batch.texts]
         documents = [document for batch in batches for document in (() if batch.documents is None else batch.documents)]
         known = len(documents) == len(texts) and documents == sorted(documents)
-        whole[language] = Batch(language, texts, corpus.name, documents=documents if known else None)
+        records = [record for batch in batches for record in batch.records or ()]
+        whole[language] = Batch(language, texts, corpus.name, documents=documents if known else None, records=records)
     return whole
 
 
 def _translation(direction: str, corpus: CorpusSpec, shots: int, reading: Reading) -> "TranslationTask":
-    from tokstat.model.translation import TranslationTask
+    from tokstat.model.translation import TranslationTask, split_examples
 
     typed = [side.strip() for side in direction.split(":")]
     if len(typed) != 2 or not all(typed):
         raise TokstatError(f"--translate takes SOURCE:TARGET, such as eng:mri, and not {direction!r}.")
 
-    def read(spec: CorpusSpec) -> tuple[str, Batch, Batch]:
+    def read(spec: CorpusSpec) -> tuple[Corpus, Batch, Batch]:
         # All of it: examples come from the lines that --limit and --sample leave out.
         opened = open_corpus(spec, typed, replace(reading, limit=None, sample=None))
         if not opened.parallel:
@@ -128,18 +132,31 @@ def _translation(direction: str, corpus: CorpusSpec, shots: int, reading: Readin
                 f"--translate needs parallel text, and {opened.name} is not. For LANG=PATH files, add --parallel."
             )
         whole = _whole(opened)
+        if reason := next(iter(opened.not_translations.values()), None):
+            raise TokstatError(f"--translate needs translations. {reason}")
         sides = [language for side in typed for language in select([side], list(whole), opened.name)]
         if len(sides) != 2 or sides[0] == sides[1]:
             raise TokstatError(f"--translate {direction} means {', '.join(sides)}. Name one language on each side.")
-        return opened.name, whole[sides[0]], whole[sides[1]]
+        return opened, whole[sides[0]], whole[sides[1]]
 
-    name, source, target = read(corpus)
+    opened, source, target = read(corpus)
     spare = []
     # FLORES has a split for examples, so that all of devtest is scored, as in published figures.
-    if shots and name == "FLORES-200 devtest":
+    if shots and opened.name == "FLORES-200 devtest":
         _, *sides = read("flores:dev")
         spare = list(zip(sides[0].texts, sides[1].texts, strict=True))
-    return TranslationTask.of(name, source, target, shots, reading, spare)
+    # --limit counts the files' lines, as `head` does, so that it means the same lines for every system.
+    numberings = number_rows(opened, source.language)
+    if not (pairs := len(numberings[0].first(reading.limit).rows)):
+        raise TokstatError(f"no line within --limit {reading.limit} of {opened.name} has text on both sides. Raise it.")
+    lines = list(zip(source.texts, target.texts, strict=True))
+    examples, tested = split_examples(lines, choose(pairs, reading), shots, reading.seed, spare)
+    if not tested or len(examples) < shots:
+        raise TokstatError(
+            f"{opened.name} has {len(lines):,} lines, too few for {shots} examples and a line to test. "
+            "Give more text or fewer --shots."
+        )
+    return TranslationTask(opened.name, source, target, numberings, opened.resampling, examples, tested)
 
 
 def _result(

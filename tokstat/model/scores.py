@@ -29,18 +29,23 @@ class Score:
     """A row for each item, in the order of the file."""
     documents: Sequence[int] | None = None
     statistic: Statistic = ratio
+    records: Sequence[int] | None = None
+    """Each item's record, such as a conversation, which is resampled whole."""
 
     @cached_property
     def blocks(self) -> NDArray[np.float64]:
         """The counts summed over the blocks that `compare` would resample."""
-        units = np.arange(len(self.counts)) if self.documents is None else np.asarray(self.documents)
+        known = self.records if self.documents is None else self.documents
+        units = np.arange(len(self.counts)) if known is None else np.asarray(known)
         sizes = Blocks.of(units, np.ones_like(units), self.documents is not None).units()
         sizes = sizes[sizes > 0]
         return np.add.reduceat(self.counts, np.cumsum(sizes) - sizes)
 
 
-def share_of(hits: Sequence[bool], documents: Sequence[int] | None = None) -> Score:
-    return Score(np.column_stack([hits, np.ones(len(hits))]), documents)
+def share_of(
+    hits: Sequence[bool], documents: Sequence[int] | None = None, records: Sequence[int] | None = None
+) -> Score:
+    return Score(np.column_stack([hits, np.ones(len(hits))]), documents, records=records)
 
 
 @dataclass(frozen=True)

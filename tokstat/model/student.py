@@ -1,64 +1,82 @@
 """The model being tuned: which of its weights train, and the plain checkpoint that it becomes."""
 
-import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
-import numpy as np
 import torch
 import transformers
+from safetensors import SafetensorError
+from torch import nn
 
-from tokstat.export.checkpoint import EXTENSION_FOLDER
-from tokstat.export.layout import find_layout, text_config
-from tokstat.export.source import INDEX, TOKENIZERS, VOCABULARIES, copy_companions, read_json
-from tokstat.export.tensors import FLOATS, Tensor
+from tokstat.errors import TokstatError
+from tokstat.export.adapters import unfit_for_lora
+from tokstat.export.checkpoint import EXTENSION_FOLDER, publish_plan
+from tokstat.export.layout import text_config
+from tokstat.export.source import INDEX, copy_companions
 from tokstat.extend.plan import PLAN_FILE, Plan, read_plan
-from tokstat.model.checkpoints import Checkpoint, Network, explained, parse_config
+from tokstat.extend.spelling import check_spelling
+from tokstat.loaders.configs import read_json, without_local_paths, write_json
+from tokstat.loaders.folder import TOKENIZERS, VOCABULARIES
+from tokstat.model.checkpoints import Checkpoint, Network, explained, read_config
 from tokstat.model.rows import NewRows
 from tokstat.model.settings import Settings
+from tokstat.model.stored_weights import StoredWeights
 
 
 def plan_of(checkpoint: Checkpoint) -> Plan | None:
     path = checkpoint.files.file(f"{EXTENSION_FOLDER}/{PLAN_FILE}")
-    return read_plan(path) if path else None
+    if not path:
+        return None
+    plan = read_plan(path)
+    pieces = checkpoint.tokenizer.vocabulary.pieces
+    if stray := next((new for new in plan.tokens if new.id >= len(pieces) or pieces[new.id] != new.piece), None):
+        raise TokstatError(
+            f"{path} is not the plan of {checkpoint.name}, whose token {stray.id} is not {stray.text!r}. "
+            "Run `tokstat export` again."
+        )
+    check_spelling(plan, checkpoint.tokenizer)
+    return plan
 
 
 def with_config(checkpoint: Checkpoint, path: Path) -> Checkpoint:
     """The checkpoint's tokenizer with another architecture: a whole config, or the settings that differ."""
-    given, own = read_json(path / "config.json" if path.is_dir() else path), checkpoint.config.get_text_config()
+    given = without_local_paths(read_json(path / "config.json" if path.is_dir() else path))
+    own = checkpoint.config.get_text_config()
     inherited = {} if "model_type" in given else own.to_dict()
     if "num_hidden_layers" in given and inherited.get("layer_types"):
         inherited["layer_types"] = inherited["layer_types"][: given["num_hidden_layers"]]
     stored = inherited | given
     for name in ("vocab_size", "bos_token_id", "eos_token_id", "pad_token_id"):
         text_config(stored)[name] = getattr(own, name, None)
-    config, kind = parse_config(path, stored)
+    with TemporaryDirectory() as folder:
+        write_json(Path(folder) / "config.json", stored)
+        config, kind = read_config(path, Path(folder), stored)
     return replace(checkpoint, config=config, kind=kind)
-
-
-def _row_tensors(checkpoint: Checkpoint) -> list[Tensor]:
-    """The stored embedding, then the stored head if there is one."""
-    tensors = [tensor for shard in checkpoint.shards for tensor in shard.tensors]
-    layout = find_layout(checkpoint.name, checkpoint.files.config, tensors)
-    return [layout.embedding, *filter(None, [layout.head])]
 
 
 @dataclass(frozen=True)
 class Student:
     checkpoint: Checkpoint
+    plan: Plan | None
     network: Network
-    dtype: torch.dtype
-    """Of the weights as they will be written."""
-    rows: NewRows | None
-    lora: Any
-    row_tensors: list[Tensor]
-    """The only tensors that change, where only rows train."""
+    rows: NewRows | None = None
+    lora: Any = None
+    stored: StoredWeights | None = None
+    """None for a model that started from random weights."""
 
     @property
-    def weights(self) -> list[torch.nn.Parameter]:
+    def weights(self) -> list[nn.Parameter]:
         """What trains beside the new rows."""
         return [weight for weight in self.network.parameters() if weight.requires_grad]
+
+    @property
+    def size(self) -> int:
+        """The bytes of the weights that will be written."""
+        if self.stored:
+            return sum(shard.path.stat().st_size for shard in self.checkpoint.shards)
+        return sum(weight.nbytes for weight in self.network.parameters())
 
     @torch.no_grad()
     def finish(self) -> None:
@@ -67,33 +85,71 @@ class Student:
             self.rows.merge()
         if self.lora:
             self.lora.merge_and_unload()
-        for weight in self.network.parameters():
-            weight.copy_(weight.to(self.dtype))
+        if self.stored:
+            self.stored.round()
 
     def write(self, folder: Path) -> None:
-        source = self.checkpoint.files.folder
-        if self.rows and self.row_tensors:
-            self._write_rows(self.rows, folder)
+        files = self.checkpoint.files
+        if self.stored:
+            self.stored.write(folder)
+            files.copy(["config.json", INDEX], folder)
         else:
-            self.network.to(self.dtype).save_pretrained(folder)
-        copy_companions(self.checkpoint.files, folder)
-        for name in (*TOKENIZERS, *VOCABULARIES, f"{EXTENSION_FOLDER}/{PLAN_FILE}"):
-            if (source / name).is_file():
-                (folder / name).parent.mkdir(exist_ok=True)
-                shutil.copyfile(source / name, folder / name)
+            try:
+                self.network.save_pretrained(folder)
+            except SafetensorError as error:
+                raise OSError(str(error)) from error
+        copy_companions(files, folder)
+        files.copy([*TOKENIZERS, *VOCABULARIES], folder)
+        if self.plan:
+            publish_plan(self.plan, folder)
 
-    def _write_rows(self, rows: NewRows, folder: Path) -> None:
-        """Copy the files and overwrite the new rows in place: no other byte can then differ."""
-        source = self.checkpoint.files.folder
-        for path in (source / "config.json", source / INDEX, *(shard.path for shard in self.checkpoint.shards)):
-            if path.is_file():
-                shutil.copyfile(path, folder / path.name)
-        for tensor, matrix in zip(self.row_tensors, [rows.matrices[0], rows.matrices[-1]], strict=False):
-            values = np.asarray(matrix[rows.ids].float().cpu()).astype(FLOATS[tensor.dtype])
-            with (folder / tensor.path.name).open("r+b") as file:
-                for id, row in zip(rows.ids.tolist(), values, strict=True):
-                    file.seek(tensor.start + id * tensor.row_bytes)
-                    file.write(row.tobytes())
+    def check_companions(self) -> None:
+        """Fetch and read the files that are copied, so that none of them fails once the training is done."""
+        with TemporaryDirectory() as folder:
+            copy_companions(self.checkpoint.files, Path(folder))
+
+
+def _text_modules(network: Network) -> list[nn.Module]:
+    """The whole network or, of a multimodal one, the parts that text passes through."""
+    if network.config.get_text_config() is network.config:
+        return [network]
+    return [network.get_decoder(), network.get_input_embeddings(), network.get_output_embeddings()]
+
+
+@torch.no_grad()
+def _only_multiplies(layer: nn.Linear) -> bool:
+    """Some layers derive from Linear and do more, which LoRA's wrapper cannot follow."""
+    if type(layer).forward is nn.Linear.forward:
+        return True
+    given = layer.weight.new_ones(1, 1, layer.weight.shape[-1])
+    try:
+        found = layer(given)
+    except (RuntimeError, TypeError, ValueError):
+        return False
+    return isinstance(found, torch.Tensor) and found.shape == (1, 1, len(layer.weight))
+
+
+def _add_lora(checkpoint: Checkpoint, network: Network, rank: int) -> Any:
+    from peft import LoraConfig, get_peft_model
+
+    text = {module for part in _text_modules(network) for module in part.modules()}
+    excluded = unfit_for_lora([name for name, _ in network.named_parameters()])
+    excluded += [
+        name
+        for name, module in network.named_modules()
+        if isinstance(module, nn.Linear) and not (module in text and _only_multiplies(module))
+    ]
+    config = LoraConfig(
+        r=rank,
+        lora_alpha=2 * rank,
+        target_modules="all-linear",
+        exclude_modules=excluded or None,
+        fan_in_fan_out=any(isinstance(module, transformers.Conv1D) for module in text),
+    )
+    with explained(checkpoint.name, "add LoRA to it"):
+        lora = get_peft_model(network, config)
+    checkpoint.try_out(network.eval())
+    return lora
 
 
 def load_student(
@@ -101,21 +157,21 @@ def load_student(
 ) -> Student:
     transformers.set_seed(settings.seed)
     if random:
-        auto: Any = transformers.AutoModelForCausalLM
         with explained("--from-config", "build and run this model"):
-            network = auto.from_config(checkpoint.config, dtype=torch.float32, trust_remote_code=False).to(device)
-            network(torch.tensor([[checkpoint.start]], device=device))
-        return Student(checkpoint, network, torch.float32, None, None, [])
-    row_tensors = _row_tensors(checkpoint) if settings.train == "rows" else []
+            network = checkpoint.auto_class.from_config(
+                checkpoint.config_for_text(), dtype=torch.float32, trust_remote_code=False
+            )
+            network.to(device).eval()(input_ids=torch.tensor([[checkpoint.start]], device=device), use_cache=False)
+        checkpoint.try_out(network)
+        return Student(checkpoint, plan, network)
     # Small steps vanish in bf16, so weights that train are held in float32.
     network = checkpoint.load(device, torch.float32 if settings.train == "all" else None)
-    network.requires_grad_(settings.train == "all")
-    lora = None
-    if settings.train == "lora":
-        from peft import LoraConfig, get_peft_model
-
-        rank, conv = settings.lora_rank, any(isinstance(part, transformers.Conv1D) for part in network.modules())
-        config = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear", fan_in_fan_out=conv)
-        lora = get_peft_model(network, config)
+    changing = _text_modules(network)
+    if settings.train == "rows":
+        changing = [network.get_input_embeddings(), network.get_output_embeddings()]
+    stored = StoredWeights(checkpoint, network, changing)
+    for module in changing:
+        module.requires_grad_(settings.train == "all")
+    lora = _add_lora(checkpoint, network, settings.lora_rank) if settings.train == "lora" else None
     rows = NewRows(network, [token.id for token in plan.tokens]) if plan else None
-    return Student(checkpoint, network, checkpoint.stored_dtype, rows, lora, row_tensors)
+    return Student(checkpoint, plan, network, rows, lora, stored)

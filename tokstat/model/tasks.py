@@ -10,7 +10,7 @@ import numpy as np
 
 from tokstat.analyses.layout import LANGUAGE
 from tokstat.characters import CLASSES, SPACE
-from tokstat.corpus import Batch
+from tokstat.corpus import Batch, Corpus
 from tokstat.errors import TokstatError
 from tokstat.measure.encoding import encode
 from tokstat.measure.metrics import LOSSY_ABOVE
@@ -34,18 +34,20 @@ def bits_per_byte(checkpoint: Checkpoint, network: Network, batch: Batch, contex
         "lost_character_rate": lost,
         "lossy": lost > LOSSY_ABOVE,
     }
-    return Outcome(facts, {"bits_per_byte": Score(np.column_stack([nats / math.log(2), sizes]), batch.documents)})
+    counts = np.column_stack([nats / math.log(2), sizes])
+    return Outcome(facts, {"bits_per_byte": Score(counts, batch.documents, records=batch.records)})
 
 
 @dataclass(frozen=True)
 class CorpusTask:
-    source: str
+    corpus: Corpus
     languages: Sequence[Batch]
     context: int
     name = "corpus"
 
     def signature(self) -> dict[str, Any]:
-        return {"corpus": self.source, "corpus_hash": content_hash([batch.texts for batch in self.languages])}
+        digest = content_hash([batch.texts for batch in self.languages])
+        return {"corpus": self.corpus.name, "corpus_hash": digest, "resampling": self.corpus.resampling}
 
     def check(self, checkpoint: Checkpoint) -> None:
         checkpoint.require_causal("bits per byte")
@@ -61,7 +63,7 @@ class CorpusTask:
         ]
         lossy = "† Lossy: its tokenizer loses over 1% of the characters, which cost no bits. The figure flatters it."
         notes = ["Lower is better.", *[lossy] * any(row["lossy"] for row in rows)]
-        return View(f"Bits per byte on {self.source}", columns, rows, notes, LANGUAGE)
+        return View(f"Bits per byte on {self.corpus.title}", columns, rows, notes, LANGUAGE)
 
 
 @dataclass(frozen=True)

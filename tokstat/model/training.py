@@ -1,10 +1,7 @@
-"""The training loop, on transformers' Trainer, and the saved state that it resumes from."""
+"""The training loop, on transformers' Trainer."""
 
-import json
 import math
-import shutil
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -12,18 +9,15 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from transformers import PrinterCallback, Trainer, TrainerCallback, TrainingArguments
 
-from tokstat.atomic import write_file
 from tokstat.errors import TokstatError
-from tokstat.export.source import read_json
 from tokstat.feedback import notice, progress
 from tokstat.model.distillation import Distillation
 from tokstat.model.rows import RowOptimizer
+from tokstat.model.saves import Saves
 from tokstat.model.settings import Settings
 from tokstat.model.student import Student
 from tokstat.model.training_text import TrainingText
 from tokstat.result import Row
-
-RUN_FILE = "tune.json"
 
 
 class Objective(nn.Module):
@@ -50,11 +44,11 @@ class Objective(nn.Module):
         return {"loss": loss}
 
 
-def arguments(state: Path, settings: Settings, save_every: int) -> TrainingArguments:
+def arguments(saves: Saves, settings: Settings, save_every: int) -> TrainingArguments:
     """Making them also joins the other processes of `accelerate launch`."""
     gpu = torch.cuda.is_available()
     made = TrainingArguments(
-        output_dir=str(state),
+        output_dir=str(saves.staging),
         per_device_train_batch_size=settings.batch_size,
         gradient_accumulation_steps=settings.accumulate,
         warmup_steps=0.05,
@@ -62,7 +56,6 @@ def arguments(state: Path, settings: Settings, save_every: int) -> TrainingArgum
         use_cpu=not gpu,
         bf16=gpu and torch.cuda.is_bf16_supported(including_emulation=False),
         save_steps=save_every,
-        save_total_limit=2,
         logging_strategy="no",
         disable_tqdm=True,
         remove_unused_columns=False,
@@ -77,59 +70,54 @@ def steps_in_a_pass(text: TrainingText, made: TrainingArguments) -> int:
     return math.ceil(len(text) / windows)
 
 
-def _whole_saves(state: Path) -> dict[int, Path]:
-    """By step. Trainer writes its own state last, so a save that was cut short has none."""
-    saves = {}
-    for path in state.glob("checkpoint-*/trainer_state.json"):
-        try:
-            saves[json.loads(path.read_bytes())["global_step"]] = path.parent
-        except ValueError:
-            continue
-    return saves
-
-
-def open_state(state: Path, run: dict[str, Any], force: bool, made: TrainingArguments) -> Path | None:
-    """The save to resume from, if `state` holds an interrupted run with the same inputs and settings."""
-    saved = read_json(state / RUN_FILE) if (state / RUN_FILE).is_file() else None
-    is_ours = saved is not None and not (state / "config.json").exists()  # a finished checkpoint has a RUN_FILE too
-    if not is_ours and state.exists() and (not state.is_dir() or any(state.iterdir())):
-        raise TokstatError(f"{state} is in the way: tune keeps its progress there. Move it, or choose another -o.")
-    saves = _whole_saves(state)
-    if saved and saves and saved != run and not force:
-        changed = ", ".join(name for name in run if run[name] != saved.get(name))
-        raise TokstatError(
-            f"{state} holds an interrupted run that differs in {changed}. Repeat that run's command to resume it, "
-            "or add --force to discard it."
-        )
-    resume = saves[max(saves)] if saves and saved == run else None
+def _wait_for_everyone(made: TrainingArguments) -> None:
     processes: Any = made.distributed_state
     processes.wait_for_everyone()
+
+
+def begin(saves: Saves, run: dict[str, Any], force: bool, made: TrainingArguments) -> int:
+    """The step to resume from, or 0."""
+    done = saves.resume_from(run, force)
+    _wait_for_everyone(made)
     if made.should_save:
-        for path in set(state.glob("checkpoint-*")) - set(saves.values() if resume else ()):
-            shutil.rmtree(path)
-        write_file(state / RUN_FILE, json.dumps(run, indent=2).encode())
-    processes.wait_for_everyone()
-    if resume:
-        notice(f"resuming from step {max(saves):,} of {run['steps']:,}, saved in {state}.")
-    return resume
+        saves.begin(run, resuming=bool(done))
+    _wait_for_everyone(made)
+    if done:
+        notice(f"resuming from step {done:,} of {run['steps']:,}, saved in {saves.folder}.")
+    return done
 
 
 class _Reporter(TrainerCallback):
     """Held-out figures go into Trainer's history, which is saved, so that a resumed run still has the earlier ones."""
 
-    def __init__(self, measure: Callable[[int], list[Row]], advance: Callable[[int], object]) -> None:
-        self.measure, self.advance = measure, advance
+    def __init__(self, saves: Saves, measure: Callable[[int], list[Row]], advance: Callable[[int], object]) -> None:
+        self.saves, self.measure, self.advance = saves, measure, advance
+        self.begun = self.saving = False
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self.begun = True
         if not state.global_step:
             state.log_history += self.measure(0)
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self.advance(1)
-        if control.should_save and state.global_step < state.max_steps:
-            state.log_history += self.measure(state.global_step)
         # The last step is followed by the checkpoint itself.
         control.should_save &= state.global_step < state.max_steps
+        if control.should_save:
+            state.log_history += self.measure(state.global_step)
+            self.saving = True
+
+    def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        _wait_for_everyone(args)  # each process writes a file of its own
+        if args.should_save:
+            self.saves.keep(state.global_step)
+        self.saving = False
+
+
+def how_to_resume(saves: Saves) -> str:
+    """A sentence, with a leading space, for a run that stops; empty if it has saved nothing."""
+    steps = saves.steps()
+    return f" The same command then resumes from step {steps[-1]:,}." if steps else ""
 
 
 def run_trainer(
@@ -137,16 +125,31 @@ def run_trainer(
     text: TrainingText,
     settings: Settings,
     made: TrainingArguments,
-    resume: Path | None,
+    saves: Saves,
+    done: int,
     measure: Callable[[int], list[Row]],
 ) -> list[Row]:
-    """Train, and return what `measure` gave at the start and at each save."""
+    """Train on from step `done`, and return what `measure` gave at the start and at each save."""
     student = objective.student
     optimizer = RowOptimizer(student.rows, settings.row_rate, student.weights, settings.learning_rate)
-    done = int(resume.name.removeprefix("checkpoint-")) if resume else 0
     with progress("Tuning", made.max_steps - done, "step") as advance:
-        reporter = _Reporter(measure, advance)
+        reporter = _Reporter(saves, measure, advance)
         trainer = Trainer(objective, made, train_dataset=text, optimizers=(optimizer, None), callbacks=[reporter])
         trainer.remove_callback(PrinterCallback)
-        trainer.train(resume_from_checkpoint=str(resume) if resume else None)
+        try:
+            trainer.train(resume_from_checkpoint=str(saves.of_step(done)) if done else None)
+        except torch.OutOfMemoryError:
+            raise
+        except Exception as error:  # safetensors and torch each report a failed write or read in a type of their own
+            cause = " ".join(str(getattr(error, "strerror", None) or error).split())[:200]
+            if reporter.saving:
+                raise TokstatError(
+                    f"{saves.folder}: the progress cannot be saved ({cause}). If the disk is full, free some space."
+                    + how_to_resume(saves)
+                ) from error
+            if done and not reporter.begun:
+                raise TokstatError(
+                    f"{saves.of_step(done)} cannot be resumed from ({cause}). Delete it, and run the command again."
+                ) from error
+            raise
     return [row for row in trainer.state.log_history if "bits_per_byte" in row]

@@ -41,14 +41,16 @@ def read_training_text(corpus: Corpus, student: Checkpoint, length: int, held_ou
     """The segments with the lowest seeded hashes are held out: they span the corpus, and take their repeats along."""
     joint = list(dict.fromkeys([student.end, student.start]))
     parts, segments = [], Counter[str]()
-    lowest: dict[str, dict[int, str]] = {}
+    lowest: dict[str, dict[int, tuple[int, str]]] = {}
     with progress("Encoding the corpus", corpus.size) as advance:
         for batch in corpus.batches():
             ids = ask(student.tokenizer, student.tokenizer.ids, batch, range(len(batch.texts)))
             hashes = [xxhash.xxh3_64_intdigest(data, corpus.reading.seed) for data in batch.encoded]
             stream = np.insert(ids.flat, ids.bounds[1:].repeat(len(joint)), joint * len(hashes)).astype(np.int32)
             parts.append((stream, np.array(hashes, np.uint64), ids.counts + len(joint)))
-            candidates = lowest.get(batch.language, {}) | dict(zip(hashes, batch.texts, strict=True))
+            records = batch.record_numbers(segments[batch.language]).tolist()
+            numbered = zip(records, batch.texts, strict=True)
+            candidates = lowest.get(batch.language, {}) | dict(zip(hashes, numbered, strict=True))
             lowest[batch.language] = dict(sorted(candidates.items())[:held_out])
             segments[batch.language] += len(hashes)
             advance(len(batch.data))
@@ -57,5 +59,10 @@ def read_training_text(corpus: Corpus, student: Checkpoint, length: int, held_ou
     stream = np.concatenate([stream[~np.isin(hashes, excluded).repeat(sizes)] for stream, hashes, sizes in parts])
     if len(stream) <= len(joint):
         raise TokstatError(f"{corpus.name} leaves nothing to train on once a segment is held out. Give more text.")
-    batches = [Batch(language, [text for _, text in found], corpus.name) for language, found in held.items()]
+    batches = []
+    for language, found in held.items():
+        chosen = sorted(segment for _, segment in found)
+        # Intervals resample records, so the segments of one share a number.
+        numbers = np.unique([record for record, _ in chosen], return_inverse=True)[1].tolist()
+        batches.append(Batch(language, [text for _, text in chosen], corpus.name, records=numbers))
     return TrainingText(stream, student.start, min(length, len(stream)), batches)

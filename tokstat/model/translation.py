@@ -5,7 +5,6 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,16 +14,14 @@ from sacrebleu.metrics.chrf import CHRF
 from transformers import GenerationConfig
 
 from tokstat.characters import script_of
-from tokstat.corpus import Batch, Reading
-from tokstat.corpus.formats import codec_name, identify
-from tokstat.corpus.locate import locate
-from tokstat.corpus.options import CorpusName
+from tokstat.corpus import Batch
 from tokstat.errors import TokstatError
 from tokstat.feedback import progress
 from tokstat.languages import language_name, scripts_of
 from tokstat.model.checkpoints import Checkpoint, Network
+from tokstat.model.hypotheses import Numbering
 from tokstat.model.likelihood import BATCH_TOKENS, batches, padded
-from tokstat.model.scores import MODEL, Outcome, Score, choose, content_hash, score_columns, share_of
+from tokstat.model.scores import MODEL, Outcome, Score, content_hash, score_columns, share_of
 from tokstat.result import Column, Row, View
 
 _UNSPACED = {"Han", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan"}
@@ -79,22 +76,11 @@ class TranslationTask:
     corpus: str
     source: Batch
     target: Batch
+    numberings: tuple[Numbering, Numbering]
+    resampling: str
     examples: Sequence[Line]
     tested: Sequence[int]
     name = "translate"
-
-    @classmethod
-    def of(
-        cls, corpus: str, source: Batch, target: Batch, shots: int, reading: Reading, spare: Sequence[Line]
-    ) -> "TranslationTask":
-        lines = list(zip(source.texts, target.texts, strict=True))
-        examples, tested = split_examples(lines, choose(len(lines), reading), shots, reading.seed, spare)
-        if not tested or len(examples) < shots:
-            raise TokstatError(
-                f"{corpus} has {len(lines):,} lines, too few for {shots} examples and a line to test. "
-                "Give more text or fewer --shots."
-            )
-        return cls(corpus, source, target, examples, tested)
 
     @cached_property
     def metrics(self) -> dict[str, Any]:
@@ -111,6 +97,7 @@ class TranslationTask:
             "corpus": self.corpus,
             "corpus_hash": content_hash([self.examples, lines]),
             "shots": len(self.examples),
+            "resampling": self.resampling,
             **{name: str(metric.get_signature()) for name, metric in self.metrics.items()},
         }
 
@@ -144,33 +131,24 @@ class TranslationTask:
     def run(self, checkpoint: Checkpoint, network: Network) -> list[Outcome]:
         return [self.score(generate_lines(checkpoint, network, *self._prompts(checkpoint)))]
 
-    def read_hypotheses(self, path: str | Path, reading: Reading) -> list[str]:
-        """The tested lines of a file that has a line for each of the corpus's. An empty one is a failed translation."""
-        files = [identify(found.file) for found in locate(CorpusName(path), codec_name(reading.encoding))]
-        lines = [line.strip() for file in files for _, run in file.lines() for line in run]
-        whole = len(self.source.texts)
-        while len(lines) > whole and not lines[-1]:
-            lines.pop()
-        if len(lines) not in (whole, reading.limit) or len(lines) <= self.tested[-1]:
-            raise TokstatError(
-                f"{path} has {len(lines):,} lines, and {self.corpus} has {whole:,}. Give one translation a line, in "
-                "the corpus's order; for the first N lines only, add --limit N."
-            )
-        return [lines[index] for index in self.tested]
-
     def score(self, translations: list[str]) -> Outcome:
-        documents = None if self.source.documents is None else [self.source.documents[index] for index in self.tested]
+        documents, records = (
+            None if units is None else [units[index] for index in self.tested]
+            for units in (self.source.documents, self.source.records)
+        )
         # These two methods are the ones that sacrebleu's own significance tests stand on.
         scores = {
             name: Score(
                 np.array(metric._extract_corpus_statistics(translations, None), np.float64),
                 documents,
                 lambda sums, metric=metric: metric._compute_score_from_stats(sums.tolist()).score,  # type: ignore[misc]
+                records,
             )
             for name, metric in self.metrics.items()
         }
         scripts = scripts_of(self.target.language)
-        scores["target_script_rate"] = share_of([in_script(line, scripts) for line in translations], documents)
+        hits = [in_script(line, scripts) for line in translations]
+        scores["target_script_rate"] = share_of(hits, documents, records)
         facts = {"source": self.source.language, "language": self.target.language, "items": len(translations)}
         return Outcome(facts, scores, translations)
 

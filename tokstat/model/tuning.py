@@ -1,7 +1,8 @@
 """`tokstat tune`: check the inputs, train, and write a plain checkpoint."""
 
-import shutil
+import shlex
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Unpack
@@ -11,7 +12,10 @@ from tokstat.atomic import check_folder, new_folder, protect_inputs
 from tokstat.corpus import CorpusSpec, Reading, ReadingOptions, open_corpus
 from tokstat.errors import TokstatError, require_extra
 from tokstat.feedback import notice
+from tokstat.languages import UNKNOWN_LANGUAGE
+from tokstat.loaders.configs import write_json
 from tokstat.model.evaluation import CONTEXT, Paths, names
+from tokstat.model.saves import RUN_FILE, Saves, is_first_process
 from tokstat.model.scores import content_hash, score_columns
 from tokstat.model.settings import Settings, Train
 from tokstat.result import Column, Result, Row, View, sign
@@ -71,19 +75,30 @@ def tune(
     opened = open_corpus(corpus, languages, options)
     output, teachers = Path(output).expanduser(), names(teachers)
     inputs = [Path(path).expanduser() for path in (checkpoint, *teachers, *names(from_config), *opened.paths)]
-    check_folder(output, force, inputs)
-    state = output.resolve().with_name(f"{output.resolve().name}.partial")
-    protect_inputs(state, inputs)
+    saves = Saves.beside(output)
+    protect_inputs(saves.folder, inputs)
+    with ExitStack() as stack:
 
-    from tokstat.export.source import write_json
-    from tokstat.model import training
-    from tokstat.model.checkpoints import open_checkpoint, running_models
-    from tokstat.model.distillation import Teacher, distil, teacher_spelling
-    from tokstat.model.student import load_student, plan_of, with_config
-    from tokstat.model.tasks import bits_per_byte
-    from tokstat.model.training_text import read_training_text
+        def claim() -> None:
+            stack.enter_context(saves.held(output))
+            check_folder(output, force, inputs)
 
-    with running_models():
+        # The first process acts for all of a run's. It does so at once, since importing torch takes seconds.
+        if claimed := is_first_process():
+            claim()
+
+        from tokstat.export.weights import check_space
+        from tokstat.model import training
+        from tokstat.model.checkpoints import open_checkpoint, running_models
+        from tokstat.model.distillation import Teacher, distil, teacher_spelling
+        from tokstat.model.student import load_student, plan_of, with_config
+        from tokstat.model.tasks import bits_per_byte
+        from tokstat.model.training_text import read_training_text
+
+        stack.enter_context(running_models())
+        made = training.arguments(saves, settings, save_every)
+        if made.should_save and not claimed:  # a scheduler gave a rank to a process that runs alone
+            claim()
         source = open_checkpoint(checkpoint)
         source = with_config(source, Path(from_config).expanduser()) if from_config else source
         source.require_causal("tune")
@@ -93,7 +108,6 @@ def tune(
                 "Export an extension first, or add --train lora or --train all."
             )
         guides = [(guide, teacher_spelling(guide, source, plan)) for guide in map(open_checkpoint, teachers)]
-        made = training.arguments(state, settings, save_every)
         text = read_training_text(opened, source, min(length, source.context), held_out)
         made.max_steps = steps or training.steps_in_a_pass(text, made)
         run = sign(
@@ -106,7 +120,10 @@ def tune(
         student = load_student(source, plan, settings, made.device, random=bool(from_config))
         loaded = [Teacher(guide.load(made.device), spelling, guide.context) for guide, spelling in guides]
         distillation = distil(loaded, student.network, len(source.tokenizer.vocabulary.pieces), temperature)
-        resume = training.open_state(state, run, force, made)
+        if made.should_save:
+            check_space(output, student.size)
+            student.check_companions()
+        done = training.begin(saves, run, force, made)
 
         def measure(step: int) -> list[Row]:
             outcomes = [bits_per_byte(source, student.network.eval(), batch, CONTEXT) for batch in text.held_out]
@@ -116,7 +133,7 @@ def tune(
             return rows
 
         objective = training.Objective(student, distillation, alpha)
-        rows = training.run_trainer(objective, text, settings, made, resume, measure)
+        rows = training.run_trainer(objective, text, settings, made, saves, done, measure)
         student.finish()
         rows += measure(made.max_steps)
         facts = {
@@ -125,19 +142,30 @@ def tune(
             "trained_tokens": made.max_steps * batch_size * accumulate * made.world_size * text.length,
         }
         if made.should_save:
-            with new_folder(output, force) as folder:
-                student.write(folder)
-                write_json(folder / training.RUN_FILE, {"signature": run, "results": rows})
-            shutil.rmtree(state)
-    return _describe(rows, run, facts, opened.name)
+            try:
+                with new_folder(output, force, inputs) as folder:
+                    student.write(folder)
+                    write_json(folder / RUN_FILE, {"signature": run, "results": rows})
+            except TokstatError as error:
+                if isinstance(error.__cause__, OSError):
+                    raise TokstatError(f"{error}{training.how_to_resume(saves)}") from error
+                raise
+            saves.end()
+    return _describe(rows, run, facts, opened.title)
 
 
 def _describe(rows: list[Row], signature: dict[str, Any], facts: Row, corpus: str) -> Result:
     ordered = sorted(rows, key=lambda row: row["language"])
     columns = [Column("step", "step", ","), *score_columns("bits per byte", "bits_per_byte", ".3f", rows)]
+    languages = dict.fromkeys(
+        [*(row["language"] for row in ordered if row["language"] != UNKNOWN_LANGUAGE), "eng_Latn"]
+    )
     summary = [
         f"Trained {facts['trained_parameters']:,} parameters on {facts['trained_tokens']:,} tokens, and wrote "
-        f"{facts['output']}. Compare it with its base on other text: tokstat evaluate."
+        f"{facts['output']}.",
+        "Tuning can make other languages worse, and those in the same script much worse. Next: compare it with its "
+        "base on English and on the script's other languages too: "
+        f"`tokstat evaluate BASE {shlex.quote(facts['output'])} --lang {','.join(languages)},OTHERS`.",
     ]
     view = View(f"Held-out text of {corpus}", columns, ordered, group=LANGUAGE)
     return Result(rows, signature, [view], summary, facts)
