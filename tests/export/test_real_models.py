@@ -39,7 +39,7 @@ def extend(load, sample, tmp_path):
             NewToken(id, b"".join(base.vocabulary.pieces[piece] for piece in pair), pair, 2, pair, -9.0)
             for id, pair in enumerate(pairs, first_free_id(base))
         ]
-        if base.algorithm == "bpe":
+        if base.algorithm != "unigram":
             tokens = [replace(token, score=None) for token in tokens]
         return write_plan(Plan(describe_base(base), tuple(tokens), scripts=("Cyrillic",)), tmp_path)
 

@@ -48,7 +48,8 @@ def export_checkpoint(
     check_folder(output, force, [extension, Path(model).expanduser()])
     plan = read_plan(extension)
     base = open_model(model)
-    base.check_can_grow()
+    if not plan.replacing:
+        base.check_can_grow()
     check_architecture(base.name, base.config)
 
     with new_folder(output, force, [extension, base.folder]) as folder:
