@@ -48,6 +48,11 @@ def test_a_column_called_text_that_holds_ids_or_titles_is_not_the_text(read, ref
     assert "--column comment" in refusal(table(text=others, comment=clean, reply=clean[::-1]))
 
 
+def test_a_prompt_with_no_reply_or_of_ids_does_not_displace_the_text(read, clean):
+    assert read(table(instruction=["Translate it."] * 20, text=clean)) == {"und": clean}
+    assert read(table(input=[f"{n}.wav" for n in range(20)], output=["ok"] * 20, sentence=clean)) == {"und": clean}
+
+
 def test_titles_and_labels_are_not_measured_in_place_of_a_missing_text(read, refusal, clean):
     titles, labels = [text[:60].rstrip(" ,.") for text in clean], ["sport", "politics"] * 10
     assert "no obvious text column" in refusal(table(id=range(20), title=titles, label=labels))

@@ -62,7 +62,9 @@ def test_common_codes_are_languages_only_if_some_text_is_in_their_script(write, 
     for name, code in (("a/x.sv", "swe_Latn"), ("a/x.uk", "ukr_Cyrl"), ("b/sat", "ukr_Cyrl"), ("b/sun", "ukr_Cyrl")):
         write(name, "\n".join(sample(code)))
     assert list(read("a")) == ["swe_Latn", "ukr_Cyrl"]
-    assert list(read("b")) == ["und"]
+    for name in ("c/sat.jsonl", "c/sun.jsonl"):
+        write(name, [{"text": text} for text in sample("ukr_Cyrl")])
+    assert list(read("b")) == list(read("c")) == ["und"]
 
 
 def test_a_rare_code_is_a_language_with_its_script_or_with_lang(write, read, refusal, caplog):
@@ -109,6 +111,13 @@ def test_several_kinds_of_file_are_listed_with_a_glob_that_works(write, read, re
     assert side in message
     readings = [read(pattern) for pattern in re.findall(r"--corpus '(.*?)'", message)]
     assert readings and all(len(texts["und"]) in (1, 20) for texts in readings)
+
+
+def test_the_globs_offered_for_translations_leave_out_a_backup(write, read, refusal):
+    for name, text in (("x.en", "Yes."), ("x.uk", "Так."), ("x.uk.bak", "Ні.")):
+        write(f"set/{name}", text)
+    assert "--corpus 'set/*.en' --corpus 'set/*.uk'" in refusal("set")
+    assert open_corpus(["set/*.en", "set/*.uk"]).parallel
 
 
 def test_a_stated_format_makes_files_one_kind(write, read):

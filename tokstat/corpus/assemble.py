@@ -13,7 +13,7 @@ from tokstat.corpus.formats import NotACorpusError, identify
 from tokstat.corpus.locate import Found
 from tokstat.corpus.options import Reading
 from tokstat.corpus.parallel import Aligned
-from tokstat.corpus.siblings import Siblings, find_siblings, languages_of, treebank_language
+from tokstat.corpus.siblings import Siblings, coded_extensions, find_siblings, languages_of
 from tokstat.corpus.source import Source
 from tokstat.corpus.table import Table, expected_columns, open_tables
 from tokstat.corpus.text import Text
@@ -59,21 +59,25 @@ def open_files(found: Sequence[tuple[int, Found]], typed: Sequence[str], reading
     not_read: dict[str, str] = {}
     with progress("Opening files", len(found), "file") as advance:
         found = list(_identified(found, reading, not_read, advance))
-    unlabelled = [one.file for _, one in found if not one.label and not reading.lang_column]
-    sets = find_siblings(unlabelled, typed)
-    named = languages_of(unlabelled, sets, typed)
-    for file in unlabelled:
-        if (len(unlabelled) > 1 or not typed) and (language := treebank_language(file)):
-            named[file.name] = language
-    by_extension = {path for one in sets if not one.after and one.before.endswith(".") for path in one.languages}
-    codes = {file.extension for file in unlabelled if file.name in by_extension}
-    opened: list[Opened] = []
+    codes = coded_extensions([one.file for _, one in found if not one.label], typed)
+    values = {}
     for position, group in groupby(found, key=itemgetter(0)):
         members = [one for _, one in group]
-        coded = {one.file.name for one in members if one.file.format == "text" and one.file.extension in codes}
-        check_one_kind(members[0].origin, [one.file for one in members], coded)
-        sources = _labelled(_sources(members, typed, reading, not_read), named, typed, not_read)
-        opened += [Opened(one.file.name, source, position) for one, source in sources]
+        check_one_kind(members[0].origin, [one.file for one in members], codes)
+        values[position] = _sources(members, typed, reading, not_read)
+    unlabelled = {
+        one.file: source
+        for sources in values.values()
+        for one, source in sources
+        if source.languages == (UNKNOWN_LANGUAGE,) and not one.label
+    }
+    sets = find_siblings(list(unlabelled), typed, lambda file: unlabelled[file].first_text())
+    named = languages_of(list(unlabelled), sets, typed)
+    opened = [
+        Opened(one.file.name, source, position)
+        for position, sources in values.items()
+        for one, source in _labelled(sources, named, typed, not_read)
+    ]
     if not_read and not opened:
         raise TokstatError("\n".join(_grouped(not_read.items())))
     for message in _grouped(not_read.items()):

@@ -168,12 +168,12 @@ class Columns:
 
         chats = [field for field in self._called(*CHAT_NAMES) if any(is_list(value_at(r, field)) for r in self.head)]
         groups = [(*group("system"), field) for field in chats]
-        if self._called("instruction"):
-            groups.append(group("system", *INSTRUCTION_NAMES))
         named = list(filter(self._could_be_the_text, self._called(*TEXT_NAMES)))
+        if self._called("instruction") and (self._called("instances", "output", "response") or not named):
+            groups.append(group("system", *INSTRUCTION_NAMES))
         groups += [(field,) for field in self._called("text") if field in named]
         for prompt, reply in (("prompt", "completion"), ("prompt", "response"), ("input", "output")):
-            if not groups and self._called(prompt) and self._called(reply):
+            if not groups and self._called(reply) and any(not self._mostly(_is_id, f) for f in self._called(prompt)):
                 groups.append(group("system", prompt, reply))
         return tuple(groups) or (((named[0],),) if len(named) == 1 else ())
 

@@ -86,9 +86,7 @@ def _read_sentence(file: File, first: int, lines: list[str]) -> tuple[str, list[
     for number, form in tokens:
         start = text.find(form, end)
         if start < 0 or text[end:start].strip():
-            raise TokstatError(
-                f"{file.place(number)}: {form!r} does not come next in the sentence's text. Mend either."
-            )
+            raise TokstatError(f"{file.place(number)}: {form!r} does not come next in the sentence's text. Fix either.")
         words.append((start, end := start + len(form)))
     if text[end:].strip():
         raise TokstatError(f"{file.place(first)}: the sentence's words end before its text. Is the file cut off?")

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-from collections import Counter
 from collections.abc import Collection, Sequence
 from pathlib import PurePath
 
@@ -47,43 +46,35 @@ def beside_saved_datasets(files: Sequence[File]) -> list[File]:
 def _kind(file: File) -> str:
     """The extension, under any compression. Numbered parts, such as .001 and .002, are one kind."""
     suffix = file.extension.lower()
-    return "" if " " in suffix else re.sub(r"\d+", "[0-9]*", suffix)
+    return "" if " " in suffix else re.sub(r"\d+", "N", suffix)
 
 
-def check_one_kind(name: str, files: Sequence[File], coded: Collection[str]) -> None:
-    """Refuse files of several kinds. `coded` holds the files whose extension is a language code, which are one kind."""
-    kinds = {file.name: "a language code" if file.name in coded else _kind(file) or "no extension" for file in files}
-    stems: dict[PurePath, str] = {}
+def check_one_kind(name: str, files: Sequence[File], codes: Collection[str]) -> None:
+    """Refuse files of several kinds. `codes` holds the extensions that are language codes, which are one kind."""
+    kinds: dict[str, list[File]] = {}
+    stems: dict[PurePath, File] = {}
     for file in files:
-        if (other := stems.setdefault(PurePath(file.name).with_name(file.bare_name), file.name)) != file.name:
+        is_coded = file.format == "text" and file.extension in codes
+        kinds.setdefault("a language code" if is_coded else _kind(file) or "no extension", []).append(file)
+        if (other := stems.setdefault(PurePath(file.name).with_name(file.bare_name), file)) is not file:
             raise TokstatError(
-                f"{name} holds both {other} and {file.name}, which would be measured twice if one is a copy of the"
-                f" other. Name one kind with a glob: --corpus '{_glob(files, file)}'."
+                f"{name} holds both {other.name} and {file.name}, which would be measured twice if one is a copy of"
+                f" the other. Name one kind with a glob: {_globs([file])}."
             )
-    counts = Counter(kinds.values())
-    if len(counts) > 1 and not all(file.stated for file in files):
-        examples = {kinds[file.name]: file for file in reversed(files)}
-        lines = [
-            f"  {count:,} with {kind}, such as {examples[kind].name}: --corpus '{_glob(files, examples[kind], coded)}'"
-            for kind, count in counts.most_common(10)
-        ]
+    if len(kinds) > 1 and not files[0].stated:
+        largest = sorted(kinds.items(), key=lambda item: -sum(file.size or 0 for file in item[1]))[:10]
+        lines = [f"  {len(same):,} with {kind}, such as {same[0].name}: {_globs(same)}\n" for kind, same in largest]
         raise TokstatError(
-            "\n".join([f"{name} holds {len(counts)} kinds of file. Choose with a glob:", *lines])
-            + f"\nTo read them all as plain text, write text:{name}."
+            f"{name} holds {len(kinds)} kinds of file. Choose with a glob:\n{''.join(lines)}"
+            f"To read them all as plain text, write text:{name}."
         )
 
 
-def _glob(files: Sequence[File], example: File, coded: Collection[str] = ()) -> str:
-    """A pattern for the files that are of the same kind as `example`."""
-    folders = {file.name[: -len(PurePath(file.name).name)] for file in files}
-    common = re.sub(r"[^/\\]*$", "", os.path.commonprefix(list(folders)))  # noqa: RUF071
-    whole, kind = PurePath(example.name).name, _kind(example)
-    if example.name in coded:
-        pattern = PurePath(example.bare_name).stem + ".*"
-    elif kind:
-        pattern = (
-            "*" + kind.replace(example.extension.lower(), example.extension) + whole.removeprefix(example.bare_name)
-        )
-    else:
-        pattern = re.sub(r"\d+", "*", whole)
-    return common + ("**/" if len(folders) > 1 else "") + pattern
+def _globs(files: Sequence[File]) -> str:
+    """The options that name files like these."""
+    folders = {file.name.removesuffix(PurePath(file.name).name) for file in files}
+    start = re.sub(r"[^/\\]*$", "", os.path.commonprefix(list(folders))) + ("**/" if len(folders) > 1 else "")  # noqa: RUF071
+    names = (PurePath(file.name).name.removeprefix(PurePath(file.bare_name).stem) for file in files)
+    ends = (f"*{end}" if _kind(file) else PurePath(file.name).name for file, end in zip(files, names, strict=True))
+    patterns = list(dict.fromkeys(re.sub(r"(?<![a-z])\d+", "[0-9]*", end) for end in ends))
+    return " ".join(f"--corpus '{start}{pattern}'" for pattern in patterns[:4]) + (" ..." if patterns[4:] else "")

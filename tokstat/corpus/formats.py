@@ -28,6 +28,7 @@ _MARKUP = {
         r"(?is)(<!--.*?-->\s*)*+(<\?xml|<!doctype|<html"
         r"|<(?=[\w:-]++(\s+[\w:-]+=|>\n)|(p|div|h\d)>)(?P<tag>[\w:-]++)(.*</(?P=tag)>|.{8000}))",
     ),
+    "LaTeX, whose commands": (r"tex", r"(%.*\n|\n)*+\\documentclass"),
     "a subtitle file, whose timings": (
         r"srt|vtt|ass|ssa|sbv|lrc",
         r"WEBVTT|\[Script Info\]|(\d+\s+)?[\d:]+:\d\d[,.]\d+( *--> *|,)\d+:\d\d",

@@ -19,7 +19,7 @@ _NEXT = re.compile(r"\S")
 
 def _invalid(file: File, line: int, error: Exception | str) -> TokstatError:
     reason = error.msg.removesuffix(" at") if isinstance(error, json.JSONDecodeError) else str(error)
-    return TokstatError(f"{file.place(line)}: not valid JSON ({reason}). Mend it, or export the file again.")
+    return TokstatError(f"{file.place(line)}: not valid JSON ({reason}). Fix it, or export the file again.")
 
 
 def _record(value: Any) -> Record:

@@ -63,18 +63,16 @@ def is_in_script(text: str, language: str) -> bool:
     return 2 * sum(letters) > len(letters)
 
 
-def languages_among(
-    names: Collection[str], typed: Sequence[str], text_of: Callable[[str], str | None]
-) -> dict[str, str]:
+def languages_among(names: Collection[str], typed: Sequence[str], text_of: Callable[[str], str]) -> dict[str, str]:
     """Those of some files' or sheets' names that stand for languages; none, unless the set as a whole shows it.
 
-    `text_of` gives the start of the text under a name, or None where that is not at hand.
+    `text_of` gives the start of the text under a name.
     """
-    possible = [name for name in names if possible_language(name)]
-    if len(names) < 2 or 2 * len(possible) < len(names):
+    possible = [name for name in names if len(names) > 1 and possible_language(name)]
+    if 2 * len(possible) < len(names):
         return {}
     known = {name: language for name in possible if (language := known_language(name, typed))}
     if any(is_sure(name, typed if len(possible) > 1 else ()) for name in known):
         return known
-    fitting = ((text := text_of(name)) is None or is_in_script(text, language) for name, language in known.items())
+    fitting = (is_in_script(text_of(name), language) for name, language in known.items())
     return known if len(set(known.values())) > 1 and 2 * len(known) > len(names) and any(fitting) else {}

@@ -42,7 +42,7 @@ class Records:
         )
 
     def head(self) -> list[Record]:
-        """The first records, from which the columns are told."""
+        """The first records, from which the columns are chosen."""
         records: list[Record] = []
         size = 0
         # The units of a translation memory need not all have the same languages.

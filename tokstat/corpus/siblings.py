@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from tokstat.corpus.file import COMPRESSED_SUFFIXES, File
@@ -39,7 +39,7 @@ def _slots(path: str) -> Iterator[tuple[str, str, str]]:
             yield path[: word.start()], path[word.start() : end], "".join(path[end:].lower().partition(_FOLDER)[:2])
 
 
-def find_siblings(files: Sequence[File], typed: Sequence[str]) -> list[Siblings]:
+def find_siblings(files: Sequence[File], typed: Sequence[str], text_of: Callable[[File], str]) -> list[Siblings]:
     """Sets of files that are named for languages. A file is in one set at most, by its own name before its folder's."""
     templates: dict[tuple[str, str], dict[str, list[File]]] = defaultdict(dict)
     for file in files:
@@ -47,7 +47,7 @@ def find_siblings(files: Sequence[File], typed: Sequence[str]) -> list[Siblings]
             templates[before, after].setdefault(word, []).append(file)
     found = []
     for (before, after), words in templates.items():
-        if known := _languages(words, typed):
+        if known := _languages(words, typed, text_of):
             languages = {file.name: known.get(word) for word, named in words.items() for file in named}
             found.append(Siblings(languages, before, after))
     taken: set[str] = set()
@@ -59,24 +59,31 @@ def find_siblings(files: Sequence[File], typed: Sequence[str]) -> list[Siblings]
     return kept
 
 
-def _languages(words: dict[str, list[File]], typed: Sequence[str]) -> dict[str, str]:
-    return languages_among(
-        words, typed, lambda word: file.head() if (file := words[word][0]).format == "text" else None
-    )
+def _languages(words: dict[str, list[File]], typed: Sequence[str], text_of: Callable[[File], str]) -> dict[str, str]:
+    return languages_among(words, typed, lambda word: text_of(words[word][0]))
+
+
+def coded_extensions(files: Sequence[File], typed: Sequence[str]) -> set[str]:
+    """The extensions that stand where language codes do: those of x.en and x.uk."""
+    texts = {file.name: file for file in files if file.format == "text"}
+    if len({file.extension for file in texts.values()}) < 2:
+        return set()
+    sets = find_siblings(list(texts.values()), typed, File.head)
+    return {
+        texts[path].extension for one in sets if one.before.endswith(".") and not one.after for path in one.languages
+    }
 
 
 def languages_of(files: Sequence[File], sets: Sequence[Siblings], typed: Sequence[str]) -> dict[str, str | None]:
-    """The language of each file in a set, and of test.uk beside train.uk and train.en."""
+    """The language of each file in a set, of test.uk beside train.uk and train.en, and of a treebank."""
     languages = {path: language for siblings in sets for path, language in siblings.languages.items()}
     endings = {(language, one.after) for one in sets for language in one.languages.values() if language}
     for file in files:
         for _, word, after in _slots(file.name) if endings and file.name not in languages else ():
             if (language := known_language(word, typed), after) in endings:
                 languages.setdefault(file.name, language)
+        # Universal Dependencies names its files uk_iu-ud-test.conllu.
+        treebank = re.match(r"([a-z]{2,3})_\w+-ud-", file.bare_name) if len(files) > 1 or not typed else None
+        if treebank and (language := possible_language(treebank[1], typed)):
+            languages[file.name] = language
     return languages
-
-
-def treebank_language(file: File) -> str | None:
-    """Universal Dependencies names its files uk_iu-ud-test.conllu."""
-    code = re.match(r"([a-z]{2,3})_\w+-ud-", file.bare_name)
-    return possible_language(code[1]) if code else None

@@ -73,6 +73,10 @@ class Source:
     def rows(self) -> Iterator[Rows]:
         raise NotImplementedError
 
+    def first_text(self) -> str:
+        """The start of its text, in its first language."""
+        return next((" ".join(rows[0].texts[:200]) for rows in self.rows() if any(rows[0].texts[:200])), "")
+
     def select(self, languages: Sequence[str]) -> "Source":
         """This source with only some of its languages."""
         return self
@@ -98,7 +102,7 @@ def checked_size(text: str, file: File, line: int) -> int:
     except UnicodeEncodeError as error:
         raise TokstatError(
             f"{file.place(line)}: the text holds a lone surrogate, U+{ord(text[error.start]):04X}, which is half of a"
-            " character. Mend or remove it."
+            " character. Fix or remove it."
         ) from error
     if size > SEGMENT_BYTES:
         raise file.too_long(line, SEGMENT_BYTES)

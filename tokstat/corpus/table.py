@@ -14,7 +14,7 @@ from tokstat.corpus.fields import Field, fields_of, holds_phrase, is_list, texts
 from tokstat.corpus.file import File
 from tokstat.corpus.formats import NotACorpusError
 from tokstat.corpus.json_records import Record
-from tokstat.corpus.names import CHAT_NAMES, ROLE_NAMES, languages_among, plain_name
+from tokstat.corpus.names import CHAT_NAMES, ROLE_NAMES, TEXT_NAMES, languages_among, plain_name
 from tokstat.corpus.options import Reading
 from tokstat.corpus.records import Records, open_records
 from tokstat.corpus.source import LeftOut, Rows, Source, gather
@@ -125,7 +125,8 @@ class Table(Source):
             if lacks_keys and (texts := self._texts(line, record, shapes.get(tuple(record), ()))):
                 return texts
             for field in fields_of(record):
-                if field not in self.beside and holds_phrase(value_at(record, field)):
+                could_be_text = field not in self.beside or (lacks_keys and plain_name(field[0]) in TEXT_NAMES)
+                if could_be_text and holds_phrase(value_at(record, field)):
                     raise TokstatError(
                         f"{self.records.file.place(line)} has no text in {name}, but has some in {'.'.join(field)}."
                         f" Say what to measure with --column: --column {name} skips such records."
@@ -158,7 +159,7 @@ def open_tables(file: File, label: str | None, typed: Sequence[str], reading: Re
             for records in open_records(file, expected_columns(reading))
         }
     unlabelled = [name for name, table in sheets.items() if table.languages == (UNKNOWN_LANGUAGE,)]
-    named = languages_among(unlabelled, typed, lambda name: " ".join(next(sheets[name].rows())[0].texts))
+    named = languages_among(unlabelled, typed, lambda name: sheets[name].first_text())
     if named and (others := [name for name in unlabelled if name not in named]):
         raise TokstatError(
             f"{file.name} has sheets that are named for languages, but {others[0]} names no common one. Name its"
@@ -179,7 +180,8 @@ def _table(records: Records, label: str | None, typed: Sequence[str], reading: R
         beside = None
     else:
         chosen = _default(columns, label, reading)
-        read = [field for field in _fields_in(chosen.values()) if field in columns.texts]
+        groups = list(chosen.values())
+        read = [field for field in _fields_in(groups if groups[1:] else [groups[0][:1]]) if field in columns.texts]
         beside = frozenset(columns.beside(read)) if len(chosen) == 1 else None
         if unread := dotted(columns.unread(read)):
             fix = "--column LANG=NAME,LANG=NAME lists translations" if len(chosen) > 1 else "--column chooses others"
