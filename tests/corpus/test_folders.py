@@ -96,6 +96,14 @@ def test_a_file_with_no_sibling_takes_the_code_that_its_neighbours_have(write, r
     assert read("set") == {"eng_Latn": ["Yes."], "ukr_Cyrl": ["Ні.", "Так."]}
 
 
+@pytest.mark.parametrize("record", [lambda code, text: {"lang": code, "text": text}, lambda code, text: {code: text}])
+def test_tables_of_one_language_each_are_paired_by_name(write, both, caplog, record):
+    for code, texts in both.items():
+        write(f"set/x.{code}.jsonl", [record(code, text) for text in texts])
+    assert open_corpus("set").parallel and open_corpus("set", ["ukr"], baseline="eng").parallel
+    assert not caplog.text
+
+
 def test_tables_keep_their_own_languages_whatever_they_are_called(write, read):
     write("set/en-uk.tsv", "en\tuk\nYes.\tТак.\n")
     write("set/en-sv.tsv", "en\tsv\nNo.\tNej.\n")

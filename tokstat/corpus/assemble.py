@@ -69,7 +69,7 @@ def open_files(found: Sequence[tuple[int, Found]], typed: Sequence[str], reading
         one.file: source
         for sources in values.values()
         for one, source in sources
-        if source.languages == (UNKNOWN_LANGUAGE,) and not one.label
+        if len(source.languages) == 1 and not one.label
     }
     sets = find_siblings(list(unlabelled), typed, lambda file: unlabelled[file].first_text())
     named = languages_of(list(unlabelled), sets, typed)
@@ -176,7 +176,10 @@ def _labelled(
     labelled = []
     for one, source in sources:
         name = one.file.name
-        if source.languages == (UNKNOWN_LANGUAGE,) and not one.label:
+        unlabelled = source.languages == (UNKNOWN_LANGUAGE,) and not one.label
+        if unlabelled and isinstance(source, Table) and source.language_field and not named.get(name):
+            source = source.with_language_column(typed)
+        elif unlabelled:
             # Beside files that are named for languages, one that is not must not join them under --lang's label.
             if not named.get(name) and (by_name or name in named):
                 not_read[name] = (

@@ -83,8 +83,8 @@ def identify(file: File, expected: Sequence[str] = ()) -> File:
     if file.format:
         return file
     format = _text_format(head, EXTENSIONS.get(suffix), expected)
-    for what, (extensions, start) in _MARKUP.items():
-        if format != "tmx" and (re.fullmatch(extensions, suffix[1:]) or re.match(start, head)):
+    for what, (extensions, opening) in _MARKUP.items():
+        if format != "tmx" and (re.fullmatch(extensions, suffix[1:]) or re.match(opening, head)):
             raise NotACorpusError(
                 f"{file.name} is {what} would be counted as text. Save the text alone or, to measure the file as it is,"
                 f" write text:{file.location if file.spool else file.name}."

@@ -48,6 +48,7 @@ class Table(Source):
     beside: frozenset[Field] | None = None
     """The fields that are known not to be the text. None where all others are: for translations, and with --column."""
     language_field: Field | None = None
+    """The column that names each row's language. It is used only where `languages` is empty."""
     typed: tuple[str, ...] = ()
     """What --lang lists, which can give a row's language its script."""
     parallel: bool = False
@@ -64,6 +65,15 @@ class Table(Source):
     def select(self, languages: Sequence[str]) -> Self:
         choices = tuple(self.choices[self.languages.index(language)] for language in languages)
         return replace(self, languages=tuple(languages), choices=choices, share=len(choices) / len(self.choices))
+
+    def with_language_column(self, typed: Sequence[str]) -> Self:
+        """For a table that has no label: --lang must not put one on rows that say they are in another language."""
+        name = ".".join(self.language_field or ())
+        if not typed:
+            note = f"all rows are measured together. --lang-column {name} groups them by language."
+            return replace(self, notes=(*self.notes, note))
+        note = f"each row's language is taken from the column {name}."
+        return replace(self, languages=(), typed=tuple(typed), notes=(*self.notes, note))
 
     def split(self, part_bytes: int) -> list[Source]:
         return [replace(self, records=share) for share in self.records.split(part_bytes)]
@@ -84,7 +94,7 @@ class Table(Source):
         plain = all(len(choices[0]) == len(choices[0][0]) == 1 for choices in self.choices)
         plain = plain and set(map(plain_name, keys)).isdisjoint(CHAT_NAMES)
         for line, record in self.records.read(lambda key: key in read or not (self.beside is None or key in aside)):
-            if self.language_field:
+            if self.language_field and not self.languages:
                 named = texts_in(value_at(record, self.language_field))  # not `str`: NaN would be Min Nan
                 languages = (_row_language(named[0], self.typed) if len(named) == 1 else UNKNOWN_LANGUAGE,)
             if role and (traffic := tool_traffic(str(record.get(role)))) is not None:
@@ -186,8 +196,7 @@ def _table(records: Records, label: str | None, typed: Sequence[str], reading: R
         if unread := dotted(columns.unread(read)):
             fix = "--column LANG=NAME,LANG=NAME lists translations" if len(chosen) > 1 else "--column chooses others"
             notes.append(f"reading {', '.join(dotted(read))} and not {', '.join(unread[:5])}. {fix}.")
-    table = Table(records, tuple(chosen), tuple(chosen.values()), beside, parallel=len(chosen) > 1)
-    field = None
+    table = Table(records, tuple(chosen), tuple(chosen.values()), beside, parallel=len(chosen) > 1, notes=tuple(notes))
     if reading.lang_column:
         field = columns.find(reading.lang_column)
         values = columns.texts[field]
@@ -198,18 +207,10 @@ def _table(records: Records, label: str | None, typed: Sequence[str], reading: R
                 f"{file.name}: the column {reading.lang_column} holds {values[0][:40]!r}, which names no language."
                 " --lang-column takes a column of codes (ukr, uk) or English names."
             )
-    elif table.languages == (UNKNOWN_LANGUAGE,) and (found := columns.language_column()):
-        # --lang must not put its label on rows that say they are in another language.
-        if typed:
-            field = found
-            notes.append(f"each row's language is taken from the column {found[-1]}.")
-        else:
-            notes.append(f"all rows are measured together. --lang-column {found[-1]} groups them by language.")
-    elif label and table.languages != (label,):
-        table = replace(table.select(select([label], table.languages, file.name)[:1]), parallel=False)
-    if field:
-        table = replace(table, languages=(), language_field=field, typed=tuple(named))
-    return replace(table, notes=tuple(notes))
+        return replace(table, languages=(), language_field=field, typed=tuple(named))
+    if label and table.languages != (label,):
+        return replace(table.select(select([label], table.languages, file.name)[:1]), parallel=False)
+    return replace(table, language_field=columns.language_column())
 
 
 def _are_bare_rows(head: list[Record]) -> bool:
