@@ -73,6 +73,18 @@ def test_results_equal_the_local_runs(command, file, options, address, files, lo
     assert run(cluster=address).render("json") == run().render("json")
 
 
+def test_records_and_slips_are_as_in_a_local_run(address, sample, tmp_path, load):
+    english, ukrainian = sample("eng_Latn") * 8, sample("ukr_Cyrl") * 8
+    chats = [{"messages": [{"content": text} for text in ukrainian[n : n + 1 + n % 7]]} for n in range(100)]
+    pairs = [{"en": en, "uk": uk} for en, uk in zip(english, ukrainian[:300] + ukrainian[301:], strict=False)]
+    for records in (chats, pairs):
+        (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, records)))
+        arguments = (None, [load("mistral"), load("gemma")], tmp_path / "a.jsonl")
+        there = tokstat.compare(*arguments, context=200, cluster=address)
+        assert there.render("json") == tokstat.compare(*arguments, context=200).render("json")
+    assert all(row["premium"] is None for row in there.rows)
+
+
 def test_a_named_corpus_keeps_its_documents(address, load):
     arguments = (["ukr", "mri"], [load("mistral")], "sample")
     assert tokstat.compare(*arguments, cluster=address).rows == tokstat.compare(*arguments).rows

@@ -124,6 +124,10 @@ class Survey(Generic[T]):
 
     def signature(self, **more: Any) -> dict[str, Any]:
         digests = sorted((language, counts.text.digest) for language, counts in self.counts.items())
+        groupings = sorted((language, counts.text.grouping) for language, counts in self.counts.items())
+        resampling = self.corpus.resampling
+        if any(grouping for _, grouping in groupings):
+            resampling += f" {hashlib.sha256(repr(groupings).encode()).hexdigest()[:8]}"
         reading = self.corpus.reading
         chosen = {name: getattr(reading, name) for name in ("limit", "sample", "column", "lang_column")}
         return sign(
@@ -133,7 +137,7 @@ class Survey(Generic[T]):
             corpus_hash=hashlib.sha256(repr(digests).encode()).hexdigest(),
             words=self.words,
             icu=icu_version(),
-            resampling=self.corpus.resampling,
+            resampling=resampling,
             normalize=reading.normalize,
             seed=reading.seed,
             **{name: value for name, value in chosen.items() if value is not None},

@@ -3,10 +3,13 @@ import hashlib
 import tarfile
 from pathlib import Path
 
+import icu4py
 import pytest
 
 from tokstat import store
 from tokstat.corpus import named, open_corpus
+from tokstat.measure.counting import count_tokens
+from tokstat.survey import survey
 
 
 def sha256(path):
@@ -71,6 +74,17 @@ def test_a_mirror_comes_first_and_a_cut_file_in_it_is_refused(flores, write, rea
     assert read(None) == both
     write("flores200_dataset/devtest/ukr_Cyrl.devtest", "one line\n")
     assert "FLORES's has 12" in refusal(None, "ukr")
+
+
+def test_a_mirror_without_its_articles_gets_a_notice_and_another_signature(flores, monkeypatch, caplog):
+    monkeypatch.setenv("TOKSTAT_MIRROR", ".")
+    whole = survey(open_corpus("flores"), [], count_tokens).signature()
+    assert not caplog.text
+    Path("flores200_dataset/metadata_devtest.tsv").unlink()
+    bare = survey(open_corpus("flores"), [], count_tokens).signature()
+    assert [name for name in whole if whole[name] != bare[name]] == ["resampling"]
+    assert "has no metadata_devtest.tsv" in caplog.text
+    assert whole["icu"] == icu4py.icu_version
 
 
 def test_ntrex_fetches_only_the_languages_asked_for_and_checks_them(catalog, server, write, read, refusal):

@@ -87,3 +87,20 @@ def test_a_sample_favours_no_place(read, monkeypatch):
     texts = {"und": list("abcdefghij")}
     counts = Counter(text for seed in range(300) for text in read(texts, sample=3, seed=seed)["und"])
     assert all(60 < counts[text] < 120 for text in texts["und"])  # 90 are expected, give or take 8
+
+
+@pytest.mark.parametrize(
+    ("corpus", "reading", "share"),
+    [
+        ("sample", {"limit": 10}, " (first 10 of 64 segments)"),
+        ("sample", {"sample": 10}, " (a random 10 of 64 segments)"),
+        ("sample", {"limit": 20, "sample": 10}, " (a random 10 of the first 20 segments)"),
+        ("sample", {"limit": 64, "sample": 99}, ""),
+        ({"und": list("abcdef")}, {"limit": 5}, " (first 5 segments)"),
+        ({"und": list("abcdef")}, {"limit": 7}, ""),
+    ],
+)
+def test_the_title_says_how_much_was_read(corpus, reading, share):
+    opened = open_corpus(corpus, None, Reading(**reading))
+    list(opened.batches())
+    assert opened.title == opened.name + share

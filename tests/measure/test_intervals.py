@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tokstat.measure.intervals import paired_p_value, ratio_interval
+from tokstat.measure.intervals import paired_p_value, ratio_interval, statistic_interval
 from tokstat.measure.tally import MAX_BLOCKS, Blocks, Histogram
 
 
@@ -45,3 +45,56 @@ def test_blocks_and_histograms_do_not_depend_on_batches(size, cuts):
     assert len(summed.sums) <= MAX_BLOCKS and (run == 1 or size > run // 2 * MAX_BLOCKS)
     histogram = reduce(add, (Histogram.of(values[units]) for units in batches))
     assert np.array_equal([histogram.keys, histogram.counts], np.unique(values, return_counts=True))
+
+
+def coverage(interval, above, below, lines, draws, seed):
+    """The share of random draws of `lines` rows whose interval holds the ratio of all rows."""
+    generator, covered = np.random.default_rng(seed), 0
+    for _ in range(draws):
+        rows = generator.choice(len(above), lines, replace=False)
+        low, high = interval(*(Blocks.of(np.arange(lines), side[rows], False).units() for side in (above, below)))
+        covered += low <= above.sum() / below.sum() <= high
+    return covered / draws
+
+
+def as_statistic(above, below):
+    return statistic_interval(np.column_stack([above, below]).astype(float), lambda sums: sums[0] / sums[1])
+
+
+@pytest.mark.parametrize("lines", [16, 64])
+@pytest.mark.parametrize("interval", [ratio_interval, as_statistic])
+def test_intervals_cover_95_percent_of_skewed_counts(interval, lines):
+    generator = np.random.default_rng(0)
+    below = np.ceil(generator.lognormal(3.2, 0.35, 10_000))
+    above = np.ceil(below * generator.lognormal(1, 0.2, 10_000))
+    assert 0.93 <= coverage(interval, above, below, lines, 1000, 1) <= 0.98
+
+
+@pytest.mark.parametrize("lines", [16, 64])
+@pytest.mark.parametrize("tokenizer", ["mistral", "gemma"])
+def test_intervals_cover_95_percent_of_draws_of_thai_and_english(tokenizer, lines, data, load):
+    files = (data / "mirror/flores200_dataset/devtest" / f"{code}.devtest" for code in ("tha_Thai", "eng_Latn"))
+    thai, english = (load(tokenizer).ids(path.read_text(encoding="utf-8").splitlines()).counts for path in files)
+    for seed in range(3):
+        assert 0.93 <= coverage(ratio_interval, thai, english, lines, 400, seed) <= 0.99
+
+
+def test_blocks_that_nearly_all_agree_give_a_bounded_interval():
+    assert ratio_interval([10] * 8, [10] * 8) == (1, 1)
+    low, high = ratio_interval([10] * 7 + [12], [10] * 8)
+    assert 0.8 < low < 1.025 < high < 1.2
+
+
+def test_a_share_stays_within_its_bounds_and_is_never_called_certain():
+    low, high = as_statistic([2] * 7 + [0], [2] * 8)
+    assert 0 <= low < 0.875 < high <= 1
+    assert as_statistic([2] * 8, [2] * 8) is None
+
+
+def test_runs_hold_whole_records():
+    def units(records, turns):
+        return Blocks.of(np.repeat(np.arange(records), turns), np.ones(records * turns, int), False).units().tolist()
+
+    assert units(1, 64) == [64]
+    assert units(10, 6) == [6] * 10
+    assert units(256, 2) == units(512, 1) == [8] * 64

@@ -137,6 +137,10 @@ def _flores(split: str, languages: Sequence[str]) -> Loaded:
     else:
         metadata, *contents = _cached(entry, members)
     if metadata is None:
+        notice(
+            f"The mirror's FLORES has no {members[0]}, so intervals resample runs of sentences, not its articles."
+            " Unpack FLORES's archive into the mirror again."
+        )
         return contents, None
     articles = groupby(line.split(b"\t")[0] for line in metadata.splitlines()[1:])
     return contents, tuple(number for number, (_, lines) in enumerate(articles) for _ in lines)

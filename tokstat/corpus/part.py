@@ -115,7 +115,7 @@ class Part:
             before = letters.total()
             letters.update(count_letters(column))
             if before < EARLY_LETTERS <= letters.total() and not column.file.start:
-                check_labels(findings.letters)
+                check_labels({text: letters})
 
     def _is_wanted(self, language: str, findings: Findings) -> bool:
         if self.wanted and not any(matches(item, [language]) for item in self.wanted):

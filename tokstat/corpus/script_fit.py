@@ -65,9 +65,15 @@ def _expected(language: str) -> frozenset[str]:
 def fits(language: str, letters: Letters) -> bool:
     if letters.total() < MIN_LETTERS or not (scripts := _expected(language)):
         return True
-    own = sum(letters[script] for script in scripts)
     latin = 0 if "Latin" in scripts else letters["Latin"]
-    return own >= MIN_SHARE * (letters.total() - (1 - LATIN_WEIGHT) * latin)
+    return _own(scripts, letters) >= MIN_SHARE * (letters.total() - (1 - LATIN_WEIGHT) * latin)
+
+
+def _own(scripts: frozenset[str], letters: Letters) -> int:
+    """Chinese and Japanese share Han, which is Japanese beside much kana, and Chinese in a long text with none."""
+    han, kana = letters["Han"], letters["Hiragana"] + letters["Katakana"]
+    is_others = han > 100 * (kana + 2) if "Hiragana" in scripts else kana > han / 2
+    return sum(letters[script] for script in (scripts - {"Han"} if is_others else scripts))
 
 
 def _script_code(letters: Letters) -> str:
@@ -81,18 +87,23 @@ def _script_code(letters: Letters) -> str:
 
 def misfit(text: Labelled, letters: Letters) -> str:
     """What is wrong, and the option that settles it."""
-    scripts, (main, count) = sorted(_expected(text.language)), letters.most_common(1)[0]
     name, other = language_name(text.language), f"{text.language[:3]}_{_script_code(letters)}"
-    share = sum(letters[script] for script in scripts) / letters.total()
-    found = f"{share:.1%} of the letters are {' or '.join(scripts)}, and {count / letters.total():.1%} are {main}"
+    shares = [
+        f"{count / letters.total():.0%} {script}"
+        for script, count in letters.most_common(3)
+        if 100 * count >= letters.total()
+    ]
+    scripts = ", ".join(sorted(_expected(text.language)))
+    found = f"that label means {scripts}, but the letters are {', '.join(shares)}"
     if text.by_row:
         return (
             f"{text.file} has rows in the wrong script for {name} ({text.language}): {found}. Check --lang-column, or"
-            f" list the other languages in --lang. If they are {name} in {main} script, add --lang all,{other}."
+            f" list the other languages in --lang. If they are {name} in that script, add --lang all,{other}."
         )
     return (
         f"{text.file} is in the wrong script for {name} ({text.language}): {found}. Check the label (--lang, LANG=PATH"
-        f" or --column LANG=NAME) and --encoding. If it is {name} in {main} script, label it {other}."
+        f" or --column LANG=NAME) and --encoding. If it is {name} in that script, label it {other}."
+        " For mixed text, the label is und."
     )
 
 

@@ -40,6 +40,8 @@ class TextCounts(Tally):
     """Characters with the flags of these names."""
     digest: int
     """The sum of the segments' hashes, each seeded with its position."""
+    grouping: int
+    """Likewise, of the number of each segment's document or record."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,19 @@ def count_text(words: Words, position: int) -> TextCounts:
         syllabic=int(np.count_nonzero(classes & SYLLABIC)),
         uncut=int(np.count_nonzero(classes & UNCUT)),
         digest=sum(map(xxhash.xxh3_128_intdigest, batch.encoded, count(position))),
+        grouping=_grouping(batch, position),
     )
+
+
+def _units(batch: Batch, position: int) -> Indexes:
+    """What each segment is resampled with: its document, or else its record."""
+    return batch.record_numbers(position) if batch.documents is None else np.asarray(batch.documents)
+
+
+def _grouping(batch: Batch, position: int) -> int:
+    joined = position + np.arange(len(batch.texts)) - _units(batch, position)
+    mixed = joined.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    return int((mixed * mixed >> np.uint64(32)).sum())
 
 
 def split_words(words: Words, encoding: Encoding) -> NDArray[np.bool_]:
@@ -99,14 +113,13 @@ def token_words(words: Words, encoding: Encoding) -> Indexes:
 
 def count_tokens(words: Words, encoding: Encoding, position: int) -> TokenCounts:
     vocabulary, ids, documents = encoding.tokenizer.vocabulary, encoding.ids, words.batch.documents
-    units = words.batch.record_numbers(position) if documents is None else np.asarray(documents)
     return TokenCounts(
         tokens=len(ids.flat),
         unk_tokens=0 if encoding.lossless else int(np.count_nonzero(ids.flat == vocabulary.unk_id)),
         partial_tokens=int(np.count_nonzero(vocabulary.partial.take(ids.flat))),
         lost_characters=len(encoding.lost),
         split_words=int(np.count_nonzero(split_words(words, encoding))),
-        blocks=Blocks.of(units, ids.counts, documents is not None),
+        blocks=Blocks.of(_units(words.batch, position), ids.counts, documents is not None),
     )
 
 
