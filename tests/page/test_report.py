@@ -79,8 +79,8 @@ def test_losing_the_hard_languages_does_not_lower_a_median():
     assert headline(result) == (
         "The median language takes 4.50 to 5.50 times as many tokens as English; "
         "a is the cheapest tokenizer for 4 of 7 languages. "
-        "c loses over 1% of the characters in Swedish, German, Ukrainian and Hindi. "
-        "b and c lose over 1% of the characters in Thai, Tamil and Amharic. "
+        "c loses over 1% of the characters in 7 of 7 languages. "
+        "b loses over 1% of the characters in Thai, Tamil and Amharic. "
         "In a median, a lost language counts as the most expensive. There is no median under c."
     )
 

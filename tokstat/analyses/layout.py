@@ -38,10 +38,10 @@ def premium_caveat(baseline: str) -> str:
 
 def withheld_notes(result: Result, shown: Mapping[str, str] | None = None) -> list[str]:
     """Why some of `compare`'s rows have no premium. `shown` renames the tokenizers."""
-    reasons = list(dict.fromkeys(result.details.get("not_translations", {}).values()))
-    notes = reasons[:_MOST_REASONS]
+    reasons = list(result.details.get("not_translations", {}).items())
+    notes = [f"No premium for {language_name(code)}. {reason}" for code, reason in reasons[:_MOST_REASONS]]
     if more := len(reasons[_MOST_REASONS:]):
-        notes.append(f"The same holds for {more} more of the languages.")
+        notes.append(f"No premium for {more} more of the languages either: their lines do not match.")
     if names := [(shown or {}).get(name, name) for name in result.details.get("lossy_on_baseline", ())]:
         baseline = language_name(result.signature["baseline"])
         notes.append(f"No premiums under {', '.join(names)}: over 1% of the baseline, {baseline}, is lost.")

@@ -19,7 +19,7 @@ LEAST_USES = 5
 """A common word follows so many different words, each in a record of its own, and precedes as many."""
 
 # Letters, with a capital at the start only. Marks, apostrophes and joiners are parts of words in many languages.
-_PLAIN = rf"^\p{{L}}[\p{{Ll}}\p{{Lo}}\p{{Lm}}\p{{M}}'’\u200c\u200d]{{0,{LONGEST_WORD - 1}}}$"
+_LETTERS = r"^\p{L}[\p{Ll}\p{Lo}\p{Lm}\p{M}'’\u200c\u200d]*$"
 _SIDES = ("before", "after")
 
 
@@ -29,7 +29,8 @@ class Uses(Tables):
 
     @staticmethod
     def merge(tables: list[pl.DataFrame]) -> pl.DataFrame:
-        return pl.concat(tables).unique().filter(pl.int_range(pl.len()).over("word", "side") < LEAST_USES)
+        table, word, side = pl.concat(tables).unique().sort("word", "side"), pl.col("word"), pl.col("side")
+        return table.filter(word.ne_missing(word.shift(LEAST_USES)) | side.ne_missing(side.shift(LEAST_USES)))
 
     @classmethod
     def of(cls, words: Words, position: int) -> Self:
@@ -40,7 +41,7 @@ class Uses(Tables):
         text, word, segment = pl.col("text"), pl.col("word"), pl.col("segment")
         uses = (
             pl.DataFrame({"text": _texts(words), "segment": segments, "record": records})
-            .with_columns(word=pl.when(text.str.contains(_PLAIN)).then(text.hash()))
+            .with_columns(word=pl.when(_is_plain(text)).then(text.hash()))
             .with_columns(
                 before=pl.when(segment.shift(1) == segment).then(word.shift(1)),
                 after=pl.when(segment.shift(-1) == segment).then(word.shift(-1)),
@@ -54,7 +55,11 @@ class Uses(Tables):
     def is_common(self, word: pl.Expr) -> pl.Expr:
         """A filter for a column of words."""
         common = self.total.group_by("word").len().filter(pl.col("len") == LEAST_USES * len(_SIDES))
-        return word.str.contains(_PLAIN) & word.hash().is_in(common["word"].implode())
+        return _is_plain(word) & word.hash().is_in(common["word"].implode())
+
+
+def _is_plain(word: pl.Expr) -> pl.Expr:
+    return (word.str.len_chars() <= LONGEST_WORD) & word.str.contains(_LETTERS)
 
 
 def _texts(words: Words) -> pl.Series:

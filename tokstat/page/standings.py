@@ -13,6 +13,7 @@ from tokstat.result import UNKNOWN, Column, Result, Row, View, label
 
 FEW = 6
 """Up to so many languages are shown together. Of more, the page gives medians, and one language at a time."""
+_MOST_LOSSES = 3
 
 
 def group(rows: Sequence[Row], field: str) -> dict[str, list[Row]]:
@@ -40,11 +41,9 @@ def _wins(rows: Sequence[Row]) -> Counter[str]:
 
 def headline(result: Result) -> str:
     """The range of the cost and the tokenizer that spends least; then what that leaves out, and why."""
-    rows = _compared(result)
     names = spoken_names(list(group(result.rows, "language")))
-    many = len(group(rows, "language")) > FEW
-    cost, caveat = _of_many(result) if many else _of_few(result, names)
-    losses = list(_losses(rows, names))
+    cost, caveat = _of_many(result) if len(group(_compared(result), "language")) > FEW else _of_few(result, names)
+    losses = list(_losses(result.rows, names))
     return " ".join(filter(None, [cost, *losses, caveat if cost and losses else "", *withheld_notes(result)]))
 
 
@@ -84,25 +83,22 @@ def _cost(result: Result, subject: str, figures: Sequence[tuple[str, float]], co
 
 
 def _losses(rows: Sequence[Row], names: Mapping[str, str]) -> Iterator[str]:
-    """A sentence for each set of tokenizers that lose the same languages, or one for all if they are many."""
-    tokenizers = list(group(rows, "tokenizer"))
-    lossy = group([row for row in rows if row["lossy"]], "language")
-    lost_by: dict[tuple[str, ...], list[str]] = {}
-    for language, own in lossy.items():
-        lost_by.setdefault(tuple(row["tokenizer"] for row in own), []).append(names[language])
-
-    def some(languages: Sequence[str]) -> str:
-        return listed(languages) if len(languages) <= FEW else f"{len(languages)} languages"
-
-    if len(tokenizers) > 1 and (everywhere := lost_by.pop(tuple(tokenizers), None)):
-        yield f"Every tokenizer here loses over 1% of the characters in {some(everywhere)}."
-    if len(lost_by) > 2:
-        counts = Counter(row["tokenizer"] for row in rows if row["lossy"])
-        each = listed([f"{name} in {count}" for name, count in counts.most_common()])
-        yield f"Some tokenizers lose over 1% of a language's characters: {each} of the languages."
+    """A sentence for each set of tokenizers that lose the same languages, or one for all if the sets are many."""
+    lossy = group([row for row in rows if row["lossy"]], "tokenizer")
+    losers: dict[tuple[str, ...], list[str]] = {}
+    for tokenizer, own in lossy.items():
+        losers.setdefault(tuple(names[row["language"]] for row in own), []).append(tokenizer)
+    total = len(group(rows, "language"))
+    if len(losers) > _MOST_LOSSES:
+        counts = listed([f"{name} in {len(own)}" for name, own in lossy.items()])
+        yield f"Some tokenizers lose over 1% of the characters in some of the {total} languages: {counts}."
         return
-    for losers, languages in lost_by.items():
-        yield f"{listed(losers)} lose{'' if losers[1:] else 's'} over 1% of the characters in {some(languages)}."
+    for languages, tokenizers in losers.items():
+        subject = f"{listed(tokenizers)} {'lose' if len(tokenizers) > 1 else 'loses'}"
+        if 1 < len(tokenizers) == len(group(rows, "tokenizer")):
+            subject = "Every tokenizer here loses"
+        where = listed(languages) if len(languages) <= FEW else f"{len(languages)} of {total} languages"
+        yield f"{subject} over 1% of the characters in {where}."
 
 
 def _winner(rows: Sequence[Row]) -> str:

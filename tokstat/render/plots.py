@@ -55,7 +55,7 @@ def save_comparison(result: Result, path: Path) -> None:
     if len(languages) <= _BARS_UP_TO:
         chart = _bars(rows, languages, scale)
         if scale.field == "premium" and any(row["premium_low"] is not None for row in rows):
-            notes[0] += " Whiskers are 95% intervals."
+            notes.append("Whiskers are 95% intervals.")
     else:
         chart = _heat_map(rows, languages, scale)
     if best:
