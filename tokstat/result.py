@@ -62,6 +62,7 @@ class Result:
     """`rows` are JSON's `results` and CSV's lines; `details` are JSON's further keys.
 
     `failures` name what was asked for and could not be done, such as a tokenizer that did not load.
+    `inputs` are the files that were read, which `save` does not replace. No format shows them.
     """
 
     rows: list[Row]
@@ -70,6 +71,7 @@ class Result:
     summary: Sequence[str] = ()
     details: Mapping[str, Any] = field(default_factory=dict)
     failures: Sequence[str] = ()
+    inputs: Sequence[Path] = field(default=(), compare=False)
 
     @cached_property
     def table(self) -> "pl.DataFrame":
@@ -86,9 +88,10 @@ class Result:
 
     def save(self, path: str | Path, format: str | None = None) -> None:
         """Write the result to a file, in the format that its extension implies unless one is given."""
-        from tokstat.atomic import write_file
+        from tokstat.atomic import protect_inputs, write_file
         from tokstat.render.formats import format_of
 
+        protect_inputs(Path(path), self.inputs)
         write_file(Path(path), self.render(format or format_of(Path(path))).encode())
 
     def __repr__(self) -> str:

@@ -124,7 +124,7 @@ def test_scripts_and_words_say_that_text_is_lost(load):
 
 
 def test_a_very_long_word_is_cut_short_in_the_table_only(load):
-    result = tokstat.words(None, load("mistral"), ["qz" * 5000])
+    result = tokstat.words(None, load("mistral"), ["a " + "qz" * 5000])
     assert len(result.render()) < 2000 and result.rows[0]["word"] == "qz" * 5000
 
 

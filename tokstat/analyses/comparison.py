@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from tokstat.analyses.extras import Extras
-from tokstat.analyses.inputs import DEFAULT_BASELINE, open_inputs
+from tokstat.analyses.inputs import DEFAULT_BASELINE, files_of, open_inputs
 from tokstat.analyses.layout import LANGUAGE, TOKENIZER, lossy_notes, premium_caveat, share, withheld_notes, word_notes
 from tokstat.analyses.verdicts import cheapest, judge, summarise, whole_counts
 from tokstat.corpus import Corpus, CorpusSpec, ReadingOptions
@@ -85,7 +85,7 @@ def comparison(found: Survey[TokenCounts], failures: Sequence[str] = ()) -> Resu
     }
     summary = summarise(verdicts) if len(found.tokenizers) > 1 else []
     result = Result(rows, found.signature(baseline=baseline), [], summary, details, failures)
-    return replace(result, views=[_view(result, found)])
+    return replace(result, views=[_view(result, found)], inputs=files_of(corpus, found.tokenizers))
 
 
 def tell_lost_baseline(result: Result) -> None:

@@ -3,12 +3,13 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal, Unpack
 
 import numpy as np
 import polars as pl
 
-from tokstat.analyses.inputs import open_inputs
+from tokstat.analyses.inputs import files_of, open_inputs
 from tokstat.analyses.layout import LANGUAGE, share, word_notes
 from tokstat.analyses.sections import Section, check_only, sectioned
 from tokstat.analyses.tokenized import PIECES, piece_rows
@@ -97,7 +98,8 @@ def word_result(
         ),
     }
     chosen: dict[str, Section] = {only: sections[only]} if only else sections
-    return sectioned(chosen, found.signature(top=top), found.corpus.credit, failures)
+    result = sectioned(chosen, found.signature(top=top), found.corpus.credit, failures)
+    return replace(result, inputs=files_of(found.corpus, found.tokenizers))
 
 
 def top_rows(table: pl.DataFrame, by: str, top: int, all_tokens: int) -> list[Row]:

@@ -1,6 +1,7 @@
 """The corpus and the tokenizers that an analysis was asked about."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from tokstat.corpus import Corpus, CorpusSpec, Reading, ReadingOptions, open_corpus
 from tokstat.errors import TokstatError, suggest
@@ -22,3 +23,8 @@ def open_inputs(
         near = suggest("languages" if name == "lang" else name, ["languages", "tokenizers", *vars(Reading())])
         raise TokstatError(f"there is no argument {name!r}.{near}")
     return open_corpus(corpus, languages, Reading(**reading), baseline), *load_tokenizers(tokenizers, pattern)
+
+
+def files_of(corpus: Corpus, tokenizers: Sequence[Tokenizer]) -> list[Path]:
+    """The local files that an analysis reads."""
+    return [path.absolute() for path in (*corpus.paths, *(each.source.path for each in tokenizers)) if path]

@@ -57,7 +57,7 @@ def read_word_list(typed: str | Path, encoding: str | None) -> GoldWords:
             f"Skipped {len(skipped):,} of the rows of {path}, where pt1 and rest are not two parts that join to "
             f"full_word (first: line {skipped[0]})."
         )
-    return GoldWords(Path(path).name, words, language)
+    return GoldWords(Path(path).absolute(), words, language)
 
 
 def language_of(gold: GoldWords, measured: Sequence[str]) -> str | None:

@@ -6,7 +6,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from tokstat.analyses.inputs import DEFAULT_BASELINE, open_inputs
+from tokstat.analyses.inputs import DEFAULT_BASELINE, files_of, open_inputs
 from tokstat.analyses.layout import LANGUAGE, share, word_notes
 from tokstat.characters import COMMON, MIXED, SCRIPTS
 from tokstat.corpus import Corpus, CorpusSpec, ReadingOptions, open_corpus
@@ -109,7 +109,9 @@ def script_result(found: Survey[Integers], baseline: str, failures: Sequence[str
     view = View(f"Scripts in {found.title}", _COLUMNS, rows, [*notes, *word_notes(rows)], _GROUP)
     signature = found.signature(baseline=baseline, baseline_corpus=source.corpus.name)
     details = {"credit": found.corpus.credit or None, "corpus_title": found.title, "baseline_title": source.title}
-    return Result(rows, signature, [view], details=details, failures=failures)
+    return Result(
+        rows, signature, [view], details=details, failures=failures, inputs=files_of(found.corpus, found.tokenizers)
+    )
 
 
 _GROUP = replace(LANGUAGE, heading="language, tokenizer", value=lambda row: f"{LANGUAGE.cell(row)}, {row['tokenizer']}")

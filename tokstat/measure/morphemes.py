@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,11 +19,15 @@ _BATCH_WORDS = 20_000
 
 @dataclass(frozen=True)
 class GoldWords:
-    name: str
+    path: Path
     words: list[tuple[str, str]]
     """Each as the text before its boundary and the text after."""
     language: str | None = None
     """As the user typed it, if they did."""
+
+    @property
+    def name(self) -> str:
+        return self.path.name
 
     @property
     def sha256(self) -> str:

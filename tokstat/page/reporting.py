@@ -10,7 +10,7 @@ import polars as pl
 
 from tokstat.analyses.comparison import check_baseline, comparison, tell_lost_baseline
 from tokstat.analyses.costly_words import top_rows
-from tokstat.analyses.inputs import DEFAULT_BASELINE, open_inputs
+from tokstat.analyses.inputs import DEFAULT_BASELINE, files_of, open_inputs
 from tokstat.analyses.verdicts import Verdict, cheapest, spoken_names, summarise
 from tokstat.analyses.writing_systems import script_result
 from tokstat.atomic import check_file, write_file
@@ -90,7 +90,7 @@ def report(
     )
     check_baseline(opened, baseline)
     failed = [name for name in typed_names(tokenizers) if name not in [each.name for each in loaded]]
-    check_file(path, [*opened.paths, *failed, *filter(None, (each.source.path for each in loaded))])
+    check_file(path, [*files_of(opened, loaded), *failed])
     quoting = Quoting(quotes, quotes and not opened.public, quote_sentences or (quotes and opened.public))
     found = survey(opened, loaded, partial(_count, quoting=quoting, first=loaded[0].name), words, engine, cluster)
     result = comparison(_part(found, lambda counts: counts.tokens), failures)
