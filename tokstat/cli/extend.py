@@ -32,7 +32,12 @@ def extend(
         list[str] | None, Option(metavar="NAME|PATH", help="Measure on this corpus, not on a part of --corpus.")
     ] = None,
     first_id: Annotated[
-        int | None, Option(min=1, metavar="N", help="The first new id, if the model has taken the next free ones.")
+        int | None,
+        Option(
+            min=1,
+            metavar="N",
+            help="The first id that the model does not use. A rank file that tokstat does not know needs it.",
+        ),
     ] = None,
     budget: Annotated[float, Option(metavar="MB", help="The most text to learn from; memory follows it.")] = 100,
     words: Annotated[Literal["unicode", "whitespace"], Option(help="What counts as a word.")] = "unicode",

@@ -49,7 +49,9 @@ Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="Count on the wor
 
 Column = Annotated[str | None, Option(metavar="NAME", help="The column or field that holds the text.")]
 LangColumn = Annotated[str | None, Option(metavar="NAME", help="The column or field that names each row's language.")]
-Encoding = Annotated[str | None, Option(metavar="NAME", help="The files' encoding, if not UTF-8: cp1251, shift_jis...")]
+Encoding = Annotated[
+    str | None, Option(metavar="NAME", help="The encoding of all the files, if not UTF-8: cp1251, shift_jis...")
+]
 Parallel = Annotated[bool, Option("--parallel", help="The LANG=PATH files are translations, line for line.")]
 Normalize = Annotated[Literal["nfc"] | None, Option(help="Normalise the text first. By default it is taken as given.")]
 Limit = Annotated[int | None, Option(min=1, metavar="N", help="Use only the first N segments of each language.")]

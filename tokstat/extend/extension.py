@@ -11,9 +11,9 @@ from tokstat.atomic import check_file, check_folder, new_folder
 from tokstat.corpus import Corpus, CorpusSpec, Reading, ReadingOptions, open_corpus
 from tokstat.errors import TokstatError
 from tokstat.extend import effect, summary
-from tokstat.extend.apply import MAX_GAP, check_options
+from tokstat.extend.apply import check_options
 from tokstat.extend.auto_tokenizer import auto_encoder
-from tokstat.extend.companions import first_free_id
+from tokstat.extend.conventions import MAX_GAP, check_new_ids, read_conventions
 from tokstat.extend.draft import Texts, cut_draft, learn_draft
 from tokstat.extend.folder import write_folder
 from tokstat.extend.leaves import parse_scripts
@@ -24,7 +24,6 @@ from tokstat.extend.verify import sample_lines
 from tokstat.feedback import notice
 from tokstat.languages import UNKNOWN_LANGUAGE, parse_language
 from tokstat.loaders import Tokenizer, TokenizerSpec, load_tokenizer
-from tokstat.loaders.folder import ModelFolder
 from tokstat.measure.words import WordUnit
 from tokstat.result import Result, sign
 
@@ -87,7 +86,6 @@ def extend_tokenizer(
     targets = _languages(typed, opened, stored)
     measured = _open_held_out(held_out, typed or targets, read) if held_out else None
     loaded = extendable(_base_of(stored, pattern) if stored and base is None else load_tokenizer(base, pattern))
-    model = ModelFolder.of_source(loaded.source)
     inputs: list[str | Path] = [path for read_from in (opened, measured) if read_from for path in read_from.paths]
     inputs += filter(None, [plan, loaded.source.path, loaded.source.repository])
     check_folder(folder, force, inputs)
@@ -96,12 +94,16 @@ def extend_tokenizer(
     own, english = _read_held_out(measured)
 
     with auto_encoder() as auto_encode:
+        conventions = read_conventions(loaded, auto_encode)
+        if not (stored.replacing if stored else replace):
+            check_new_ids(loaded, conventions, first_id, stored)
+        free = conventions.first_free_id
         if stored:
-            draft = cut_draft(stored, tokens, first_id and _first_id(loaded, first_id, len(stored.tokens)))
+            draft = cut_draft(stored, tokens, first_id and _first_id(loaded, free, first_id, len(stored.tokens)))
         else:
             assert opened and tokens
             check_options(loaded, phrases, replace)
-            first = _first_id(loaded, first_id, tokens)
+            first = _first_id(loaded, free, first_id, tokens)
             sample = sample_corpus(opened, round(budget * 1e6), cluster)
             empty = Plan(describe_base(loaded), (), ",".join(targets) or None, phrases=phrases)
             draft = learn_draft(empty, loaded, sample, opened.name, own, tokens, first, kept)
@@ -110,8 +112,9 @@ def extend_tokenizer(
             notice(draft.shortfall)
 
         with new_folder(folder, force, inputs) as staging:
-            whole, written = write_folder(draft.plan, loaded, staging, own.texts if own else [], auto_encode)
-            rows, facts = effect.measure(draft.plan, loaded, whole, own.texts if own else [], words)
+            texts = own.texts if own else []
+            whole, written = write_folder(draft.plan, loaded, staging, texts, auto_encode, conventions)
+            rows, facts = effect.measure(draft.plan, loaded, whole, texts, words)
             details = {
                 "folder": str(output),
                 "language": draft.plan.language,
@@ -138,7 +141,7 @@ def extend_tokenizer(
         **{"keep": list(draft.plan.keep)} if draft.plan.keep else {},
     )
     views = summary.curve_view(draft.plan, rows, details, pattern)
-    sentences = summary.sentences(draft.plan, rows, details, model)
+    sentences = summary.sentences(draft.plan, rows, details, conventions.model)
     return Result(rows, signature, views, sentences, details, _plot(rows, plot, views) if plot else ())
 
 
@@ -192,8 +195,7 @@ def _base_of(plan: Plan, pattern: str | None) -> Tokenizer:
         ) from error
 
 
-def _first_id(base: Extendable, asked: int | None, tokens: int) -> int:
-    free = first_free_id(base)
+def _first_id(base: Extendable, free: int, asked: int | None, tokens: int) -> int:
     if asked is not None and not free <= asked <= free + MAX_GAP:
         raise TokstatError(f"--first-id is {asked}. For {base.name} it must be from {free} to {free + MAX_GAP}.")
     if (asked or free) + tokens > MAX_IDS:
