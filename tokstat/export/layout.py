@@ -88,7 +88,7 @@ def _is_indexed_by_token(tensor: Tensor, config: Mapping[str, Any], tokens: int,
     if len(tensor.shape) != 2:
         return False
     count = tensor.shape[0]
-    if any(name in module for name in EMBEDDINGS):
+    if module.startswith(EMBEDDINGS):
         return True
     if any(value == count and key.endswith("_vocab_size") for key, value in sizes):  # of entities, say, or sounds
         return False
