@@ -203,7 +203,7 @@ def _usage(found: Survey[DetailedCounts]) -> Section:
         share("vocabulary used", "vocabulary_utilisation"),
     ]
     notes = ["The share used grows with the amount of text.", *lossy_notes(rows)]
-    return Section(rows, View(f"Vocabulary used in {found.corpus.name}", columns, rows, notes, LANGUAGE))
+    return Section(rows, View(f"Vocabulary used in {found.title}", columns, rows, notes, LANGUAGE))
 
 
 def _divergence(found: Survey[DetailedCounts], abridge: bool) -> Section:
