@@ -7,11 +7,9 @@ from tokstat.errors import TokstatError
 from tokstat.export.layout import text_config
 from tokstat.export.tensors import Shard, read_shard
 from tokstat.loaders.code import code_files
-from tokstat.loaders.configs import read_json, write_json
-from tokstat.loaders.folder import TOKENIZER_FILES, TOKENIZERS, VOCABULARIES, ModelFolder
+from tokstat.loaders.configs import read_json
+from tokstat.loaders.folder import TOKENIZER_FILES, ModelFolder
 from tokstat.loaders.hub import parse_hub_id
-
-__all__ = ["TOKENIZERS", "VOCABULARIES", "Model", "read_json", "write_json"]
 
 WEIGHTS = "model.safetensors"
 INDEX = "model.safetensors.index.json"
@@ -36,9 +34,6 @@ COMPANIONS = (
     "NOTICE*",
     "USE_POLICY*",
 )
-
-
-Model = ModelFolder
 
 
 def open_model(spec: str | Path) -> ModelFolder:

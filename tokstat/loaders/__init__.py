@@ -84,23 +84,25 @@ def _from_hub(repository: str, revision: str | None, name: str, pattern: str | N
     try:
         model = mirrored(repository, revision, name) or ModelFolder.on_hub(repository, revision, name)
     except TokstatError:
-        if cached := _from_cache(Source(name, "", repository=repository, revision=revision), pattern):
+        if cached := _without_listing(Source(name, "", repository=repository, revision=revision), pattern):
             return cached
         raise
     return load_from(model, pattern)
 
 
-def _from_cache(source: Source, pattern: str | None) -> Tokenizer | None:
-    """With no list of the repository's files, a tokenizer that another program has cached can still be measured."""
+def _without_listing(source: Source, pattern: str | None) -> Tokenizer | None:
+    """A tokenizer can be measured from another program's cache, if no file that would take its place is unknown."""
     repository = str(source.repository)
+    hub_file(repository, "tokenizer.json", source.revision)  # raises unless it is known whether there is one
     if not (commit := cached_commit(repository, source.revision)):
         return None
     cached = ModelFolder(source.name, snapshot_folder(repository, commit))
-    if not cached.names(*TOKENIZERS, *VOCABULARIES):
-        return None
+    if not cached.names(*TOKENIZERS):
+        if not cached.names(*_NEED_TRANSFORMERS):
+            return None
+        hub_file(repository, TOKENIZER_CONFIG, commit)
     tokenizer = load_from(cached, pattern)
-    if tokenizer.format == "tokenizer.json" and has_tekkens_layout(tokenizer):
-        hub_file(repository, "tekken.json", commit)  # raises unless it is known whether there is one
+    if has_tekkens_layout(tokenizer) and hub_file(repository, "tekken.json", commit):
         tokenizer = load_from(cached, pattern)
     tokenizer.source = replace(tokenizer.source, repository=repository, revision=commit)
     return tokenizer

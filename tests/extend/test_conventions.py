@@ -1,0 +1,409 @@
+"""Under AutoTokenizer, an extension or an export has the roles, framing, padding and chat templates of its base."""
+
+import json
+import shutil
+from contextlib import nullcontext
+
+import pytest
+from sentencepiece import SentencePieceTrainer
+from transformers import AutoTokenizer
+from transformers.models.auto.tokenization_auto import TOKENIZER_MAPPING_NAMES, tokenizer_class_from_name
+
+import tokstat
+from tokstat import TokstatError
+from tokstat.export.source import copy_companions, open_model
+from tokstat.export.tokenizer import write_tokenizer
+from tokstat.extend.auto_tokenizer import auto_encoder, describe
+from tokstat.extend.conventions import read_conventions
+from tokstat.extend.framing import Framing
+from tokstat.extend.plan import read_plan
+from tokstat.extend.verify import VerificationError, sample_lines, verify_conventions
+from tokstat.loaders.roles import known_classes, roles_in
+
+CHAT = "{{ bos_token }}{% for m in messages %}[{{ m.role }}] {{ m.content }}{{ eos_token }} {% endfor %}"
+UKRAINIAN, ENGLISH = sample_lines("ukr_Cyrl"), sample_lines("eng_Latn")
+
+
+@pytest.fixture(autouse=True)
+def few_probes(monkeypatch):
+    for module in ("folder", "verify"):
+        monkeypatch.setattr(f"tokstat.extend.{module}.probe_texts", lambda *_: UKRAINIAN[:4] + ENGLISH[:4])
+
+
+@pytest.fixture(params=["asked", "absent"])
+def transformers(request, monkeypatch):
+    """tokstat with transformers, and as if it were not installed."""
+    if request.param == "absent":
+        for module in ("extend.extension", "export.tokenizer"):
+            monkeypatch.setattr(f"tokstat.{module}.auto_encoder", nullcontext)
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def pieces(tmp_path_factory):
+    """A SentencePiece model of 700 pieces with Llama's settings, and with the HTML tag <b> as a piece."""
+    prefix = tmp_path_factory.mktemp("pieces") / "base"
+    SentencePieceTrainer.train(
+        sentence_iterator=iter(ENGLISH + sample_lines("rus_Cyrl")),
+        model_prefix=prefix,
+        model_type="bpe",
+        vocab_size=700,
+        byte_fallback=True,
+        normalization_rule_name="identity",
+        remove_extra_whitespaces=False,
+        user_defined_symbols=["<b>"],
+        minloglevel=2,
+    )
+    return prefix.with_suffix(".model")
+
+
+def folder_with(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, dict | str):
+            (folder / name).write_text(content if isinstance(content, str) else json.dumps(content))
+        else:
+            shutil.copy(content, folder / name)
+    return folder
+
+
+def extend(base, output, **options):
+    return tokstat.extend_tokenizer(base, UKRAINIAN, language="ukr", tokens=20, output=output, **options)
+
+
+def export(extension, base, output):
+    """The tokenizer's half of an export, which needs no weights."""
+    output.mkdir()
+    model = open_model(base)
+    copy_companions(model, output)
+    write_tokenizer(read_plan(extension), model, output)
+    shutil.copy(base / "config.json", output)
+    return output
+
+
+def behaviour(folder, asked=True):
+    loaded = AutoTokenizer.from_pretrained(folder)
+    found = {
+        "roles": {role: (name, loaded.convert_tokens_to_ids(name)) for role, name in loaded.special_tokens_map.items()},
+        "special": asked and sorted(loaded.all_special_ids),
+        "single": dict(loaded("The cat sat.")),
+        "pair": dict(loaded("The cat sat.", "It ran.")),
+        "side": loaded.padding_side,
+        "padded": loaded.pad_token and dict(loaded(["The", "The cat sat."], padding=True)),
+        "templates": loaded.chat_template,
+    }
+    if loaded.chat_template and asked:
+        chat = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Good day"}]
+        found["chat"] = loaded.apply_chat_template(chat)["input_ids"]
+    return found
+
+
+LLAMA = {"tokenizer_class": "LlamaTokenizer"}
+ADDED = {"700": {"content": "<|end|>", "special": True}, "701": {"content": "<tool>", "special": False}}
+FOLDERS = {
+    "no flags": {"tokenizer_config.json": LLAMA},
+    "eos and no bos": {"tokenizer_config.json": LLAMA | {"add_bos_token": False, "add_eos_token": True}},
+    "both, and a pad": {
+        "tokenizer_config.json": LLAMA
+        | {"add_bos_token": True, "add_eos_token": True, "pad_token": "<unk>", "padding_side": "right"}
+    },
+    "templates": {
+        "tokenizer_config.json": LLAMA | {"add_bos_token": True, "legacy": False},
+        "chat_template.jinja": CHAT,
+        "additional_chat_templates/tool_use.jinja": "tools" + CHAT,
+    },
+    "a new pad in the map": {
+        "tokenizer_config.json": LLAMA | {"add_bos_token": True},
+        "special_tokens_map.json": {"pad_token": {"content": "<pad>", "lstrip": False, "normalized": False}},
+    },
+    "the map overrides": {
+        "tokenizer_config.json": LLAMA | {"pad_token": None, "chat_template": CHAT},
+        "special_tokens_map.json": {"pad_token": "</s>", "additional_special_tokens": ["<x>", "<y>"]},
+    },
+    "added tokens": {
+        "tokenizer_config.json": LLAMA
+        | {"added_tokens_decoder": ADDED, "eos_token": "<|end|>", "add_eos_token": True, "chat_template": CHAT}
+    },
+    "older added tokens": {
+        "tokenizer_config.json": LLAMA | {"pad_token": "[PAD]"},
+        "added_tokens.json": {"[PAD]": 700},
+    },
+    "a renamed piece": {
+        "tokenizer_config.json": {
+            "tokenizer_class": "PreTrainedTokenizerFast",
+            "added_tokens_decoder": {"3": {"content": "<|end|>", "special": True}},
+            "eos_token": "<|end|>",
+        }
+    },
+}
+
+
+@pytest.mark.parametrize("case", FOLDERS)
+def test_a_sentencepiece_folder_behaves_the_same_extended_and_exported(case, pieces, transformers, tmp_path):
+    config = {"model_type": "llama", "vocab_size": 704}
+    base = folder_with(tmp_path / "base", {"tokenizer.model": pieces, "config.json": config, **FOLDERS[case]})
+    checks = extend(base, tmp_path / "extension").details["checks"]
+    assert any("chat templates are the base's" in check for check in checks["passed"]) == (transformers == "asked")
+    export(tmp_path / "extension", base, tmp_path / "export")
+    # Only the class knows whether a space follows a special token, and whether user-defined pieces are special.
+    expected = behaviour(base, asked=transformers == "asked")
+    assert behaviour(tmp_path / "extension", asked=transformers == "asked") == expected
+    assert behaviour(tmp_path / "export", asked=transformers == "asked") == expected
+
+
+def test_a_file_named_in_its_models_folder_keeps_the_models_ids_and_roles(pieces, tmp_path):
+    base = folder_with(tmp_path / "base", {"tokenizer.model": pieces, **FOLDERS["added tokens"]})
+    extend(base / "tokenizer.model", tmp_path / "out")
+    assert read_plan(tmp_path / "out").tokens[0].id == 702
+    assert behaviour(tmp_path / "out") == behaviour(base)
+
+
+@pytest.mark.parametrize(
+    ("small_base", "model_type"), [("byte-level", "gpt2"), ("wordpiece", "bert"), ("unigram", "t5")]
+)
+def test_roles_that_a_repository_leaves_to_its_class_are_kept(small_base, model_type, small, transformers, tmp_path):
+    files = {"tokenizer.json": small(small_base).source.path, "config.json": {"model_type": model_type}}
+    base = folder_with(tmp_path / "base", files | {"tokenizer_config.json": {"do_lower_case": False, "extra_ids": 0}})
+    extend(base, tmp_path / "out")
+    assert behaviour(tmp_path / "out") == behaviour(base)
+
+
+@pytest.mark.parametrize("name", known_classes())
+def test_the_table_of_classes_is_what_transformers_does(name):
+    defaults, kind = known_classes()[name], tokenizer_class_from_name(name)
+    built = kind(extra_ids=0) if name == "T5Tokenizer" else kind()
+    assert roles_in(defaults.config) == built.special_tokens_map
+    assert defaults.config.get("padding_side", "right") == built.padding_side
+    assert defaults.config.get("model_input_names", ["input_ids", "attention_mask"]) == built.model_input_names
+    assert {TOKENIZER_MAPPING_NAMES[model_type] for model_type in defaults.model_types} <= {name}
+
+
+GEMMA = {"bos_token": 2, "eos_token": 1, "pad_token": 0, "unk_token": 3, "mask_token": 4}
+MISTRAL = {"bos_token": 1, "eos_token": 2, "unk_token": 0}
+# From the makers' libraries: gemma 4.0.1, mistral-common 1.13.1, llama-models 0.3.0 and tiktoken.
+ALIASES = {
+    "gemma": GEMMA,
+    "gemma3": GEMMA,
+    "gemma4": GEMMA,
+    "mistral": MISTRAL,
+    "mistral-v3": MISTRAL,
+    "tekken": MISTRAL | {"pad_token": 11},
+    "llama3": {"bos_token": 128000, "eos_token": 128001, "pad_token": 128004},
+    "llama4": {"bos_token": 200000, "eos_token": 200001, "pad_token": 200018},
+    "gpt4": {"eos_token": 100257},
+    "gpt4o": {"eos_token": 199999},
+}
+
+
+@pytest.mark.parametrize("alias", ALIASES)
+def test_an_alias_has_its_makers_roles(alias, load, request):
+    if alias.startswith("gpt4"):
+        request.getfixturevalue("mirror")
+    base = load(alias)
+    found = read_conventions(base)
+    expected = {role: base.vocabulary.pieces[id].decode() for role, id in ALIASES[alias].items()}
+    assert roles_in(found.config) == expected
+    assert found.framing == Framing.between(expected.get("bos_token"), None)
+
+
+@pytest.mark.parametrize("alias", ["gpt2", "xlm-r", "mbert", "t5", "smollm2"])
+def test_an_alias_on_the_hub_has_its_repositorys_roles_without_transformers(alias, load):
+    source = load(alias).source
+    theirs = describe(AutoTokenizer.from_pretrained(source.repository, revision=source.revision))
+    found = read_conventions(load(alias))
+    assert roles_in(found.config) == theirs["roles"]
+    assert found.framing == Framing(theirs["single"], theirs["pair"])
+    assert found.config.get("chat_template") == theirs["chat_template"]
+    assert found.first_free_id == theirs["size"]
+
+
+def test_a_spelling_gives_no_role(small, tmp_path, caplog):
+    base = folder_with(tmp_path / "base", {"any.json": small("byte-level").source.path})
+    extend(base / "any.json", tmp_path / "out")
+    assert AutoTokenizer.from_pretrained(tmp_path / "out").special_tokens_map == {}
+    assert "stay unset" in caplog.text
+
+
+def test_an_object_of_transformers_keeps_its_roles_and_templates(pieces, tmp_path):
+    base = folder_with(tmp_path / "base", {"tokenizer.model": pieces, **FOLDERS["templates"]})
+    extend(AutoTokenizer.from_pretrained(base), tmp_path / "out")
+    assert behaviour(tmp_path / "out") == behaviour(base)
+
+
+def change(path, **changes):
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def reframe(folder, single, pair):
+    change(folder / "tokenizer.json", post_processor=Framing(single, pair).post_processor(lambda _: 1))
+
+
+FAULTS = {
+    "roles": lambda folder: change(folder / "tokenizer_config.json", eos_token="<b>"),
+    "framing of a text": lambda folder: change(folder / "tokenizer.json", post_processor=None),
+    "framing of a pair": lambda folder: reframe(folder, [["<s>", 0], ["$A", 0]], [["<s>", 0], ["$A", 0], ["$B", 1]]),
+    "padding": lambda folder: change(folder / "tokenizer_config.json", padding_side="right"),
+    "chat templates": lambda folder: shutil.rmtree(folder / "additional_chat_templates"),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_the_comparison_with_the_base_finds(fault, pieces, tmp_path):
+    base = folder_with(tmp_path / "base", {"tokenizer.model": pieces, **FOLDERS["templates"]})
+    extend(base, out := tmp_path / "out")
+    FAULTS[fault](out)
+    with auto_encoder() as auto, pytest.raises(VerificationError, match=fault):
+        verify_conventions(out, read_conventions(tokstat.load_tokenizer(base), auto), auto(out, []))
+
+
+def test_an_export_that_would_lose_a_template_is_refused(pieces, tmp_path, monkeypatch):
+    files = {"tokenizer.model": pieces, "config.json": {"model_type": "llama"}, **FOLDERS["templates"]}
+    base = folder_with(tmp_path / "base", files)
+    extend(base, tmp_path / "extension")
+    monkeypatch.setattr("tokstat.export.source.COMPANIONS", ())
+    monkeypatch.setattr("tokstat.extend.companions.TEMPLATES", ())
+    with pytest.raises(VerificationError, match="chat templates"):
+        export(tmp_path / "extension", base, tmp_path / "export")
+
+
+def test_a_plan_may_take_the_id_of_a_token_that_has_no_row_but_not_of_one_that_has(pieces, tmp_path):
+    extend(pieces, tmp_path / "extension")
+    base = folder_with(tmp_path / "base", {"tokenizer.model": pieces, **FOLDERS["a new pad in the map"]})
+    folder_with(base, {"config.json": {"model_type": "llama", "vocab_size": 701}})
+    with pytest.raises(TokstatError, match="--first-id 701"):
+        export(tmp_path / "extension", base, tmp_path / "refused")
+    folder_with(base, {"config.json": {"model_type": "llama", "vocab_size": 700}})
+    assert AutoTokenizer.from_pretrained(export(tmp_path / "extension", base, tmp_path / "out")).pad_token_id == 720
+
+
+def test_an_id_that_only_the_models_config_names_is_skipped(pieces, tmp_path):
+    config = {"image_token_index": 702, "text_config": {"vocab_size": 704}}
+    extend(folder_with(tmp_path / "base", {"tokenizer.model": pieces, "config.json": config}), tmp_path / "out")
+    assert read_plan(tmp_path / "out").tokens[0].id == 703
+
+
+def test_a_class_that_renumbers_its_sentencepiece_file_is_refused(pieces, transformers, tmp_path):
+    files = {"sentencepiece.bpe.model": pieces}
+    base = folder_with(tmp_path / "base", files | {"config.json": {"model_type": "xlm-roberta"}})
+    with pytest.raises(TokstatError, match="numbers the tokens differently"):
+        extend(base, tmp_path / "out")
+
+
+def test_an_unknown_rank_file_asks_for_the_first_id_unless_its_folder_says(small, transformers, tmp_path):
+    ranks = small("ranks").source.path
+    with pytest.raises(TokstatError, match="--first-id"):
+        extend(ranks, tmp_path / "out", pattern="llama3")
+    extend(ranks, tmp_path / "out", pattern="llama3", first_id=6010)
+    assert read_plan(tmp_path / "out").tokens[0].id == 6010
+
+    config = {"added_tokens_decoder": {"6001": {"content": "[EOS]", "special": True}}, "eos_token": "[EOS]"}
+    files = {"tiktoken.model": ranks, "tokenizer_config.json": config, "config.json": {"vocab_size": 6016}}
+    extend(folder_with(tmp_path / "base", files), out := tmp_path / "from folder", pattern="llama3")
+    assert (read_plan(out).tokens[0].id, AutoTokenizer.from_pretrained(out).eos_token_id) == (6016, 6001)
+    assert json.loads((out / "tiktoken.json").read_text())["special_tokens"]["[EOS]"] == 6001
+
+
+def test_whisper_is_refused_before_any_learning(tmp_path, monkeypatch):
+    monkeypatch.setattr("tokstat.extend.extension.sample_corpus", None)
+    with pytest.raises(TokstatError, match="would read the new tokens as timestamps"):
+        extend("openai/whisper-tiny", tmp_path / "out")
+
+
+def test_no_local_path_is_passed_on(small, tmp_path):
+    paths = {"name_or_path": "/home/me/m", "special_tokens_map_file": "/home/me/map.json", "vocab_file": r"C:\me\v"}
+    files = {
+        "tokenizer.json": small("byte-level").source.path,
+        "tokenizer_config.json": paths | {"eos_token": "<|endoftext|>"},
+        "preprocessor_config.json": {"tower": {"_name_or_path": "/home/me/t"}, "size": 7},
+        "config.json": {"model_type": "gpt2"},
+        ".tokstat.json": {},
+    }
+    base = folder_with(tmp_path / "base", files)
+    extend(base, tmp_path / "extension")
+    out = export(tmp_path / "extension", base, tmp_path / "export")
+    for path in [*out.iterdir(), *(tmp_path / "extension").iterdir()]:
+        assert not any(local in path.read_text() for local in ("/home/me", "C:", str(tmp_path)))
+    assert json.loads((out / "preprocessor_config.json").read_text())["size"] == 7
+    assert not (out / ".tokstat.json").exists()
+
+
+CODE = """from transformers import PreTrainedTokenizerFast
+from .suffix import SUFFIX
+class Own(PreTrainedTokenizerFast):
+    suffix = SUFFIX
+"""
+
+
+def test_a_tokenizer_that_is_code_is_exported_with_its_modules_and_never_run(small, tmp_path):
+    ran = tmp_path / "ran"
+    files = {
+        "tokenizer.json": small("byte-level").source.path,
+        "tokenizer_config.json": {"tokenizer_class": "Own", "auto_map": {"AutoTokenizer": [None, "own.Own"]}},
+        "config.json": {"model_type": "own"},
+        "own.py": CODE,
+        "suffix.py": f"open({str(ran)!r}, 'w').close()\nSUFFIX = '!'\n",
+        "train.py": "",
+    }
+    base = folder_with(tmp_path / "base", files)
+    assert "never runs" in extend(base, tmp_path / "extension").details["checks"]["skipped"][0]
+    out = export(tmp_path / "extension", base, tmp_path / "export")
+    assert not ran.exists() and not (out / "train.py").exists()
+    loaded = AutoTokenizer.from_pretrained(out, trust_remote_code=True)
+    assert (loaded.suffix, len(loaded)) == ("!", 3021)
+
+    folder_with(base, {"own.py": CODE + "FILE = 'own.vocab'\n", "own.vocab": "a"})
+    with pytest.raises(TokstatError, match=r"reads own\.vocab"):
+        export(tmp_path / "extension", base, tmp_path / "refused")
+
+
+@pytest.fixture(scope="module")
+def tekken(load, tmp_path_factory):
+    """A small tekken file, beside a conversion that has Llama 3's pattern."""
+    from transformers.integrations.mistral.tokenizer import MistralConverter
+
+    document = json.loads(load("tekken").source.path.read_bytes())
+    document["vocab"] = document["vocab"][:9000]
+    document["config"] |= {"num_vocab_tokens": 9000, "default_vocab_size": 10_000}
+    config = {"model_type": "mistral", "vocab_size": 10_000}
+    folder = folder_with(tmp_path_factory.mktemp("tekken"), {"tekken.json": document, "config.json": config})
+    converted = json.loads(MistralConverter(str(folder / "tekken.json")).converted().to_str())
+    converted["pre_tokenizer"]["pretokenizers"][0]["pattern"] = {"Regex": load("llama3").pattern}
+    return folder_with(folder, {"tokenizer.json": converted})
+
+
+def test_tekken_json_wins_over_a_conversion_that_disagrees(tekken, tmp_path, caplog):
+    from mistral_common.tokens.tokenizers.tekken import Tekkenizer
+    from tokenizers import Tokenizer
+
+    def own_ids(folder):
+        return [Tekkenizer.from_file(folder / "tekken.json").encode(line, False, False) for line in hindi[:1]]
+
+    def converted_ids(folder):
+        return [Tokenizer.from_file(str(folder / "tokenizer.json")).encode(hindi[0], add_special_tokens=False).ids]
+
+    hindi = sample_lines("hin_Deva")
+    assert tokstat.load_tokenizer(tekken).ids(hindi[:1]).tolist() == own_ids(tekken) != converted_ids(tekken)
+    assert "tokenizer.json disagrees with tekken.json" in caplog.text
+    tokstat.extend_tokenizer(tekken, hindi, language="hin", tokens=50, output=tmp_path / "extension")
+    for folder in (tmp_path / "extension", export(tmp_path / "extension", tekken, tmp_path / "export")):
+        assert own_ids(folder) == converted_ids(folder)
+        assert len(own_ids(folder)[0]) < len(own_ids(tekken)[0])
+    base, grown = map(AutoTokenizer.from_pretrained, (tekken, tmp_path / "extension"))
+    batch = ["The", "The cat sat."]
+    assert grown(batch, padding=True)["input_ids"] == base(batch, padding=True)["input_ids"]
+    caplog.clear()
+    tokstat.load_tokenizer(tmp_path / "export")
+    assert "disagrees" not in caplog.text
+
+
+def test_a_tekken_file_is_left_out_where_it_cannot_skip_ids(tekken, tmp_path, caplog):
+    extend(tekken, tmp_path / "out", first_id=10_005)
+    assert not (tmp_path / "out" / "tekken.json").exists() and "tekken.json is left out" in caplog.text
+    assert len(AutoTokenizer.from_pretrained(tmp_path / "out")) == 10_025
+
+
+@pytest.mark.parametrize("decoder", [["<s>"], {"one": {"content": "<s>"}}, {"2000000000": {"content": "<x>"}}])
+def test_a_malformed_config_gets_one_message(decoder, pieces, tmp_path):
+    files = {"tokenizer.model": pieces, "tokenizer_config.json": {"added_tokens_decoder": decoder}}
+    with pytest.raises(TokstatError, match="Get the files again"):
+        extend(folder_with(tmp_path / "base", files), tmp_path / "out")
