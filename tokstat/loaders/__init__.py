@@ -20,7 +20,6 @@ from tokstat.loaders.folder import (
     TOKENIZER_CONFIG,
     TOKENIZER_FILES,
     TOKENIZERS,
-    VOCABULARIES,
     ModelFolder,
     mirrored,
 )
