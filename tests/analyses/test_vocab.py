@@ -162,3 +162,18 @@ def test_the_command_fits_80_columns_and_gives_many_languages_their_nearest(cli)
 
 def test_json_holds_every_table(result):
     assert json.loads(result.render("json")).keys() >= {"results", "scripts", "overlap", "usage", "divergence"}
+
+
+def test_languages_that_are_lost_have_no_divergence_and_are_nobodys_nearest(load):
+    rows = tokstat.vocab("amh,eng,deu", load("mbert"), "sample", only="divergence").rows
+    assert [row["divergence"] is None for row in rows] == [True, True, False]
+    overview = tokstat.vocab("amh,tha,ukr,rus,eng,deu,swe", load("mbert"), "sample").views[-1]
+    assert not {"amh_Ethi", "tha_Thai"} & {row[side] for row in overview.rows for side in ("language", "other")}
+
+
+def test_the_result_is_not_saved_over_its_tokenizer(tmp_path):
+    Tokenizer(models.BPE({"a": 0}, [])).save(str(path := tmp_path / "tokenizer.json"))
+    before = path.read_bytes()
+    with pytest.raises(tokstat.TokstatError):
+        tokstat.vocab(tokenizers=path).save(path)
+    assert path.read_bytes() == before

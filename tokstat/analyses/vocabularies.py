@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache
 from itertools import combinations
 from typing import Literal, Unpack
 
 import numpy as np
 
-from tokstat.analyses.inputs import open_inputs
+from tokstat.analyses.inputs import files_of, open_inputs
 from tokstat.analyses.layout import LANGUAGE, TOKENIZER, lossy_notes, share
 from tokstat.analyses.sections import Section, check_only, sectioned
 from tokstat.analyses.verdicts import spoken_names
@@ -85,7 +86,11 @@ def vocab(
     sections = {name: make() for name, make in makers.items() if only in (None, name)}
     if only in ("overlap", "divergence") and not sections[only].rows:
         raise TokstatError(sections[only].if_empty)
-    return sectioned(sections, signature, found.corpus.credit if found else None, failures)
+    if found:
+        result = sectioned(sections, signature, found.corpus.credit, failures)
+        return replace(result, inputs=files_of(found.corpus, loaded))
+    files = [path.absolute() for tokenizer in loaded if (path := tokenizer.source.path)]
+    return replace(sectioned(sections, signature, None, failures), inputs=files)
 
 
 def _count_kinds(tokenizer: Tokenizer) -> Counter[str]:
@@ -186,15 +191,20 @@ def _unbuilt(tokenizers: Sequence[Tokenizer], whole_word: bool) -> Section:
     return Section(rows, View("Unreachable tokens", columns, rows, group=TOKENIZER), "Every token is reachable.")
 
 
+def _is_lossy(found: Survey[DetailedCounts], language: str, tokenizer: str) -> bool:
+    counts = found.counts[language]
+    return bool(cost(counts.text, counts.by_tokenizer[tokenizer], found.words)["lossy"])
+
+
 def _usage(found: Survey[DetailedCounts]) -> Section:
     rows = []
     for language in found.languages:
         for tokenizer in found.tokenizers:
-            text, counts = found.counts[language].text, found.counts[language].by_tokenizer[tokenizer.name]
+            counts = found.counts[language].by_tokenizer[tokenizer.name]
             rows.append(
                 {"tokenizer": tokenizer.name, "language": language, "tokens": counts.tokens}
                 | utilisation(counts.distributions.ids, tokenizer.vocabulary)
-                | {"lossy": cost(text, counts, found.words)["lossy"]}
+                | {"lossy": _is_lossy(found, language, tokenizer.name)}
             )
     columns = [
         TOKENIZER,
@@ -210,10 +220,16 @@ def _divergence(found: Survey[DetailedCounts], abridge: bool) -> Section:
     languages = found.languages
     rows: list[Row] = []
     nearest: list[Row] = []
+    any_lossy = False
     for name in (tokenizer.name for tokenizer in found.tokenizers if len(languages) > 1):
         matrix = jensen_shannon([found.counts[code].by_tokenizer[name].distributions.ids for code in languages])
+        # Languages whose text is lost are alike only in their UNK tokens.
+        lossy = [_is_lossy(found, code, name) for code in languages]
+        matrix[lossy, :] = matrix[:, lossy] = np.nan
+        any_lossy |= any(lossy)
         closest = np.argsort(matrix + 2 * np.eye(len(matrix)), axis=1, kind="stable")[:, 0].tolist()
-        for table, pairs in ((rows, combinations(range(len(languages)), 2)), (nearest, enumerate(closest))):
+        known = [(a, b) for a, b in enumerate(closest) if a != b and not np.isnan(matrix[a, b])]
+        for table, pairs in ((rows, combinations(range(len(languages)), 2)), (nearest, known)):
             table += [
                 {"tokenizer": name, "language": languages[a], "other": languages[b]}
                 | {"divergence": None if np.isnan(matrix[a, b]) else float(matrix[a, b])}
@@ -226,6 +242,9 @@ def _divergence(found: Survey[DetailedCounts], abridge: bool) -> Section:
         Column("divergence", "divergence", ".3f"),
     ]
     notes = ["Of token frequencies, in bits: 0 if they are the same, 1 if no token is shared."]
-    notes += ["--only divergence lists every pair."] * abridged
-    view = View("Jensen-Shannon divergence", columns, nearest if abridged else rows, notes, TOKENIZER)
+    if any_lossy:
+        notes.append("A language has none under a tokenizer that loses over 1% of its characters.")
+    if abridged:
+        notes.append("--only divergence lists every pair.")
+    view = View(f"Jensen-Shannon divergence in {found.title}", columns, nearest if abridged else rows, notes, TOKENIZER)
     return Section(rows, view, "A divergence needs two languages. Add one to --lang or --corpus.")

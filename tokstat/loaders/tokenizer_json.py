@@ -5,6 +5,7 @@ import re
 from base64 import b64decode
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -192,10 +193,12 @@ class JsonTokenizer(Tokenizer):
         model = self.document["model"]
         if self.algorithm != "bpe" or self.vocabulary.unk_id is not None:
             return None
-        if self.byte_level or model.get("byte_fallback"):
-            names = (BYTE_LEVEL[byte] if self.byte_level else f"<0x{byte:02X}>" for byte in _IN_UTF8)
-            if all(name in model["vocab"] for name in names):
-                return None
+        prefixes, suffixes = ({"", model.get(key) or ""} for key in ("continuing_subword_prefix", "end_of_word_suffix"))
+        as_bytes = ["".join(name) for name in product(prefixes, map(BYTE_LEVEL.__getitem__, _IN_UTF8), suffixes)]
+        if self.byte_level and all(name in model["vocab"] for name in as_bytes):
+            return None
+        if model.get("byte_fallback") and all(f"<0x{byte:02X}>" in model["vocab"] for byte in _IN_UTF8):
+            return None
         vocab = model["vocab"] | {_HIDDEN: len(self.vocabulary.pieces) + 1}
         model = model | {"vocab": vocab, "merges": [], "unk_token": _HIDDEN, "fuse_unk": False}
         return JsonTokenizer(self.source, self.document | {"model": model})
