@@ -12,7 +12,7 @@ from sentencepiece import SentencePieceProcessor
 from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from tokstat import TokstatError, export_checkpoint, extend_tokenizer
+from tokstat import TokstatError, export_checkpoint, extend_tokenizer, tune
 from tokstat.extend.companions import first_free_id
 from tokstat.extend.plan import NewToken, Plan, describe_base, read_plan, write_plan
 
@@ -152,3 +152,15 @@ def test_a_tekken_file_which_autotokenizer_prefers_is_not_stale(build, load, ext
 def test_a_hub_model_that_the_plan_does_not_fit_is_refused(small, tmp_path):
     with pytest.raises(TokstatError, match=f"does not fit.*extend --base {SMOLLM2}"):
         export_checkpoint(small("bpe")[1], SMOLLM2, tmp_path / "out")
+
+
+@pytest.mark.parametrize(
+    ("name", "file", "rows"), [("mistral", "tokenizer.model", 32_000), ("tekken", "tekken.json", 131_072)]
+)
+def test_an_export_with_a_real_tokenizer_is_tuned(build, load, extend, tensors, tmp_path, name, file, rows):
+    model = build("mistral", rows=rows, dtype="bfloat16")
+    shutil.copy(load(name).source.path, model / file)
+    export_checkpoint(extend(name), model, out := tmp_path / "out")
+    tune(out, "sample", tmp_path / "tuned", languages="ukr", limit=4, steps=2, length=8, batch_size=1)
+    before, after = (tensors(folder)["lm_head.weight"] for folder in (out, tmp_path / "tuned"))
+    assert (after != before).any(dim=1).nonzero().flatten().tolist() == list(range(rows, rows + 5))

@@ -3,6 +3,7 @@
 import json
 import math
 import shutil
+import tempfile
 
 import pytest
 import torch
@@ -155,6 +156,15 @@ def test_infinity_in_a_config_is_read_in_both_of_its_spellings(name, tiny, tmp_p
 def test_a_student_starts_from_a_config_that_holds_infinity(tiny, tmp_path):
     tune(tiny("tied"), tmp_path / "out", "all", from_config=tiny("mamba2"))
     assert load(tmp_path / "out").config.time_step_limit[1] == math.inf
+
+
+@pytest.mark.parametrize("whole", [False, True])
+def test_a_student_starts_from_a_multimodal_config(whole, tiny, tmp_path):
+    (tmp_path / "small.json").write_text('{"num_hidden_layers": 1}')
+    config = tiny("mistral3") if whole else tmp_path / "small.json"
+    tune(tiny("mistral3"), out := tmp_path / "out", "all", from_config=config)
+    assert load(out).config.model_type == ("mistral3" if whole else "mistral")
+    assert tempfile.gettempdir() not in (out / "config.json").read_text()
 
 
 def test_a_model_that_sees_what_it_predicts_is_refused(tiny, tmp_path):
