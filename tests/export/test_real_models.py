@@ -41,6 +41,8 @@ def extend(load, sample, tmp_path):
         ]
         if base.algorithm != "unigram":
             tokens = [replace(token, score=None) for token in tokens]
+        if base.algorithm != "bpe":
+            tokens = [replace(token, parents=None) for token in tokens]
         return write_plan(Plan(describe_base(base), tuple(tokens), scripts=("Cyrillic",)), tmp_path)
 
     return write

@@ -76,6 +76,16 @@ def test_models_are_tested_against_the_first(tiny, tmp_path, sample):
         assert f"{first['bits_per_byte']:.3f}"[:3] in result.render(format)
 
 
+def test_a_model_with_only_a_sentencepiece_file_is_scored(load, direct, tmp_path):
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    transformers.LlamaForCausalLM(transformers.LlamaConfig(**sizes)).save_pretrained(tmp_path)
+    shutil.copy(load("mistral").source.path, tmp_path / "tokenizer.model")
+    model, encode = direct(tmp_path)
+    ids = torch.tensor([[1, *encode("Good day")]])
+    expected = model(ids, labels=ids).loss.item() * (ids.shape[1] - 1) / math.log(2) / len("Good day")
+    assert tokstat.evaluate(tmp_path, {"eng": ["Good day"]}).rows[0]["bits_per_byte"] == pytest.approx(expected)
+
+
 def test_one_conversation_gives_no_interval_and_no_test(tiny, sample, tmp_path):
     turns = [{"role": "user", "content": line} for line in sample("eng_Latn")[:40]]
     file = write_lines(tmp_path / "chat.jsonl", [{"messages": turns}])

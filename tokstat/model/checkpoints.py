@@ -234,7 +234,7 @@ def open_checkpoint(spec: str | Path) -> Checkpoint:
     config, kind = read_config(files.name, files.folder, files.config)
     tokenizer = load_tokenizer(files.folder, name=files.name)
     if tokenizer.format == "sentencepiece":  # a model's ids need not be its file's: XLM-R's are one higher
-        tokenizer = load_with_transformers(tokenizer.source)
+        tokenizer = load_with_transformers(tokenizer.source, files.folder)
     checkpoint = Checkpoint(files, config, kind, tokenizer)
     rows = getattr(config.get_text_config(), "vocab_size", None)
     if rows is not None and checkpoint.last_token >= rows:
