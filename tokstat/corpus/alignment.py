@@ -200,7 +200,7 @@ class Alignment:
                 score, slip = _judge(ours[: slip.start], theirs[: slip.start])
             if not slip and not self.judged_rows and count >= MIN_ROWS and score < -CLEAR_SCORE:
                 slip = _Slip(0, count)
-            self._note(language, score, slip and _locate(slip, chunk[language]))
+            self._note(language, score, _locate(slip, chunk[language]) if slip else None)
         self.waiting_rows -= count
         self.judged_rows += count
 

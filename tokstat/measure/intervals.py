@@ -53,7 +53,8 @@ def _margin(left_out: NDArray[np.float64], seed: int) -> float:
     draws = _draws(count, seed)
     means = _weighted_sums(draws, deviations) / count
     variances = np.maximum(_weighted_sums(draws, deviations**2) / count - means**2, 1e-12 * deviations.var())
-    quantile = np.quantile(np.abs(means) / np.sqrt(variances / (count - 1)), 0.95)
+    # Dividing by `count`, not `count - 1`, errs wide on few blocks, which in real text are not quite independent.
+    quantile = np.quantile(np.abs(means) / np.sqrt(variances / count), 0.95)
     return float(min(quantile, MAX_QUANTILE) * np.sqrt((count - 1) * deviations.var()))
 
 
