@@ -356,6 +356,25 @@ def test_a_tokenizer_that_is_code_is_exported_with_its_modules_and_never_run(sma
         export(tmp_path / "extension", base, tmp_path / "refused")
 
 
+SLOW_CODE = """from transformers.tokenization_utils_sentencepiece import SentencePieceBackend
+class Own(SentencePieceBackend):
+    vocab_files_names = {"vocab_file": "tokenizer.model"}
+    def __init__(self, add_bos_token=True, eos_token="<b>", **options):
+        self.opens = add_bos_token
+        super().__init__(eos_token=eos_token, **options)
+"""
+
+
+def test_code_that_reads_a_sentencepiece_file_keeps_its_own_defaults_and_settings(pieces, tmp_path):
+    config = {"tokenizer_class": "Own", "auto_map": {"AutoTokenizer": ["slow.Own", None]}, "add_bos_token": False}
+    files = {"tokenizer.model": pieces, "tokenizer_config.json": config, "slow.py": SLOW_CODE}
+    base = folder_with(tmp_path / "base", files | {"config.json": {"model_type": "own"}})
+    extend(base, tmp_path / "extension")
+    out = export(tmp_path / "extension", base, tmp_path / "export")
+    loaded = AutoTokenizer.from_pretrained(out, trust_remote_code=True)
+    assert (loaded.opens, loaded.eos_token, len(loaded)) == (False, "<b>", 720)
+
+
 @pytest.fixture(scope="module")
 def tekken(load, tmp_path_factory):
     """A small tekken file, beside a conversion that has Llama 3's pattern."""
@@ -394,6 +413,15 @@ def test_tekken_json_wins_over_a_conversion_that_disagrees(tekken, tmp_path, cap
     caplog.clear()
     tokstat.load_tokenizer(tmp_path / "export")
     assert "disagrees" not in caplog.text
+
+
+def test_an_export_without_its_tekken_file_keeps_the_roles_that_the_file_gave(tekken, tmp_path):
+    extend(tekken / "tokenizer.json", tmp_path / "extension", replace=True)
+    out = export(tmp_path / "extension", tekken, tmp_path / "export")
+    base, grown = map(AutoTokenizer.from_pretrained, (tekken, out))
+    batch = ["The", "The cat sat."]
+    assert not (out / "tekken.json").exists()
+    assert grown(batch, padding=True)["input_ids"] == base(batch, padding=True)["input_ids"]
 
 
 def test_a_tekken_file_is_left_out_where_it_cannot_skip_ids(tekken, tmp_path, caplog):

@@ -37,6 +37,8 @@ def write_tokenizer(plan: Plan, model: ModelFolder, folder: Path) -> int:
         if not plan.replacing:
             first_id = min(token.id for token in plan.tokens)
             conventions = conventions.without_tokens_past(first_id, len(base.vocabulary.pieces))
+        if name == "tokenizer.json" and "tekken.json" in names:
+            base = convert(base, conventions)  # it must frame a text rightly by itself, should tekken.json be left out
         first = _extend_first(plan, apply.check_fit(plan, base, conventions), conventions, folder, name)
         del base
         advance(1)
@@ -44,6 +46,9 @@ def write_tokenizer(plan: Plan, model: ModelFolder, folder: Path) -> int:
             if not (folder / other).exists():
                 _extend_other(plan, model, conventions, folder / other, first)
                 advance(1)
+        if "tekken.json" in names and not (folder / "tekken.json").exists():
+            assert isinstance(first.tokenizer, JsonTokenizer)
+            _write_config(first.tokenizer, conventions, folder)
         _check_code(model, folder)
         _check_as_base(model, conventions, folder, auto)
         advance(1)
@@ -90,13 +95,19 @@ def _extend_first(plan: Plan, base: Extendable, conventions: Conventions, folder
     if isinstance(found.tokenizer, JsonTokenizer):
         _write_vocabularies(found.tokenizer, conventions.model, folder)
         return found
-    # Left to convert the file itself, transformers would rank merges by id, which is wrong after --replace.
-    twin = convert(base, conventions, plan.phrases)
-    verify_agreement(found, _write_checked(plan, twin, conventions, folder / "tokenizer.json", found.texts))
-    stated = conventions.model.settings(TOKENIZER_CONFIG)
-    own = {key: stated[key] for key in ("tokenizer_class", "auto_map") if key in stated}
-    write_config(twin, conventions, folder, **own)  # a tokenizer.json does not say which tokens are BOS and EOS
+    # Code in the repository reads the model's own file, and beside a tokenizer.json transformers would withhold
+    # add_bos_token from it. Left to convert that file, though, transformers ranks merges by id, which --replace breaks.
+    if plan.replacing or "auto_map" not in conventions.model.settings(TOKENIZER_CONFIG):
+        twin = convert(base, conventions, plan.phrases)
+        verify_agreement(found, _write_checked(plan, twin, conventions, folder / "tokenizer.json", found.texts))
+        _write_config(twin, conventions, folder)
     return found
+
+
+def _write_config(tokenizer: JsonTokenizer, conventions: Conventions, folder: Path) -> None:
+    """State the roles that the model's own file stated and a tokenizer.json does not, under the model's class."""
+    own = {key: value for key, value in conventions.config.items() if key in ("tokenizer_class", "auto_map")}
+    write_config(tokenizer, conventions, folder, **own)
 
 
 def _extend_other(plan: Plan, model: ModelFolder, conventions: Conventions, path: Path, first: Verified) -> None:
@@ -113,7 +124,7 @@ def _check_code(model: ModelFolder, folder: Path) -> None:
     """A tokenizer that is code in the repository needs every file that the code names."""
     modules = code_files(model, [TOKENIZER_CONFIG])
     for name in files_named_in(model, modules):
-        if not (folder / name).exists() and name != "config.json":
+        if not (folder / name).exists() and name != "config.json" and ".safetensors" not in name:
             raise TokstatError(
                 f"{model.name}: its tokenizer is code ({modules[0]}) that reads {name}, and tokstat cannot give that "
                 f"file the new tokens. If tokenizer.json alone will do, remove auto_map from its {TOKENIZER_CONFIG}."

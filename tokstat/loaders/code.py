@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from tokstat.loaders.folder import ModelFolder
 
+_CONFIGS = ("config.json", "tokenizer_config.json", "*processor_config.json")
 _RELATIVE_IMPORT = re.compile(rb"^\s*from\s+\.(\w*)\s+import\s+(\([^)]*|.*)", re.MULTILINE)
 
 
@@ -16,9 +17,9 @@ def _references(auto_map: object) -> list[str]:
     return [auto_map] if isinstance(auto_map, str) else []
 
 
-def code_files(model: ModelFolder, configs: Iterable[str] = ("*config.json",)) -> list[str]:
+def code_files(model: ModelFolder, configs: Iterable[str] = _CONFIGS) -> list[str]:
     """The model's own modules that these configs name, with those that the modules import."""
-    names = [name for name in model.names(*configs) if not name.startswith(".")]
+    names = model.names(*configs)
     references = [found for name in names for found in _references(model.settings(name).get("auto_map"))]
     waiting, found = [reference.partition(".")[0] for reference in references], []
     while waiting:
