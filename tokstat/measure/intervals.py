@@ -43,7 +43,7 @@ def _in_use(first: ArrayLike, second: ArrayLike) -> NDArray[np.float64]:
 def _margin(left_out: NDArray[np.float64], seed: int) -> float:
     """Half the width of the 95% interval of a statistic, given its value without each block in turn.
 
-    It is the jackknife's standard error times a symmetric bootstrap-t quantile (Hall 1988). A plain percentile
+    It is the jackknife's standard error times a symmetric bootstrap-t quantile. A plain percentile
     bootstrap takes the spread of a few blocks for the true one, and covers 88% with 8 of them.
     """
     count = len(left_out)
