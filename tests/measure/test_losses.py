@@ -224,3 +224,10 @@ def test_the_fast_encoder_hides_no_loss(step, load, monkeypatch):
     else:
         library.pre_tokenizer = pre_tokenizers.Sequence([step, *own])
     assert row(library, *["one two"] * 999, "www.a")["lost_characters"] == 4
+
+
+def test_a_byte_level_model_that_lacks_a_byte_at_the_end_of_a_word_loses_it_only_there():
+    names = [*pre_tokenizers.ByteLevel.alphabet(), "a</w>"]
+    library = Tokenizer(models.BPE(dict(map(reversed, enumerate(names))), [], end_of_word_suffix="</w>"))
+    library.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    assert lost(tokstat.load_tokenizer(library), ["ba ab"]) == [[4]]

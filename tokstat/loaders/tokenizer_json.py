@@ -147,8 +147,16 @@ class JsonTokenizer(Tokenizer):
             special[unk_id] = True
         return Vocabulary(pieces, special, unk_id)
 
+    @cached_property
+    def _has_every_byte(self) -> bool:
+        """Whether it is byte-level and has a token for each byte of UTF-8, at any place in a word."""
+        model = self.document["model"]
+        prefixes, suffixes = ({"", model.get(key) or ""} for key in ("continuing_subword_prefix", "end_of_word_suffix"))
+        names = map("".join, product(prefixes, map(BYTE_LEVEL.__getitem__, _IN_UTF8), suffixes))
+        return self.byte_level and all(self.backend.token_to_id(name) is not None for name in names)
+
     def _unk_id(self) -> int | None:
-        if self.byte_level and all(self.backend.token_to_id(name) is not None for name in BYTE_LEVEL.values()):
+        if self._has_every_byte:
             return None  # whatever the file calls its UNK token, nothing can produce it
         name = getattr(self.backend.model, "unk_token", None)
         unk_id: int | None = self.backend.token_to_id(name) if name else self.document["model"].get("unk_id")
@@ -193,9 +201,7 @@ class JsonTokenizer(Tokenizer):
         model = self.document["model"]
         if self.algorithm != "bpe" or self.vocabulary.unk_id is not None:
             return None
-        prefixes, suffixes = ({"", model.get(key) or ""} for key in ("continuing_subword_prefix", "end_of_word_suffix"))
-        as_bytes = ["".join(name) for name in product(prefixes, map(BYTE_LEVEL.__getitem__, _IN_UTF8), suffixes)]
-        if self.byte_level and all(name in model["vocab"] for name in as_bytes):
+        if self._has_every_byte:
             return None
         if model.get("byte_fallback") and all(f"<0x{byte:02X}>" in model["vocab"] for byte in _IN_UTF8):
             return None
