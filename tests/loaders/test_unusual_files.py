@@ -32,6 +32,18 @@ def test_an_empty_token_shifts_none_of_those_after_it():
     assert read_ranks(write_ranks(ranks)) == ranks
 
 
+def test_a_rank_file_with_an_empty_token_and_a_class_intersection_is_extended(sample, tmp_path, monkeypatch):
+    monkeypatch.setenv("TIKTOKEN_CACHE_DIR", "")
+    (base := tmp_path / "ranks").write_bytes(write_ranks(BYTES | {b"": 256}))
+    options = {"output": tmp_path / "out", "tokens": 20, "first_id": 300, "pattern": HAN_APART}
+    tokstat.extend_tokenizer(base, {"ukr": sample("ukr_Cyrl")}, **options)
+    ranks = load_tiktoken_bpe(str(tmp_path / "out" / "tokenizer.tiktoken"))
+    assert (ranks[b""], len(ranks)) == (256, 277)
+    library = tiktoken.Encoding("own", pat_str=HAN_APART, mergeable_ranks=ranks, special_tokens={})
+    converted, text = Tokenizer.from_file(str(tmp_path / "out" / "tokenizer.json")), sample("ukr_Cyrl")[0]
+    assert converted.encode(text).ids == library.encode(text) and max(library.encode(text)) >= 300
+
+
 def test_a_rank_file_from_a_windows_editor_is_the_same(tmp_path):
     (path := tmp_path / "ranks").write_bytes(b"\xef\xbb\xbf" + write_ranks(BYTES).replace(b"\n", b"\r\n"))
     assert tokstat.load_tokenizer(path, pattern="gpt4").ranks == BYTES
