@@ -70,10 +70,10 @@ def sentences(plan: Plan, rows: list[Row], details: Mapping[str, Any], model: Mo
             "The rank file leaves a gap for the special ids, which tiktoken.json lists. Meta's own loader numbers them "
             "after the last rank, so it cannot use this file: load it with tiktoken, or use tokenizer.json."
         )
-    return [*lines, _next_step(plan, details["folder"], model)]
+    return [*lines, *_next_steps(plan, details["folder"], model)]
 
 
-def _next_step(plan: Plan, folder: str, model: ModelFolder | None) -> str:
+def _next_steps(plan: Plan, folder: str, model: ModelFolder | None) -> list[str]:
     export = f"tokstat export {quote(folder)} --model MODEL -o FOLDER"
     by_hand = (
         f"load {folder} with AutoTokenizer, call model.resize_token_embeddings({plan.size}) if the model has fewer "
@@ -81,10 +81,10 @@ def _next_step(plan: Plan, folder: str, model: ModelFolder | None) -> str:
     )
     config = model.config if model else {}
     if config.get("is_encoder_decoder"):
-        return f"Next, as tokstat cannot export an encoder-decoder: {by_hand}"
+        return [f"Next, as tokstat cannot export an encoder-decoder: {by_hand}"]
     if config:
-        return f"Next: {export}"
-    return f"Next, for a decoder or an encoder: {export}\nFor an encoder-decoder such as T5, {by_hand}"
+        return [f"Next: {export}"]
+    return [f"Next, for a decoder or an encoder: {export}", f"For an encoder-decoder such as T5, {by_hand}"]
 
 
 def _fertility(plan: Plan, rows: list[Row], held_out: Mapping[str, Any] | None) -> list[str]:
