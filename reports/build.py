@@ -15,10 +15,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tokstat.analyses.layout import TOKENIZER, lossy_notes, percent, share
-from tokstat.analyses.verdicts import Verdict, spoken_names, summarise
+from tokstat.analyses.verdicts import Verdict, listed, spoken_names, summarise
 from tokstat.extend.effect import RARE_BELOW
 from tokstat.loaders.catalog import entries
-from tokstat.page.standings import group, headline, listed, standings
+from tokstat.page.standings import group, headline, standings
 from tokstat.render.plots import save_comparison, save_curve
 from tokstat.result import Column, Result, Row, View, label
 
@@ -105,7 +105,8 @@ def flores() -> None:
         "A premium is a language's tokens over English's on the same sentences. Cheapest means fewest tokens. "
         "[flores.csv](flores.csv) has a row for each language and tokenizer, rounded to four places.",
         unreached(result),
-        f"{headline(result)} Even under the tokenizer that gives each its lowest premium, "
+        headline(result),
+        f"Even under the tokenizer that gives each its lowest premium, "
         f"{sum(row['premium'] > 1.5 for row in best)} languages need more than 1.5 times English's tokens, "
         f"and {sum(row['premium'] > 2 for row in best)} more than twice as many.",
         "![Premiums of some of the languages under some of the tokenizers](premiums.svg)",

@@ -8,6 +8,7 @@ from tokstat.extend.effect import RARE_BELOW
 from tokstat.extend.plan import Plan
 from tokstat.extend.target import listing
 from tokstat.loaders.folder import ModelFolder
+from tokstat.render.names import without_folders
 from tokstat.result import UNKNOWN, Column, Row, View
 
 _DRIFT_SHOWN = 6
@@ -35,7 +36,7 @@ def curve_view(plan: Plan, rows: list[Row], details: Mapping[str, Any], pattern:
             f"For a smaller size without learning again: tokstat extend --plan {quote(details['folder'])} "
             f"--tokens {rows[-2]['added_tokens']}{f' --pattern {quote(pattern)}' if pattern else ''} -o FOLDER"
         )
-    title = f"{plan.base.name} on {held_out['segments']:,} held-out segments of {held_out['corpus']}"
+    title = f"{without_folders([plan.base.name])[plan.base.name]} on {held_out['segments']:,} held-out segments of {held_out['corpus']}"
     return [View(title, columns, rows, notes)]
 
 
