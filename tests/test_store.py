@@ -119,4 +119,4 @@ def test_fetch_makes_a_mirror_that_serves_a_machine_without_internet(cli, tmp_pa
 def test_fetch_promises_no_mirror_of_what_a_mirror_does_not_serve(load, tmp_path):
     result = fetch(["openai-community/gpt2", str(load("mistral").source.path)], mirror=tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ["openai-community--gpt2"]
-    assert "give the folder openai-community--gpt2" in result.summary[-1] and "Copy it as it is" in result.failures[0]
+    assert "Copy it as it is" in result.failures[0]

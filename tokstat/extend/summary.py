@@ -36,7 +36,8 @@ def curve_view(plan: Plan, rows: list[Row], details: Mapping[str, Any], pattern:
             f"For a smaller size without learning again: tokstat extend --plan {quote(details['folder'])} "
             f"--tokens {rows[-2]['added_tokens']}{f' --pattern {quote(pattern)}' if pattern else ''} -o FOLDER"
         )
-    title = f"{without_folders([plan.base.name])[plan.base.name]} on {held_out['segments']:,} held-out segments of {held_out['corpus']}"
+    base = without_folders([plan.base.name])[plan.base.name]
+    title = f"{base} on {held_out['segments']:,} held-out segments of {held_out['corpus']}"
     return [View(title, columns, rows, notes)]
 
 
