@@ -13,7 +13,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from tokstat import TokstatError, export_checkpoint, extend_tokenizer, tune
-from tokstat.extend.companions import first_free_id
+from tokstat.extend.conventions import read_conventions
 from tokstat.extend.plan import NewToken, Plan, describe_base, read_plan, write_plan
 
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -37,7 +37,7 @@ def extend(load, sample, tmp_path):
         pairs = [tuple(ids) for ids in base.ids(words).tolist() if len(ids) == 2][:5]
         tokens = [
             NewToken(id, b"".join(base.vocabulary.pieces[piece] for piece in pair), pair, 2, pair, -9.0)
-            for id, pair in enumerate(pairs, first_free_id(base))
+            for id, pair in enumerate(pairs, read_conventions(base).first_free_id)
         ]
         if base.algorithm != "unigram":
             tokens = [replace(token, score=None) for token in tokens]

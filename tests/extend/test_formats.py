@@ -113,9 +113,9 @@ def test_the_summary_says_that_metas_loader_cannot_use_a_rank_file(extend):
 
 
 def test_xlm_rs_mask_keeps_its_id_and_its_sentencepiece_numbering_is_refused(extend, load, tmp_path):
-    from tokstat.extend.companions import first_free_id
+    from tokstat.extend.conventions import read_conventions
 
-    assert first_free_id(load("xlm-r")) == 250002
+    assert read_conventions(load("xlm-r")).first_free_id == 250002
     extension = extend("unigram")
     document = extension.base.document
     shifted = document | {"model": document["model"] | {"vocab": document["model"]["vocab"][1:]}, "added_tokens": []}

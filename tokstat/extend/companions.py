@@ -3,21 +3,14 @@
 from pathlib import Path
 from typing import Any
 
-from tokstat.extend.conventions import Conventions, read_conventions
-from tokstat.extend.stages import extendable
+from tokstat.extend.conventions import Conventions
 from tokstat.loaders.configs import without_local_paths, write_json
 from tokstat.loaders.folder import TEMPLATES, TOKENIZER_CONFIG
 from tokstat.loaders.roles import PLAIN_CLASS
-from tokstat.loaders.tokenizer import Tokenizer
 from tokstat.loaders.tokenizer_json import JsonTokenizer, steps
 
 # These describe the base's files, and not the extension's.
 _STALE = ("auto_map", "fast_tokenizer_files", "name_or_path", "tokenizer_file", "vocab_size", "added_tokens_decoder")
-
-
-def first_free_id(base: Tokenizer) -> int:
-    """The first id that neither the tokenizer, its model's files nor the catalog use."""
-    return read_conventions(extendable(base)).first_free_id
 
 
 def write_config(base: JsonTokenizer, conventions: Conventions, folder: Path, **own: Any) -> None:
