@@ -212,3 +212,21 @@ def test_no_folder_is_overwritten_unasked(exported, tmp_path):
         with pytest.raises(TokstatError, match=message):
             tune(source, output, force=force)
     assert not changed_rows(exported("tied"), folder)
+
+
+def test_a_causal_model_with_a_wordpiece_tokenizer_trains_its_own_plan_and_no_other(tiny, sample, tmp_path):
+    base = tmp_path / "base"
+    tokstat.train_tokenizer(sample("eng_Latn") + sample("ukr_Cyrl")[:20], base, algorithm="wordpiece", vocab_size=400)
+    for name in ("config.json", "model.safetensors"):
+        shutil.copy(tiny("untied") / name, base)
+    tokstat.extend_tokenizer(base, {"ukr": sample("ukr_Cyrl")}, tokens=30, output=tmp_path / "extension")
+    tokstat.export_checkpoint(tmp_path / "extension", base, tmp_path / "model")
+    plan = tmp_path / "model/extension/plan.json"
+    stored = json.loads(plan.read_bytes())
+    assert any(token["piece"].startswith("##") for token in stored["tokens"])
+    assert tune(tmp_path / "model", tmp_path / "out", steps=1).details["trained_parameters"] == 2 * 30 * 32
+    first, second = stored["tokens"][:2]
+    first["id"], second["id"] = second["id"], first["id"]
+    plan.write_text(json.dumps(stored))
+    with pytest.raises(TokstatError, match="is not the plan of"):
+        tune(tmp_path / "model", tmp_path / "other", steps=1)

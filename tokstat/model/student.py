@@ -17,6 +17,7 @@ from tokstat.export.layout import text_config
 from tokstat.export.source import INDEX, copy_companions
 from tokstat.extend.plan import PLAN_FILE, Plan, read_plan
 from tokstat.extend.spelling import check_spelling
+from tokstat.extend.stages import extendable, plain_pieces
 from tokstat.loaders.configs import read_json, without_local_paths, write_json
 from tokstat.loaders.folder import TOKENIZERS, VOCABULARIES
 from tokstat.model.checkpoints import Checkpoint, Network, explained, read_config
@@ -30,8 +31,8 @@ def plan_of(checkpoint: Checkpoint) -> Plan | None:
     if not path:
         return None
     plan = read_plan(path)
-    pieces = checkpoint.tokenizer.vocabulary.pieces
-    if stray := next((new for new in plan.tokens if new.id >= len(pieces) or pieces[new.id] != new.piece), None):
+    pieces = plain_pieces(extendable(checkpoint.tokenizer))
+    if stray := next((new for new in plan.tokens if pieces.get(new.id) != new.piece), None):
         raise TokstatError(
             f"{path} is not the plan of {checkpoint.name}, whose token {stray.id} is not {stray.text!r}. "
             "Run `tokstat export` again."
