@@ -111,6 +111,8 @@ def read_conventions(
     if not model or not model.names(*TOKENIZER_SETTINGS, "config.json"):
         return _with_unnumbered(found, base)
     observed = _observe(model, auto) if auto else {"error": "transformers is not installed"}
+    if moved := _moved_token(found, observed, model):
+        observed = {"error": f"this version of transformers gives {moved} another id than the model's files do"}
     if "error" not in observed:
         return _with_observed(found, observed, base)
     defaults = class_defaults(model)
@@ -211,6 +213,14 @@ def _observe(model: ModelFolder, auto: AutoEncoder) -> dict[str, Any]:
     with TemporaryDirectory() as folder:
         model.copy(TOKENIZER_FILES, Path(folder))
         return auto(Path(folder), [])
+
+
+def _moved_token(found: Conventions, observed: dict[str, Any], model: ModelFolder) -> str | None:
+    """With no tokenizer.json, transformers converts the model's file, and some versions then ignore the listed ids."""
+    if model.names("tokenizer.json"):
+        return None
+    seen = observed.get("added", {})
+    return next((name for id, name in found.names.items() if name in seen and seen[name]["id"] != id), None)
 
 
 def _own_ids(base: Extendable) -> TokstatError:
