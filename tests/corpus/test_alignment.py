@@ -55,7 +55,7 @@ def test_unrelated_and_shifted_files_get_a_notice_that_says_why(parallel, pair, 
     unrelated = named_files(write, {"eng": pair[0][32:], "ukr": pair[1][:32]})
     assert "do not match" in objections(unrelated, parallel=parallel)[UKRAINIAN]
     reason = objections(named_files(write, slipped(*pair, 0)), parallel=parallel)[UKRAINIAN]
-    assert "news.ukr, line 1: each matches the English text 1 row later" in reason
+    assert "news.ukr, line 1: they look more like the English text 1 row later" in reason
     assert f"No premium for ukr_Cyrl. {reason}" in caplog.text
 
 
@@ -170,3 +170,40 @@ def test_short_and_sorted_sentences_pass(data, flores):
         english, japanese = map(list, zip(*sorted(rows, key=key), strict=True))
         assert not objections({"eng": english, "jpn": japanese})
     assert objections({"eng": sorted(english, key=len), "jpn": sorted(japanese, key=len)})
+
+
+@pytest.mark.parametrize("placeholder", ["N/A", "-", "0", "TODO: translate"])
+@pytest.mark.parametrize("side", ["eng", "ukr"])
+def test_placeholders_withhold_the_premium_until_they_are_emptied(pair, placeholder, side):
+    def unfinished(filler):
+        texts = dict(zip(("eng", "ukr"), pair, strict=True))
+        return texts | {side: [filler if row % 5 == 2 else text for row, text in enumerate(texts[side])]}
+
+    reason = objections(unfinished(placeholder))[UKRAINIAN]
+    assert reason.startswith("13 of the Ukrainian and English rows are not translations") and "item 3" in reason
+    assert not objections(unfinished(""))
+    assert not objections(unfinished(placeholder), limit=2)
+
+
+def test_sentences_that_are_copies_of_the_original_withhold_the_premium(sample):
+    english, german = sample("eng_Latn"), sample("deu_Latn")
+    assert (
+        "24 of the German lines are not" in objections({"eng": english, "deu": german[:40] + english[40:]})["deu_Latn"]
+    )
+    assert not objections({"eng": english, "deu": german[:62] + english[62:]})
+
+
+def test_a_short_reply_with_many_translations_is_no_placeholder(pair):
+    replies = ["Yes.", "Yeah.", "Yep.", "Right.", "Sure.", "Aye.", "Uh-huh."]
+    assert not objections({"eng": pair[0] + replies, "ukr": pair[1] + ["Так."] * len(replies)})
+
+
+def test_a_list_of_words_is_not_called_misaligned():
+    english = "cat dog butterfly ant rainbow tea pineapple ear neighbour eye fox strawberry owl bee wardrobe sun"
+    ukrainian = "кіт собака метелик мураха веселка чай ананас вухо сусід око лисиця полуниця сова бджола шафа сонце"
+    for order in (1, -1):  # unrelated words would look no different
+        assert not objections({"eng": english.split(), "ukr": ukrainian.split()[::order]})
+
+
+def test_the_title_names_every_side_of_parallel_files(pair, write):
+    assert open_corpus(named_files(write, {"en": pair[0], "uk": pair[1]})).name == "news.en + news.uk"

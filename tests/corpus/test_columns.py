@@ -191,3 +191,53 @@ def test_sheets_are_named_for_languages_as_files_are(both, caplog, titles, langu
     book.save("a.xlsx")
     assert open_corpus("a.xlsx").languages == languages
     assert "and not Sheet" in caplog.text
+
+
+def test_unpunctuated_phrases_under_text_are_read_beside_a_longer_column(read, clean, caplog):
+    phrases = [" ".join(text.lower().split()[:3]).rstrip(",") for text in clean]
+    assert read(table(text=phrases, description=clean)) == {"und": phrases}
+    assert "reading text and not description" in caplog.text
+
+
+def test_single_words_under_text_are_never_replaced_by_another_column_unasked(refusal, sample):
+    words = list(dict.fromkeys(filter(str.isalpha, " ".join(sample("eng_Latn")).split())))[:20]
+    assert "--column text or --column definition" in refusal(table(text=words, definition=sample("eng_Latn")[:20]))
+
+
+@pytest.mark.parametrize("label", ["", "Benchmark"])
+def test_common_voice_is_read_from_its_sentences(read, clean, label):
+    clips = [f"clip_{number}.mp3" for number in range(20)]
+    assert read(table(path=clips, sentence=clean, segment=[label] + [""] * 19)) == {"und": clean}
+
+
+def test_a_glossary_keeps_a_language_that_writes_its_terms_as_one_word(read):
+    terms = {"en": ["power supply", "hard disk"], "de": ["Netzteil", "Festplatte"], "uk": ["блок живлення", "диск"]}
+    assert read(table(**terms))["deu_Latn"] == terms["de"]
+
+
+@pytest.mark.parametrize("placeholder", ["-", "N/A", "TODO"])
+def test_a_translation_that_is_mostly_placeholders_is_still_a_column(read, sample, clean, placeholder):
+    unfinished = clean[:6] + [placeholder] * 14
+    assert read(table(en=sample("eng_Latn")[:20], de=sample("deu_Latn")[:20], uk=unfinished))["ukr_Cyrl"] == unfinished
+
+
+def test_a_column_named_for_a_language_that_is_not_read_is_named(read, sample, clean, caplog):
+    assert len(read(table(en=sample("eng_Latn")[:20], uk=clean, de=["TODO"] * 20, id=range(20)))) == 2
+    assert "reading en, uk and not de." in caplog.text
+
+
+def test_a_file_of_other_columns_does_not_join_the_texts_in_its_folder(write, refusal, clean):
+    write("crawl/a.jsonl", [{"text": text} for text in clean])
+    write("crawl/errors.jsonl", [{"url": f"u{n}", "error": f"Host {n} did not answer."} for n in range(5)])
+    assert "errors.jsonl has no usual text column" in refusal("crawl")
+
+
+def test_turns_that_nest_their_role_or_their_content_are_read(write, read, clean):
+    exported = [{"author": {"role": role}, "content": {"parts": [clean[0]]}} for role in ("user", "tool")]
+    langchain = [{"type": kind, "data": {"content": clean[1]}} for kind in ("human", "tool")]
+    assert read(write("a.jsonl", [{"messages": exported}, {"messages": langchain}])) == {"und": clean[:2]}
+
+
+def test_markdown_may_open_with_html(write, read):
+    lines = ['<div align="center">', "A logo", "</div>", "# Title"]
+    assert read(write("doc.md", "\n".join(lines))) == {"und": lines}

@@ -7,8 +7,10 @@ chance. Rows are misaligned where the scores add up to strong odds against. docs
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from math import log, sqrt
 from typing import Self
+from zlib import crc32
 
 import numpy as np
 import regex
@@ -17,6 +19,7 @@ from numpy.typing import NDArray
 from tokstat.characters import CharacterTable
 from tokstat.corpus.file import File
 from tokstat.corpus.source import Rows
+from tokstat.corpus.untranslated import Untranslated
 from tokstat.languages import language_name
 
 Floats = NDArray[np.float64]
@@ -29,6 +32,8 @@ CLEAR_SCORE = 2.0
 """Odds of 7 to 1."""
 HARMLESS_SHARE = 0.001
 """So few misaligned rows do not move a premium."""
+WORD_LIST = 12
+"""Below this median length in characters, the rows are single words, whose translations need not look like them."""
 SHIFTS = 8
 """A slip this far, or in a short file further, is also found by the rows that do match, which takes fewer rows."""
 
@@ -47,13 +52,14 @@ _MARK_OF = CharacterTable(
 
 
 def _shapes(texts: Sequence[str]) -> NDArray[np.int32]:
-    """A row for each text: its length, then its count of each of `_MARKS`."""
-    lengths, width = np.fromiter(map(len, texts), np.intp, len(texts)), 1 + len(_MARKS)
+    """A row for each text: its length, its count of each of `_MARKS`, and its hash."""
+    lengths, width = np.fromiter(map(len, texts), np.intp, len(texts)), 2 + len(_MARKS)
     kinds = _MARK_OF[np.frombuffer("".join(texts).encode("utf-32-le"), np.uint32)]
     places = np.flatnonzero(kinds > 0)
     rows = np.repeat(np.arange(len(texts)), np.diff(np.searchsorted(places, np.cumsum(lengths)), prepend=0))
     shapes = np.bincount(rows * width + kinds.take(places), minlength=len(texts) * width).reshape(-1, width)
     shapes[:, 0] = lengths
+    shapes[:, -1] = np.fromiter(map(crc32, map(str.encode, texts)), np.intp, len(texts)) >> 1
     return shapes.astype(np.int32)
 
 
@@ -104,6 +110,10 @@ class _Slip:
     """How many rows further on the baseline has the matching text; 0 if no such rows were found."""
 
 
+def _is_word_list(ours: NDArray[np.int32], theirs: NDArray[np.int32]) -> bool:
+    return bool(max(np.median(ours[:, 0]), np.median(theirs[:, 0])) < WORD_LIST)
+
+
 def _judge(ours: NDArray[np.int32], theirs: NDArray[np.int32]) -> tuple[float, _Slip | None]:
     """The score of all the rows, and the run of rows that most surely is misaligned."""
     reach = min(max(SHIFTS, CHUNK_ROWS // len(ours)), len(ours) // 3)
@@ -119,7 +129,7 @@ def _judge(ours: NDArray[np.int32], theirs: NDArray[np.int32]) -> tuple[float, _
         end = int(falls[worst].argmax())
         start = int(sums[worst, :end].argmax())
         matches = scores[worst, start:end].sum() > log(len(ours)) + CLEAR_SCORE
-        if end - start >= MIN_ROWS and (matches or not shifts[worst]):
+        if end - start >= MIN_ROWS and (matches if shifts[worst] else not _is_word_list(ours, theirs)):
             return float(sums[0, -1]), _Slip(start, end, shifts[worst])
     return float(sums[0, -1]), None
 
@@ -139,10 +149,9 @@ class _Piece:
 @dataclass(frozen=True)
 class _Misaligned:
     rows: int
-    file: File
-    line: int
+    place: str
     shift: int
-    """The file, line and shift of the first slip."""
+    """The place and shift of the first slip."""
 
 
 @dataclass
@@ -155,6 +164,7 @@ class Alignment:
     judged_rows: int = 0
     scores: dict[str, float] = field(default_factory=dict)
     misaligned: dict[str, _Misaligned] = field(default_factory=dict)
+    untranslated: dict[str, Untranslated] = field(default_factory=dict)
 
     def see(self, rows: Rows, reference: str) -> None:
         self.reference = reference
@@ -171,6 +181,7 @@ class Alignment:
             waiting={language: list(pieces) for language, pieces in self.waiting.items()},
             scores=dict(self.scores),
             misaligned=dict(self.misaligned),
+            untranslated=dict(self.untranslated),
         )
         if later.judged_rows:
             total._judge_next(total.waiting_rows)
@@ -179,7 +190,7 @@ class Alignment:
         for language, pieces in later.waiting.items():
             total.waiting.setdefault(language, []).extend(pieces)
         for language, score in later.scores.items():
-            total._note(language, score, later.misaligned.get(language))
+            total._note(language, score, later.misaligned.get(language), later.untranslated[language])
         total._judge_full_chunks()
         return total
 
@@ -199,12 +210,16 @@ class Alignment:
             while slip and measured and slip.start >= max(1, measured - self.judged_rows):
                 score, slip = _judge(ours[: slip.start], theirs[: slip.start])
             if not slip and not self.judged_rows and count >= MIN_ROWS and score < -CLEAR_SCORE:
-                slip = _Slip(0, count)
-            self._note(language, score, _locate(slip, chunk[language]) if slip else None)
+                slip = None if _is_word_list(ours, theirs) else _Slip(0, count)
+            both = np.stack([ours, theirs])[:, : measured and max(1, measured - self.judged_rows)]
+            untranslated = Untranslated.of(both[..., 0], both[..., -1], partial(_place, chunk[language]))
+            self._note(language, score, _locate(slip, chunk[language]) if slip else None, untranslated)
         self.waiting_rows -= count
         self.judged_rows += count
 
-    def _note(self, language: str, score: float, found: _Misaligned | None) -> None:
+    def _note(self, language: str, score: float, found: _Misaligned | None, untranslated: Untranslated) -> None:
+        earlier = self.untranslated.get(language)
+        self.untranslated[language] = earlier + untranslated if earlier else untranslated
         self.scores[language] = self.scores.get(language, 0) + score
         if found:
             first = self.misaligned.get(language)
@@ -220,7 +235,9 @@ class Alignment:
         for language, score in self.scores.items():
             ours, theirs = _names(language, self.reference)
             found = self.misaligned.get(language)
-            if found and found.rows >= HARMLESS_SHARE * self.judged_rows:
+            if unfinished := self.untranslated[language].objection(ours, theirs):
+                reasons[language] = unfinished
+            elif found and found.rows >= HARMLESS_SHARE * self.judged_rows:
                 reasons[language] = _explain(found, ours, theirs)
             elif not stated and score < CLEAR_SCORE:
                 reasons[language] = (
@@ -240,10 +257,17 @@ def _take(pieces: list[_Piece], count: int) -> list[_Piece]:
     return taken
 
 
+def _place(pieces: Sequence[_Piece], row: int) -> str:
+    """Results that get published quote this, so it names no folder."""
+    for piece in pieces:
+        if row < len(piece.lines):
+            break
+        row -= len(piece.lines)
+    return replace(piece.file, name=piece.file.bare_name).place(int(piece.lines[row]))
+
+
 def _locate(slip: _Slip, pieces: Sequence[_Piece]) -> _Misaligned:
-    files = [piece.file for piece in pieces for _ in range(len(piece.lines))]
-    line = int(np.concatenate([piece.lines for piece in pieces])[slip.start])
-    return _Misaligned(slip.end - slip.start, files[slip.start], line, slip.shift)
+    return _Misaligned(slip.end - slip.start, _place(pieces, slip.start), slip.shift)
 
 
 def _names(*languages: str) -> Sequence[str]:
@@ -252,11 +276,9 @@ def _names(*languages: str) -> Sequence[str]:
 
 
 def _explain(found: _Misaligned, ours: str, theirs: str) -> str:
-    # Results that get published quote this, so it names no folder.
-    place = replace(found.file, name=found.file.bare_name).place(found.line)
     if found.shift:
         distance = f"{abs(found.shift)} row{'s' * (abs(found.shift) > 1)} {'later' if found.shift > 0 else 'earlier'}"
-        cause = f"each matches the {theirs} text {distance}. Look there for a missing or extra line"
+        cause = f"they look more like the {theirs} text {distance}. Check the files, and look there for a missing line"
     else:
         cause = "their lengths, numbers and punctuation do not match. Check the files, and look there for missing lines"
-    return f"The {ours} lines are not aligned translations of the {theirs} ones from about {place}: {cause}."
+    return f"The {ours} lines are not aligned translations of the {theirs} ones from about {found.place}: {cause}."

@@ -154,7 +154,18 @@ def _sources(
                     earlier += tables[: max(0, _SHARDS_LOOKED_INTO - len(earlier))]
                     sources += [(one, table) for table in tables]
             advance(1)
+    _check_one_layout([source for _, source in sources if isinstance(source, Table)], members[0].origin)
     return sources
+
+
+def _check_one_layout(tables: Sequence[Table], origin: str) -> None:
+    """Beside files with a usual text column, one without it may as well be a log or a description of the data."""
+    odd, usual = [table for table in tables if table.inferred], [table for table in tables if not table.inferred]
+    if odd and usual and (name := odd[0].records.file.name) != usual[0].records.file.name:
+        raise TokstatError(
+            f"{origin} holds files with different columns: {name} has no usual text column, unlike "
+            f"{usual[0].records.file.name}. Name the files to measure with a glob, or each with its own --corpus."
+        )
 
 
 def _agree(tables: Sequence[Table], file: File) -> bool:

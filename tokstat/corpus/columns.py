@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NoReturn
 
 from tokstat.corpus.fields import Field, fields_of, has_words, is_list, is_phrase, texts_in, value_at
@@ -38,6 +39,15 @@ def _is_sentence(text: str) -> bool:
 
 def _is_id(text: str) -> bool:
     return not has_words(text) and any(map(str.isalnum, text))
+
+
+def _without_placeholder(texts: list[str]) -> list[str]:
+    """An unfinished translation repeats one text, such as `-` or `TODO`, among others that all differ."""
+    counts = Counter(texts)
+    commonest = max(counts, key=counts.__getitem__, default="")
+    others = [text for text in texts if text != commonest]
+    is_placeholder = counts[commonest] > 2 and len(set(others)) >= max(3, 0.9 * len(others))
+    return others if is_placeholder else texts
 
 
 @dataclass(frozen=True)
@@ -83,9 +93,19 @@ class Columns:
         return [field for field in self._filled(records) if field not in read]
 
     def unread(self, read: Sequence[Field]) -> list[Field]:
-        """The columns that a user may expect to be read too: those of prose, and empty ones named for languages."""
-        empty = [field for field, texts in self.texts.items() if not texts and known_language(language_part(field[-1]))]
-        return [*filter(self._has_prose, self.beside(read)), *(field for field in empty if field not in read)]
+        """The columns that a user may expect to be read too: those of prose, and those named for a language or text."""
+
+        def is_named(field: Field) -> bool:
+            texts, is_language = self.texts[field], known_language(language_part(field[-1]))
+            among_translations = all(known_language(language_part(other[-1])) for other in read)
+            if not texts:
+                return bool(is_language)
+            return field in self._called("text") or bool(
+                is_language and among_translations and any(map(has_words, texts))
+            )
+
+        prose = list(filter(self._has_prose, self.beside(read)))
+        return [field for field in self.texts if field in prose or (field not in read and is_named(field))]
 
     def find(self, name: str) -> Field:
         """The column that a user means by a name in any letter case, or by its number."""
@@ -131,14 +151,15 @@ class Columns:
             return {field: language for field, language in tags.items() if language}
         fields = list(fields)
         named = {field: found for field in fields if (found := known_language(language_part(field[-1]), self.typed))}
-        worded = [field for field in fields if self._mostly(has_words, field)]
+        done = replace(self, texts=self.texts | {field: _without_placeholder(self.texts[field]) for field in named})
+        worded = [field for field in fields if done._mostly(has_words, field)]
         texts = [field for field in worded if field in named or field in self._called(*TEXT_NAMES)]
-        longest = max(texts, key=self._length, default=())
+        longest = max(texts, key=done._length, default=())
         # An empty translation is a fault to report, but an empty `id` is nothing.
         found_in = {
             field: language
             for field, language in named.items()
-            if (field in worded and self._is_like(field, longest)) or (not self.texts[field] and self.is_sure(field))
+            if (field in worded and done._is_like(field, longest)) or (not self.texts[field] and self.is_sure(field))
         }
         shown = (self.is_sure(f) or is_in_script(" ".join(self.texts[f]), code) for f, code in found_in.items())
         return found_in if any(shown) else {}
@@ -146,9 +167,9 @@ class Columns:
     def _is_like(self, field: Field, text: Field) -> bool:
         """Whether a column could translate `text`. `id`, `no` and `cat` are codes too, but hold keys and labels."""
         name = language_part(field[-1])
-        if len(name) > 3 or is_sure(name):
+        if len(name) > 3 or is_sure(name) or (self.is_sure(field) and self._is_varied(field)):
             return True
-        single_words = self._mostly(lambda value: " " in value, text) and not self._mostly(is_phrase, field)
+        single_words = self._mostly(lambda value: value.count(" ") > 1, text) and not self._mostly(is_phrase, field)
         repeated = len(self.texts[field]) >= 8 and self._is_varied(text) and not self._is_varied(field)
         # In bytes, no language of FLORES is six times as long as another.
         return not single_words and not repeated and 6 * self._length(field) > self._length(text)
@@ -175,6 +196,8 @@ class Columns:
         for prompt, reply in (("prompt", "completion"), ("prompt", "response"), ("input", "output")):
             if not groups and self._called(reply) and any(not self._mostly(_is_id, f) for f in self._called(prompt)):
                 groups.append(group("system", prompt, reply))
+        if len(named) > 1:  # Common Voice has `sentence`, and a `segment` that is empty or holds a label
+            named = list(filter(self._has_prose, named))
         return tuple(groups) or (((named[0],),) if len(named) == 1 else ())
 
     def _could_be_the_text(self, field: Field) -> bool:
@@ -182,6 +205,9 @@ class Columns:
         if not self.texts[field] or len(self.texts) == 1 or self._mostly(_is_sentence, field):
             return True
         longer = [other for other in self.texts if self._length(other) > 2 * self._length(field)]
+        is_numbered = 2 * len({re.sub(r"\d+", "", text) for text in self.texts[field]}) <= len(self.texts[field])
+        if field in self._called("text") and self._has_prose(field) and not is_numbered:  # as "Article 12" is
+            longer = [other for other in longer if other in self._called(*TEXT_NAMES)]
         return not self._mostly(_is_id, field) and not any(map(self._has_prose, longer))
 
     def only_text(self) -> Choices:
@@ -190,6 +216,8 @@ class Columns:
         empty = [field for field in self.texts if field not in filled and not field[-1].isdecimal()]
         worded = [field for field in filled if self._mostly(has_words, field)]
         prose = list(filter(self._has_prose, worded))
+        if len(worded) > 1 and (called_text := [field for field in self._called("text") if field in worded]):
+            self.ambiguous(list(dict.fromkeys([*called_text, *prose])))  # words or labels, beside longer text
         if not empty and len(filled) == len(worded) == 1:
             return ((worded[0],),)
         if not empty and len(prose) == 1 and self._mostly(_is_sentence, prose[0]):
@@ -202,11 +230,17 @@ class Columns:
         first, second = codes if len(codes) == 2 else ("LANG", "LANG")
         likeliest = next((index for index, field in enumerate(candidates) if self._mostly(_is_sentence, field)), 0)
         fix = f"Choose one with --column {names[likeliest]}"
+        if likeliest and candidates[0] in self._called("text"):
+            fix = f"Choose one with --column {names[0]} or --column {names[likeliest]}"
         if len(names) > 1:
             fix += f", or give the languages of translations: --column {first}={names[0]},{second}={names[1]}"
         if any(map(self.is_sure, candidates)) and any(possible_language(n) and not known_language(n) for n in names):
             fix += ". A column that is named for a rare language is read as one when --lang names it"
         if self.headerless and not self.file.bare_name.lower().endswith((".tsv", ".csv", ".xlsx")):
             fix += f". To measure whole lines, write text:{self.file.name}"
-        problem = "has no header, so its text column is unclear" if self.headerless else "has no obvious text column"
+        problem = (
+            "seems to have no header, so its text column is unclear"
+            if self.headerless
+            else "has no obvious text column"
+        )
         raise TokstatError(f"{self.file.name} {problem}. Its columns:\n{self._listing()}\n{fix}.")

@@ -17,6 +17,7 @@ _TURN = (
     ("text",),
     ("parts",),
     ("message",),
+    ("data",),
     ("system", "instruction", "input", "prompt", "human", "user", "output", "response", "assistant", "bot"),
 )
 """Where a turn has its text: in the first of these groups of keys that holds any."""
@@ -51,8 +52,8 @@ def tool_traffic(name: str) -> LeftOut | None:
 
 
 def _turn_texts(turn: dict[str, Any]) -> list[str]:
-    for key in (*ROLE_NAMES, "type"):
-        if isinstance(name := turn.get(key), str) and (traffic := tool_traffic(name)) is not None:
+    for name in (*map(turn.get, (*ROLE_NAMES, "type")), value_at(turn, ("author", "role"))):
+        if isinstance(name, str) and (traffic := tool_traffic(name)) is not None:
             return [traffic]
     tools: list[str] = [traffic for key in turn if (traffic := tool_traffic(str(key))) is not None and turn[key]]
     for keys in _TURN:

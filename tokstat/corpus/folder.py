@@ -66,7 +66,7 @@ def check_one_kind(name: str, files: Sequence[File], codes: Collection[str]) -> 
         lines = [f"  {len(same):,} with {kind}, such as {same[0].name}: {_globs(same)}\n" for kind, same in largest]
         raise TokstatError(
             f"{name} holds {len(kinds)} kinds of file. Choose with a glob:\n{''.join(lines)}"
-            f"To read them all as plain text, write text:{name}."
+            f"To read them all as plain text, give text:{name} as the corpus."
         )
 
 

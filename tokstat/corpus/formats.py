@@ -84,7 +84,8 @@ def identify(file: File, expected: Sequence[str] = ()) -> File:
         return file
     format = _text_format(head, EXTENSIONS.get(suffix), expected)
     for what, (extensions, opening) in _MARKUP.items():
-        if format != "tmx" and (re.fullmatch(extensions, suffix[1:]) or re.match(opening, head)):
+        opens_so = suffix not in (".md", ".markdown") and re.match(opening, head)  # Markdown may open with HTML
+        if format != "tmx" and (re.fullmatch(extensions, suffix[1:]) or opens_so):
             raise NotACorpusError(
                 f"{file.name} is {what} would be counted as text. Save the text alone or, to measure the file as it is,"
                 f" write text:{file.location if file.spool else file.name}."

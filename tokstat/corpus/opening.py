@@ -109,7 +109,9 @@ def _open(
     typed = ["all" if item.lower() == "all" else item for item in typed]
     opened, files = _resolve(corpus, typed, reading.encoding)
     from_files = open_files(files, typed, reading)
-    read = {one.name for one in from_files}
+    read = {
+        name for one in from_files for name in (one.source.names if isinstance(one.source, Aligned) else [one.name])
+    }
     name = as_text(_title(opened, [pair for pair in files if pair[1].file.name in read])) or "the corpus"
     opened = sorted([*opened, *from_files], key=lambda one: one.position)
     if not opened:

@@ -54,6 +54,8 @@ class Table(Source):
     parallel: bool = False
     share: float = 1
     """How much of the file's text is in the selected languages."""
+    inferred: bool = False
+    """Whether its text column was chosen for what it holds, and not for its name."""
     notes: tuple[str, ...] = ()
     """What the user should hear of how the columns were chosen."""
 
@@ -197,6 +199,8 @@ def _table(records: Records, label: str | None, typed: Sequence[str], reading: R
             fix = "--column LANG=NAME,LANG=NAME lists translations" if len(chosen) > 1 else "--column chooses others"
             notes.append(f"reading {', '.join(dotted(read))} and not {', '.join(unread[:5])}. {fix}.")
     table = Table(records, tuple(chosen), tuple(chosen.values()), beside, parallel=len(chosen) > 1, notes=tuple(notes))
+    if not reading.column and not table.parallel and not headerless and not columns.usual():
+        table = replace(table, inferred=True)
     if reading.lang_column:
         field = columns.find(reading.lang_column)
         values = columns.texts[field]

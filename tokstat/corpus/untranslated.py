@@ -1,0 +1,92 @@
+"""Rows that an unfinished translation fills with a placeholder, or with a copy of the original.
+
+They are in step, so the check for slips passes them, but they distort the premium.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+MIN_PARTNERS = 5
+"""A text that stands beside this many different ones, and beside 1% of all the rows, may be a placeholder."""
+HARMLESS_CHANGE = 0.02
+"""Of the ratio of lengths. A reply such as "Yes." has many partners too, but they are as short as it is."""
+SENTENCE = 25
+"""In characters. Shorter texts, such as names, are often the same in two languages."""
+HARMLESS_COPIES = 0.1
+"""Of the baseline's characters."""
+
+Integers = NDArray[np.int32]
+
+
+def _has_many_partners(hashes: Integers, partners: Integers) -> NDArray[np.bool_]:
+    pairs = np.unique(hashes.astype(np.int64) << 32 | partners)
+    # Where repeated texts are merely out of step, the partners have many partners too.
+    _, partner, uses = np.unique(pairs & 0xFFFFFFFF, return_inverse=True, return_counts=True)
+    values, counts = np.unique(pairs[uses[partner] < MIN_PARTNERS] >> 32, return_counts=True)
+    return np.isin(hashes, values[counts >= max(MIN_PARTNERS, len(hashes) / 100)])
+
+
+@dataclass(frozen=True)
+class _Rows:
+    count: int
+    ours: int
+    theirs: int
+    """The characters on each side."""
+    first: str | None
+
+    def __add__(self, later: Self) -> "_Rows":
+        first = self.first or later.first
+        return _Rows(self.count + later.count, self.ours + later.ours, self.theirs + later.theirs, first)
+
+
+@dataclass(frozen=True)
+class Untranslated:
+    """Counts of one language against the baseline. Those of several runs of rows add up."""
+
+    every: _Rows
+    placeholders: _Rows
+    copies: _Rows
+    is_all_copied: bool
+
+    @classmethod
+    def of(cls, lengths: Integers, hashes: Integers, place: Callable[[int], str]) -> Self:
+        """Each array has our texts' values, then the baseline's. `place` names a row."""
+
+        def rows(chosen: NDArray[np.bool_]) -> _Rows:
+            ours, theirs = lengths[:, chosen].sum(axis=1).tolist()
+            return _Rows(int(chosen.sum()), ours, theirs, place(int(chosen.argmax())) if chosen.any() else None)
+
+        same = hashes[0] == hashes[1]
+        placeholders = _has_many_partners(hashes[0], hashes[1]) | _has_many_partners(hashes[1], hashes[0])
+        return cls(
+            rows(np.ones_like(same)), rows(placeholders), rows(same & (lengths[1] >= SENTENCE)), bool(same.all())
+        )
+
+    def __add__(self, later: Self) -> "Untranslated":
+        return Untranslated(
+            self.every + later.every,
+            self.placeholders + later.placeholders,
+            self.copies + later.copies,
+            self.is_all_copied and later.is_all_copied,
+        )
+
+    def objection(self, ours: str, theirs: str) -> str | None:
+        """`ours` and `theirs` name the languages. A text that is a copy throughout shows it, by a premium of 1."""
+        every, filled = self.every, self.placeholders
+        fix = "Empty the cells or lines that are not translated, and those rows are skipped."
+        rest = (every.ours - filled.ours) * every.theirs / every.ours
+        if not rest or abs((every.theirs - filled.theirs) / rest - 1) > HARMLESS_CHANGE:
+            return (
+                f"{filled.count:,} of the {ours} and {theirs} rows are not translations: one side holds the same "
+                f"placeholder for many different texts (first: {filled.first}). {fix}"
+            )
+        if self.copies.theirs > HARMLESS_COPIES * every.theirs and not self.is_all_copied:
+            return (
+                f"{self.copies.count:,} of the {ours} lines are not translations, but copies of the {theirs} ones "
+                f"(first: {self.copies.first}). {fix}"
+            )
+        return None
