@@ -169,7 +169,7 @@ def test_the_command_prints_only_json_and_guards_its_folders(cli, sample, tmp_pa
     assert printed.startswith("{")
     assert json.loads(printed)["results"][0]["corpus_bytes"] == len("".join(sample("mri_Latn")).encode())
     assert "--force" in cli(*command, tmp_path / "out").stderr
-    assert "destroy the input" in cli(*command, tmp_path / "text", "--force").stderr
+    assert "no record of writing" in cli(*command, tmp_path / "text", "--force").stderr
     assert path.exists()
 
 
