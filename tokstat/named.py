@@ -10,6 +10,7 @@ from tokstat.corpus import open_corpus
 from tokstat.corpus.named import catalog as corpus_catalog
 from tokstat.corpus.named import named_corpus
 from tokstat.errors import TokstatError
+from tokstat.export.source import COMPANIONS
 from tokstat.languages import language_name
 from tokstat.loaders import catalog, load_from, unknown_name
 from tokstat.loaders.folder import (
@@ -103,6 +104,7 @@ def _tokenizer_files(name: str) -> Iterator[tuple[Path | Listing, str]]:
     if not model.names(*TOKENIZERS, *OTHER_TOKENIZERS):
         patterns += CLASS_FILES
     files = model.files(*patterns)
+    model.files(*(pattern for pattern in COMPANIONS if not pattern.endswith(".safetensors")))  # for `export`
     load_from(model, "llama3")  # finds a damaged file; for that, any pattern will do for a rank file
     yield from ((path, f"{mirror_name(*hub_id)}/{file}") for file, path in files.items())
     yield Listing(str(model.revision), list(files)), f"{mirror_name(*hub_id)}/{MIRROR_LISTING}"

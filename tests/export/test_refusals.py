@@ -188,3 +188,16 @@ def test_an_interrupted_run_leaves_the_old_folder_as_it_was(tiny, tmp_path, monk
     with pytest.raises(KeyboardInterrupt):
         export_checkpoint(extension, model, out, init="random", force=True)
     assert {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")} == before
+
+
+def test_a_layer_or_a_classifier_about_as_wide_as_the_vocabulary_is_not_refused(tiny, tensors, tmp_path):
+    extension, model = tiny("gpt2", n_embd=198, id2label={label: f"L{label}" for label in range(700)})
+    save_file(tensors(model) | {"score.weight": torch.zeros(700, 198)}, model / "model.safetensors")
+    export_checkpoint(extension, model, tmp_path / "out")
+    assert tensors(tmp_path / "out")["transformer.h.0.attn.c_attn.bias"].shape == (594,)
+
+
+def test_a_local_path_that_the_model_may_need_is_named(tiny, tmp_path, caplog):
+    extension, model = tiny(mm_vision_tower="/home/someone/clip", text_tower="openai/clip")
+    export_checkpoint(extension, model, tmp_path / "out")
+    assert "keeps a local path in mm_vision_tower, which" in caplog.text

@@ -13,6 +13,7 @@ import tokstat
 from tokstat import TokstatError
 from tokstat.export.source import copy_companions, open_model
 from tokstat.export.tokenizer import write_tokenizer
+from tokstat.extend.apply import as_json
 from tokstat.extend.auto_tokenizer import auto_encoder, describe
 from tokstat.extend.conventions import read_conventions
 from tokstat.extend.framing import Framing
@@ -435,3 +436,51 @@ def test_a_malformed_config_gets_one_message(decoder, pieces, tmp_path):
     files = {"tokenizer.model": pieces, "tokenizer_config.json": {"added_tokens_decoder": decoder}}
     with pytest.raises(TokstatError, match="Get the files again"):
         extend(folder_with(tmp_path / "base", files), tmp_path / "out")
+
+
+LEGACY = {"tokenizer_config.json": LLAMA | {"legacy": False, "add_bos_token": True, "chat_template": CHAT}}
+
+
+@pytest.mark.parametrize("file", ["tokenizer.model", "tokenizer.json"])
+def test_a_chat_keeps_its_ids_where_the_config_says_that_no_space_follows_a_special_token(
+    file, pieces, transformers, tmp_path
+):
+    content = pieces if file == "tokenizer.model" else as_json(tokstat.load_tokenizer(pieces)).document
+    base = folder_with(tmp_path / "base", {file: content, **LEGACY})
+    extend(base, tmp_path / "out")
+    assert behaviour(tmp_path / "out")["chat"] == behaviour(base)["chat"]
+
+
+def test_a_config_that_turns_the_prefix_space_off_is_followed(pieces, transformers, tmp_path):
+    files = {"tokenizer.model": pieces, "tokenizer_config.json": LLAMA | {"add_prefix_space": False}}
+    extend(base := folder_with(tmp_path / "base", files), tmp_path / "out")
+    assert behaviour(tmp_path / "out", asked=False) == behaviour(base, asked=False)
+
+
+def test_t5s_sentinels_are_spaced_as_by_the_base(tmp_path):
+    extend("google/flan-t5-small", tmp_path / "out")
+    base, result = (AutoTokenizer.from_pretrained(name) for name in ("google/flan-t5-small", tmp_path / "out"))
+    assert result("The <extra_id_0> walks") == base("The <extra_id_0> walks")
+
+
+@pytest.mark.parametrize("prefix", [False, True])
+def test_a_class_that_cuts_ordinary_text_otherwise_than_the_file_is_reported(prefix, small, tmp_path, caplog):
+    config = {"tokenizer_class": "GPT2Tokenizer", "add_prefix_space": prefix}
+    files = {"tokenizer.json": small("byte-level").source.path, "tokenizer_config.json": config}
+    checks = extend(folder_with(tmp_path / "base", files), tmp_path / "out").details["checks"]
+    assert ("differently from its tokenizer.json" in caplog.text, bool(checks["skipped"])) == (prefix, prefix)
+
+
+def test_distilbert_keeps_its_roles(transformers, tmp_path):
+    extend("distilbert/distilbert-base-uncased", tmp_path / "out")
+    assert behaviour(tmp_path / "out")["roles"] == behaviour("distilbert/distilbert-base-uncased")["roles"]
+
+
+def test_no_path_of_the_base_or_of_its_training_is_published(pieces, tmp_path, monkeypatch):
+    assert str(pieces.parent).encode() in pieces.read_bytes()
+    base = folder_with(tmp_path / "client" / "base", {"tokenizer.model": pieces, "config.json": {"vocab_size": 700}})
+    monkeypatch.chdir(folder_with(tmp_path / "work", {"notes": ""}))
+    extend("../client/base", tmp_path / "extension")
+    export(tmp_path / "extension", base, tmp_path / "export")
+    for path in (*tmp_path.glob("extension/*"), *tmp_path.glob("export/*")):
+        assert str(pieces.parent).encode() not in path.read_bytes() and b"/client" not in path.read_bytes()

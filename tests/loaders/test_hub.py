@@ -11,6 +11,7 @@ from huggingface_hub import constants
 
 import tokstat
 from tokstat import TokstatError
+from tokstat.export.source import copy_companions, open_model
 from tokstat.extend.conventions import read_conventions
 from tokstat.loaders import catalog, load_tokenizers
 from tokstat.loaders.configs import read_json, write_json
@@ -236,3 +237,11 @@ def test_a_link_to_nothing_is_not_a_missing_file(tmp_path):
     (tmp_path / "tokenizer_config.json").symlink_to("../blobs/gone")
     with pytest.raises(TokstatError, match="link to a file that does not exist"):
         ModelFolder("model", tmp_path).settings("tokenizer_config.json")
+
+
+def test_fetch_brings_the_small_files_that_export_copies(hub, tmp_path, monkeypatch):
+    hub.files |= {"LICENSE": b"terms", "config.json": b"{}"}
+    fetch([REPOSITORY])
+    monkeypatch.setenv("TOKSTAT_OFFLINE", "1")
+    copy_companions(open_model(REPOSITORY), tmp_path)
+    assert (tmp_path / "LICENSE").read_bytes() == b"terms"

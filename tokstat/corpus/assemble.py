@@ -194,8 +194,8 @@ def _labelled(
             # Beside files that are named for languages, one that is not must not join them under --lang's label.
             if not named.get(name) and (by_name or name in named):
                 not_read[name] = (
-                    f"{name} is not named for a common language, as the files beside it are. If its name has a rare"
-                    f" language's code, add that to --lang. Otherwise give its language: LANG={name}."
+                    f"{name} has no common language's code in its name, but the files beside it are labelled by theirs."
+                    f" If it has a rare language's code, add that to --lang. Otherwise give its language: LANG={name}."
                 )
                 if 2 * by_name <= len(sources):
                     raise TokstatError(not_read[name])

@@ -15,7 +15,8 @@ from tokstat.export.source import INDEX, copy_companions, open_model, open_weigh
 from tokstat.export.tokenizer import write_tokenizer
 from tokstat.export.weights import grown_index, write_new_rows, write_weights
 from tokstat.extend.plan import PLAN_FILE, Plan, read_plan, write_plan
-from tokstat.loaders.configs import without_local_paths, write_json
+from tokstat.feedback import notice
+from tokstat.loaders.configs import remaining_paths, without_local_paths, write_json
 from tokstat.loaders.folder import ModelFolder
 from tokstat.loaders.hub import parse_hub_id
 from tokstat.result import Result, Row, View, label, sign
@@ -73,6 +74,11 @@ def export_checkpoint(
         if index is not None:
             write_json(folder / INDEX, grown_index(index, written, added_parameters))
         write_json(folder / "config.json", _grown_config(without_local_paths(base.config), rows))
+        if keys := remaining_paths(base.config):
+            notice(
+                f"config.json keeps a local path in {', '.join(keys)}, which the model may need. "
+                "Check it before you publish."
+            )
 
         facts = {"init": init, "tied": layout.tied, "base_rows": base_rows, "rows": rows}
         record = {
@@ -104,7 +110,7 @@ def export_checkpoint(
         "trainable_parameters": len(ids) * layout.embedding.width * len(layout.modules),
         "needs_training": True,
     }
-    return _describe(row, plan, base, seed)
+    return _describe(row, plan, base, seed, bool(layout.head or layout.biases))
 
 
 def publish_plan(plan: Plan, checkpoint: Path) -> None:
@@ -140,7 +146,7 @@ def _grown_config(config: dict[str, Any], rows: int) -> dict[str, Any]:
     return grown
 
 
-def _next_step(config: dict[str, Any], output: str) -> str:
+def _next_step(config: dict[str, Any], output: str, has_head: bool) -> str:
     """`tune` takes causal models that are part of transformers, and nothing else."""
     own = f"your own trainer and a PEFT config from {EXTENSION_FOLDER}/ in it"
     if "auto_map" in config:
@@ -148,12 +154,12 @@ def _next_step(config: dict[str, Any], output: str) -> str:
     if is_causal(config):
         command = shlex.join(["tokstat", "tune", output, "--corpus", "TEXT", "-o", f"{output}-tuned"])
         return f"Next: train it with `{command}`, or with {own}."
-    if architecture(config).endswith(("ForMaskedLM", "ForPreTraining")):
+    if has_head and architecture(config).endswith(("ForMaskedLM", "ForPreTraining")):
         return f"Next: train it on masked text, as transformers' DataCollatorForLanguageModeling makes it, with {own}."
     return f"Next: train it on its own task, with {own}."
 
 
-def _describe(row: Row, plan: Plan, base: ModelFolder, seed: int) -> Result:
+def _describe(row: Row, plan: Plan, base: ModelFolder, seed: int, has_head: bool) -> Result:
     how = {
         "mean": "mean of the base pieces",
         "weighted": "base pieces, weighted by position",
@@ -176,6 +182,6 @@ def _describe(row: Row, plan: Plan, base: ModelFolder, seed: int) -> Result:
         [View(f"{base.name}, exported to {row['output']}", [label("What", "fact"), label("Value", "value")], lines)],
         [
             "This checkpoint needs training before use: until then it is worse than its base on the new tokens' text.",
-            _next_step(base.config, row["output"]),
+            _next_step(base.config, row["output"], has_head),
         ],
     )

@@ -81,6 +81,10 @@ def _is_indexed_by_token(tensor: Tensor, config: Mapping[str, Any], tokens: int,
     sizes = [(key, value) for key, value in nested_items(config) if type(value) is int]
     # Where a layer happens to be as wide as the vocabulary, a shape says nothing.
     widths = {value for key, value in sizes if not any(word in key for word in ("vocab", "token", "position"))}
+    widths.add(len(config.get("id2label") or ()))
+    in_a_layer = any(map(str.isdigit, [*parents, module]))
+    if in_a_layer:  # fused projections are several widths wide
+        widths |= {width * parts for width in widths for parts in (2, 3, 4)} - {tokens, rows}
     # Special tokens at the end of a vocabulary, a hundredth of it at most, may have no entry.
     least = 0.99 * min(tokens, rows)
     if any(least <= size <= rows and size not in widths for size in tensor.shape):
@@ -92,7 +96,6 @@ def _is_indexed_by_token(tensor: Tensor, config: Mapping[str, Any], tokens: int,
         return True
     if any(value == count and key.endswith("_vocab_size") for key, value in sizes):  # of entities, say, or sounds
         return False
-    in_a_layer = any(map(str.isdigit, [*parents, module]))
     return count >= least and ("emb" in module or not (in_a_layer or count in widths))
 
 

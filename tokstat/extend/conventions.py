@@ -121,7 +121,7 @@ def read_conventions(
     if not defaults and not found.config.keys() >= set(ROLES):
         found = replace(
             found,
-            unknown=f"Whatever {base.name} leaves to its tokenizer class, such as a padding side, stays unset: "
+            unknown=f"Whatever {base.name} leaves to its tokenizer class, such as a pad token, stays unset: "
             f"{observed['error']}.",
         )
     return replace(_with_unnumbered(found, base), unobserved=observed["error"])

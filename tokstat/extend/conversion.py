@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from tokstat.extend.class_pipeline import class_stages, differs_only_beside_special_tokens
 from tokstat.extend.conventions import Conventions
 from tokstat.extend.formats import ranks, sentencepiece
 from tokstat.extend.formats.tokenizer_json import Document
@@ -24,9 +25,9 @@ def with_special_tokens(base: RankTokenizer, conventions: Conventions) -> RankTo
 
 
 def convert(base: Extendable, conventions: Conventions, phrases: bool = False) -> JsonTokenizer:
-    """`base` itself, if it is a tokenizer.json that frames a text as the model does."""
+    """`base` itself, if it is a tokenizer.json that treats special tokens and frames a text as the model does."""
     if isinstance(base, JsonTokenizer):
-        converted = base
+        converted = _following_class(base, conventions)
     elif isinstance(base, SentencePieceTokenizer):
         converted = _from_sentencepiece(base, conventions, phrases)
     else:
@@ -40,10 +41,16 @@ def convert(base: Extendable, conventions: Conventions, phrases: bool = False) -
     return JsonTokenizer(base.source, converted.document | {"post_processor": post_processor})
 
 
+def _following_class(base: JsonTokenizer, conventions: Conventions) -> JsonTokenizer:
+    stages = class_stages(base.document, conventions)
+    if stages and differs_only_beside_special_tokens(base.document, stages):
+        return JsonTokenizer(base.source, base.document | stages)
+    return base
+
+
 def _from_sentencepiece(base: SentencePieceTokenizer, conventions: Conventions, phrases: bool) -> JsonTokenizer:
     document = sentencepiece.as_document(base)
-    # The model's class decides whether a space follows a special token, and so the ids of every chat.
-    with_class = JsonTokenizer(base.source, document | conventions.observed.get("stages", {}))
+    with_class = JsonTokenizer(base.source, document | class_stages(document, conventions))
     if not with_class.byte_level and not (phrases and splits_at_spaces(with_class)):
         document = with_class.document
     added = {token["id"]: token for token in document["added_tokens"]}

@@ -62,7 +62,7 @@ class Base:
     """The tokenizer that a plan was learned on."""
 
     name: str
-    """As it was typed. On disk an absolute path is cut to `.../NAME`, since a plan may be published."""
+    """As it was typed. A plan may be published, so on disk a path outside the working folder is cut to `.../NAME`."""
     algorithm: str
     size: int
     """One more than its highest id."""
@@ -163,9 +163,9 @@ def describe_base(tokenizer: Tokenizer) -> Base:
 
 def _without_local_path(base: Base) -> Base:
     """The path is kept in this machine's cache instead, so that `extend --plan` still finds the base."""
-    if not Path(base.name).is_absolute():
+    if not Path(base.name).is_absolute() and ".." not in Path(base.name).parts:
         return base
-    path = os.fsencode(base.name)
+    path = os.fsencode(Path(base.name).absolute())
     key = hashlib.sha256(path).hexdigest()[:16]
     with suppress(TokstatError):  # without it, `extend --plan` asks for --base
         write_file(store.home() / "bases" / key, path)

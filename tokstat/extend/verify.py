@@ -15,6 +15,7 @@ from tokstat.errors import TokstatError
 from tokstat.extend import stages
 from tokstat.extend.auto_tokenizer import SETTINGS
 from tokstat.extend.conventions import Conventions
+from tokstat.extend.formats.sentencepiece import clear_paths
 from tokstat.extend.plan import Plan
 from tokstat.extend.target import Target
 from tokstat.loaders.files import load_file
@@ -106,6 +107,7 @@ def _pipeline(tokenizer: stages.Extendable) -> object:
         proto = type(tokenizer.proto).FromString(tokenizer.content)
         proto.ClearField("pieces")
         proto.trainer_spec.ClearField("vocab_size")
+        clear_paths(proto)
         return proto
     model = {key: value for key, value in tokenizer.document["model"].items() if key not in ("vocab", "merges")}
     return tokenizer.document | {"model": model}

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -67,3 +68,11 @@ def without_local_paths(config: Mapping[str, Any]) -> dict[str, Any]:
         for key, value in config.items()
         if not _is_local_path(key, value)
     }
+
+
+def remaining_paths(config: Mapping[str, Any]) -> list[str]:
+    """The keys that still name a place on someone's disk. The model may need them to load, as LLaVA's vision tower."""
+    texts = {key: value for key, value in nested_items(without_local_paths(config)) if isinstance(value, str)}
+    return [
+        key for key, value in texts.items() if re.fullmatch(r"([A-Za-z]:|~|\.\.)?([/\\][^/\\\n]+){2,}[/\\]?", value)
+    ]

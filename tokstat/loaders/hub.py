@@ -70,7 +70,12 @@ def hub_errors(repository: str, what: str = "the list of files") -> Iterator[Non
             "Check the spelling; for a private one, run `hf auth login`."
         ) from error
     except Exception as error:  # the HTTP client and Xet have exceptions of their own, which vary with the version
-        fix = f"Run `tokstat fetch {repository}` with internet" if _offline_switch() else "Check the name and try again"
+        fix = "Check the name and try again"
+        if _offline_switch():
+            fix = (
+                f"With internet, run `tokstat fetch {repository}` for its tokenizer, and `hf download {repository}` "
+                "for the whole model"
+            )
         raise TokstatError(
             f"could not download {what} of {address}: {failure_cause(error)}. {fix}, {elsewhere}."
         ) from error

@@ -125,7 +125,7 @@ class TranslationTask:
         if (needed := max(map(len, prompts)) + max(limits)) > checkpoint.context:
             raise TokstatError(
                 f"{checkpoint.name} reads {checkpoint.context:,} tokens at most, and the longest prompt and answer "
-                f"need {needed:,}. Give fewer --shots."
+                f"need {needed:,}. Give {'fewer --shots' if self.examples else 'shorter lines'}."
             )
 
     def run(self, checkpoint: Checkpoint, network: Network) -> list[Outcome]:

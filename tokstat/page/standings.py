@@ -139,7 +139,7 @@ def standings(result: Result) -> View:
         "half or more, and they are left out of its highest."
     ]
     if scale.field == "premium":
-        notes.append(premium_caveat(result.signature["baseline"]) + " The medians leave that language out.")
+        notes.append(premium_caveat(result.signature["baseline"]) + " The medians leave out the baseline.")
     return View(f"The tokenizers over {len(names)} languages", columns, sorted(rows, key=_by_median), notes)
 
 

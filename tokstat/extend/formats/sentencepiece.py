@@ -19,8 +19,18 @@ def falling_scores(below: float, count: int) -> list[float]:
     return scores
 
 
+def clear_paths(proto: Any) -> None:
+    """The trainer notes the paths of its files. Encoding needs none of them, and the model gets published."""
+    for name in ("input", "model_prefix", "seed_sentencepieces_file"):
+        proto.trainer_spec.ClearField(name)
+    for name in ("normalizer_spec", "denormalizer_spec"):
+        if proto.HasField(name):
+            getattr(proto, name).ClearField("normalization_rule_tsv")
+
+
 def extend(plan: Plan, base: SentencePieceTokenizer, reserved: Mapping[int, str]) -> SentencePieceTokenizer:
     proto = deepcopy(base.proto)
+    clear_paths(proto)
     kind = proto.SentencePiece
     lowest = min(piece.score for piece in proto.pieces)
     for id in range(len(proto.pieces), plan.size):

@@ -1,0 +1,60 @@
+"""The normalizer, pre-tokenizer and decoder that a model's class in transformers puts in place of its file's.
+
+The class decides whether a space follows a special token, and so the ids of every chat.
+"""
+
+import json
+from typing import Any
+
+from tokenizers import Tokenizer
+
+from tokstat.extend.conventions import Conventions
+from tokstat.extend.formats.tokenizer_json import Document, added_token
+from tokstat.extend.verify import sample_lines
+from tokstat.loaders.tokenizer_json import steps
+
+_ODD_CHARACTERS = "Café ﬁnds 1234567 ２ f(x)->y, isn't it?"
+_BESIDE_SPECIAL = "a<x>b <x> c"
+
+
+def class_stages(document: Document, conventions: Conventions) -> Document:
+    """As `AutoTokenizer` built them or, where it was not asked, as the config states. Empty if neither says."""
+    if conventions.observed:
+        return dict(conventions.observed.get("stages", {}))
+    config, normalizers = conventions.config, list(steps(document.get("normalizer")))
+    scheme = "never" if config.get("add_prefix_space") is False else "first" if config.get("legacy") is False else None
+    if not scheme or document.get("pre_tokenizer") or all(step["type"] != "Prepend" for step in normalizers):
+        return {}
+    others = [step for step in normalizers if step["type"] != "Prepend" and step.get("content") != "▁"]
+    decoders = [step for step in document["decoder"]["decoders"] if scheme == "first" or step["type"] != "Strip"]
+    return {
+        "normalizer": {"type": "Sequence", "normalizers": others},
+        "pre_tokenizer": {"type": "Metaspace", "replacement": "▁", "prepend_scheme": scheme, "split": False},
+        "decoder": {"type": "Sequence", "decoders": decoders},
+    }
+
+
+def _speller(stages: Document) -> Any:
+    """A tokenizer with these stages, a special token, and a token for each character of the probe that holds it."""
+    vocab = {name: id for id, name in enumerate(["<x>", *"abc ▁Ġ"])}
+    document = {name: stages.get(name) for name in ("normalizer", "pre_tokenizer")}
+    document |= {"model": {"type": "BPE", "vocab": vocab, "merges": []}, "added_tokens": [added_token(0, "<x>")]}
+    return Tokenizer.from_str(json.dumps(document))
+
+
+def _cuts(speller: Any, text: str) -> list[str]:
+    text = speller.normalizer.normalize_str(text) if speller.normalizer else text
+    return [cut for cut, _ in speller.pre_tokenizer.pre_tokenize_str(text)] if speller.pre_tokenizer else [text]
+
+
+def text_cut_differently(document: Document, stages: Document) -> str | None:
+    """An ordinary text that `stages` normalize or split otherwise than `document` does."""
+    own, other = _speller(document), _speller(document | stages)
+    texts = [_ODD_CHARACTERS, *sample_lines()[::8]] if stages else []
+    return next((text for text in texts if _cuts(own, text) != _cuts(other, text)), None)
+
+
+def differs_only_beside_special_tokens(document: Document, stages: Document) -> bool:
+    """Only then can the class be followed safely: where it changes ordinary text, it may be the one that is wrong."""
+    own, other = (_speller(one).encode(_BESIDE_SPECIAL).ids for one in (document, document | stages))
+    return own != other and text_cut_differently(document, stages) is None
