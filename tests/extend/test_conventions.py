@@ -484,3 +484,8 @@ def test_no_path_of_the_base_or_of_its_training_is_published(pieces, tmp_path, m
     export(tmp_path / "extension", base, tmp_path / "export")
     for path in (*tmp_path.glob("extension/*"), *tmp_path.glob("export/*")):
         assert str(pieces.parent).encode() not in path.read_bytes() and b"/client" not in path.read_bytes()
+
+
+def test_a_class_that_splits_otherwise_but_gives_the_same_ids_is_not_reported(tmp_path):
+    """GPT2Tokenizer drops SmolLM2's split at each digit, and no token of SmolLM2's holds two."""
+    assert not extend("smollm2", tmp_path / "out").details["checks"]["skipped"]

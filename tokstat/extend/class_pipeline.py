@@ -4,6 +4,7 @@ The class decides whether a space follows a special token, and so the ids of eve
 """
 
 import json
+from collections.abc import Iterator
 from typing import Any
 
 from tokenizers import Tokenizer
@@ -11,7 +12,7 @@ from tokenizers import Tokenizer
 from tokstat.extend.conventions import Conventions
 from tokstat.extend.formats.tokenizer_json import Document, added_token
 from tokstat.extend.verify import sample_lines
-from tokstat.loaders.tokenizer_json import steps
+from tokstat.loaders.tokenizer_json import JsonTokenizer, steps
 
 _ODD_CHARACTERS = "Café ﬁnds 1234567 ２ f(x)->y, isn't it?"
 _BESIDE_SPECIAL = "a<x>b <x> c"
@@ -47,14 +48,25 @@ def _cuts(speller: Any, text: str) -> list[str]:
     return [cut for cut, _ in speller.pre_tokenizer.pre_tokenize_str(text)] if speller.pre_tokenizer else [text]
 
 
-def text_cut_differently(document: Document, stages: Document) -> str | None:
-    """An ordinary text that `stages` normalize or split otherwise than `document` does."""
+def _differences(document: Document, stages: Document) -> Iterator[tuple[str, list[str], list[str]]]:
+    """Yields (ordinary text, its cuts under `document`, its cuts under `stages`) wherever the two differ."""
     own, other = _speller(document), _speller(document | stages)
-    texts = [_ODD_CHARACTERS, *sample_lines()[::8]] if stages else []
-    return next((text for text in texts if _cuts(own, text) != _cuts(other, text)), None)
+    for text in [_ODD_CHARACTERS, *sample_lines()[::8]] if stages else []:
+        if (ours := _cuts(own, text)) != (theirs := _cuts(other, text)):
+            yield text, ours, theirs
+
+
+def text_with_other_ids(tokenizer: JsonTokenizer, conventions: Conventions) -> str | None:
+    """An ordinary text to which the model's class gives other ids than `tokenizer` does."""
+
+    def ids(cuts: list[str]) -> list[int]:
+        return [token.id for cut in cuts for token in tokenizer.backend.model.tokenize(cut)]
+
+    found = _differences(tokenizer.document, class_stages(tokenizer.document, conventions))
+    return next((text for text, ours, theirs in found if ids(ours) != ids(theirs)), None)
 
 
 def differs_only_beside_special_tokens(document: Document, stages: Document) -> bool:
     """Only then can the class be followed safely: where it changes ordinary text, it may be the one that is wrong."""
     own, other = (_speller(one).encode(_BESIDE_SPECIAL).ids for one in (document, document | stages))
-    return own != other and text_cut_differently(document, stages) is None
+    return own != other and not any(_differences(document, stages))

@@ -7,7 +7,7 @@ from typing import Any
 
 from tokstat.extend.apply import check_fit, extended, write_tokenizer
 from tokstat.extend.auto_tokenizer import AutoEncoder
-from tokstat.extend.class_pipeline import class_stages, text_cut_differently
+from tokstat.extend.class_pipeline import text_with_other_ids
 from tokstat.extend.companions import write_config
 from tokstat.extend.conventions import Conventions, read_conventions
 from tokstat.extend.conversion import convert, with_special_tokens
@@ -64,9 +64,7 @@ def write_folder(
         else:
             skipped.append("reloading with AutoTokenizer, as transformers is not installed")
         advance(1)
-    if base.format == "tokenizer.json" and (
-        text := text_cut_differently(twin.document, class_stages(twin.document, conventions))
-    ):
+    if base.format == "tokenizer.json" and (text := text_with_other_ids(twin, conventions)):
         notice(
             f"{base.name}: AutoTokenizer builds it from its class and configs, and then cuts text such as "
             f"{text[:40]!r} differently from its tokenizer.json. The extension follows the file. To follow "
