@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from tokstat import cli
+from tokstat import TokstatError, cli
+from tokstat.cli.output import check_output
 
 TOKSTAT = [sys.executable, "-m", "tokstat"]
 
@@ -43,3 +44,11 @@ def test_a_glob_reaches_the_command_unexpanded_on_windows(monkeypatch):
     monkeypatch.setattr(cli, "app", lambda **given: settings.update(given))
     cli._run()
     assert settings["windows_expand_args"] is False
+
+
+def test_the_output_never_replaces_a_config_beside_a_named_tokenizer_file(tmp_path):
+    for name in ("tokenizer.json", "tokenizer_config.json", "results.json"):
+        (tmp_path / name).write_text("{}")
+    check_output(tmp_path / "results.json", None, [tmp_path / "tokenizer.json"])
+    with pytest.raises(TokstatError, match="would destroy the input"):
+        check_output(tmp_path / "tokenizer_config.json", None, [tmp_path / "tokenizer.json"])

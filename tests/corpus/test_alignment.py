@@ -207,3 +207,9 @@ def test_a_list_of_words_is_not_called_misaligned():
 
 def test_the_title_names_every_side_of_parallel_files(pair, write):
     assert open_corpus(named_files(write, {"en": pair[0], "uk": pair[1]})).name == "news.en + news.uk"
+
+
+def test_scattered_rows_of_other_text_withhold_the_premium(long_pair):
+    english, ukrainian = long_pair
+    mined = [" ".join(ukrainian[row - 4 : row]) if row % 10 == 9 else text for row, text in enumerate(ukrainian)]
+    assert "far too long or too short" in objections({"eng": english, "ukr": mined})[UKRAINIAN]

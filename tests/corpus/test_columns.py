@@ -241,3 +241,25 @@ def test_turns_that_nest_their_role_or_their_content_are_read(write, read, clean
 def test_markdown_may_open_with_html(write, read):
     lines = ['<div align="center">', "A logo", "</div>", "# Title"]
     assert read(write("doc.md", "\n".join(lines))) == {"und": lines}
+
+
+def test_an_array_of_bare_turns_is_one_conversation_and_a_log_is_not(write, clean):
+    def records(turns):
+        (batch,) = open_corpus(write("a.json", json.dumps(turns))).batches()
+        assert batch.texts == clean
+        return len(set(batch.record_numbers(0)))
+
+    turns = [{"role": "user", "content": text} for text in clean]
+    assert records(turns) == 1
+    assert records([turn | {"id": number} for number, turn in enumerate(turns)]) == 20
+
+
+def test_a_tool_call_in_tags_is_left_out(write, read, clean, caplog):
+    turns = [{"from": "gpt", "value": text} for text in (clean[0], '<tool_call>\n{"name": "f"}\n</tool_call>')]
+    assert read(write("a.jsonl", [{"conversations": turns}])) == {"und": clean[:1]}
+    assert "Skipped 1 tool call" in caplog.text
+
+
+def test_a_key_that_is_read_in_other_records_is_not_called_unread(write, read, clean, caplog):
+    records = [{"messages": [{"role": "user", "content": clean[0]}]}, *({"text": text} for text in clean[1:])]
+    assert read(write("a.jsonl", records)) == {"und": clean} and "and not" not in caplog.text

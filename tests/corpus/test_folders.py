@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 
 from tokstat.corpus import Texts, open_corpus
 from tokstat.errors import TokstatError
+from tokstat.result import Result, sign
 
 PAIRS = ["".join(pair) for pair in product(ascii_lowercase, repeat=2)]
 MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
@@ -217,3 +218,29 @@ def test_a_name_that_is_not_utf8_becomes_valid_text(write, read):
 def test_closed_standard_input_gets_one_message(monkeypatch, refusal):
     monkeypatch.setattr(sys, "stdin", None)
     assert "standard input is closed" in refusal("-")
+
+
+@pytest.mark.parametrize(("name", "format"), [("result.txt", "table"), ("result.md", "markdown"), ("r.json", "json")])
+def test_an_earlier_result_in_the_folder_is_named_and_not_measured(write, read, clean, name, format, caplog):
+    write("set/a.txt", "\n".join(clean))
+    write(f"set/{name}", Result([], sign(tokenizers={"mistral": "0" * 64}), summary=["A verdict."]).render(format))
+    assert read("set") == {"und": clean} and f"{name} is a result that tokstat wrote" in caplog.text
+
+
+def test_a_backup_of_a_file_with_no_extension_is_another_kind(write, read, refusal, clean):
+    for name in ("wiki_00", "wiki_00~"):
+        write(f"set/{name}", "\n".join(clean))
+    globs = re.findall(r"--corpus '(.*?)'", refusal("set"))
+    assert [read(pattern) for pattern in globs] == [{"und": clean}] * 2
+
+
+@pytest.mark.parametrize("text", ["[00:01.000 --> 00:02.000] Добрий день\n", "WARC/1.0\nWARC-Type: conversion\n"])
+def test_a_transcript_with_timings_and_a_web_archive_are_refused(write, refusal, text):
+    assert "would be counted as text" in refusal(write("a.txt", text))
+
+
+def test_names_that_only_look_like_languages_can_be_overruled_as_the_message_says(write, read, refusal, sample):
+    for state in ("ca", "ga"):
+        write(f"states/{state}/news.txt", "\n".join(sample("eng_Latn")))
+    assert "--corpus eng=PATH" in refusal("states", "eng")
+    assert len(read("eng=states")["eng_Latn"]) == 128

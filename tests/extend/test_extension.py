@@ -292,7 +292,7 @@ def test_a_second_script_in_one_file_that_gets_no_token_is_named(run, sample, ca
 
 def test_a_small_language_that_gets_no_token_is_named(run, sample, caplog):
     run(corpus={"ukr": sample("ukr_Cyrl"), "mri": sample("mri_Latn")[:1]}, tokens=20)
-    assert "is written in Latin here, and got no new token. Raise --tokens" in caplog.text
+    assert "text is in Latin script, and got no new token. Raise --tokens" in caplog.text
     caplog.clear()
     run(corpus={"ukr": sample("ukr_Cyrl"), "ell": sample("ell_Grek")}, force=True)
     assert "no new token" not in caplog.text

@@ -35,12 +35,15 @@ def _local_inputs(typed: Iterable[str]) -> Iterator[str | Path]:
     from tokstat.corpus import corpus_names
     from tokstat.corpus.locate import local_paths
     from tokstat.loaders.catalog import by_alias
+    from tokstat.loaders.folder import TOKENIZER_FILES, TOKENIZERS
 
     for value in typed:
         for item in dict.fromkeys([value, *map(str.strip, value.split(","))]):
             yield from local_paths(item)
             if not by_alias(item) and item not in corpus_names():
                 yield os.path.expanduser(item)  # noqa: PTH111 (Path raises on an unknown user)
+            if Path(item).name in TOKENIZERS:  # its model's other files lie beside it
+                yield from (Path(item).parent / name for name in TOKENIZER_FILES)
 
 
 @contextmanager

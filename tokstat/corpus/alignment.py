@@ -239,6 +239,8 @@ class Alignment:
                 reasons[language] = unfinished
             elif found and found.rows >= HARMLESS_SHARE * self.judged_rows:
                 reasons[language] = _explain(found, ours, theirs)
+            elif strays := self.untranslated[language].objection_to_strays(ours, theirs):
+                reasons[language] = strays
             elif not stated and score < CLEAR_SCORE:
                 reasons[language] = (
                     f"Only the files' names say that the {ours} lines are translations of the {theirs} ones: the lines"

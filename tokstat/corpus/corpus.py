@@ -15,7 +15,7 @@ from tokstat.corpus.script_fit import check_labels
 from tokstat.corpus.source import Source
 from tokstat.errors import TokstatError
 from tokstat.feedback import notice
-from tokstat.languages import UNKNOWN_LANGUAGE, matches, parse_language, select
+from tokstat.languages import UNKNOWN_LANGUAGE, as_language, matches, parse_language, select
 
 CHECKED_PAST_LIMIT = 256
 """How many rows after --limit help to judge whether those before it are aligned."""
@@ -181,7 +181,7 @@ def join_sources(
             parse_language(item)
         chosen = [language for item in wanted for language in matches(item, available)]
     else:
-        chosen = select(typed, available, name) if typed and available else available
+        chosen = _select(typed, available, name, bool(paths)) if typed and available else available
     sources = [source for source in sources if not source.languages or set(source.languages) & set(chosen)]
     parallel = all(source.parallel and set(chosen) <= set(source.languages) for source in sources)
     if not parallel and any(source.parallel for source in sources):
@@ -205,6 +205,17 @@ def join_sources(
         whole=whole,
         piped=piped,
     )
+
+
+def _select(typed: Sequence[str], available: Sequence[str], name: str, has_files: bool) -> list[str]:
+    try:
+        return select(typed, available, name)
+    except TokstatError as error:
+        if not has_files or len(typed) > 1 or not as_language(typed[0]):
+            raise
+        raise TokstatError(
+            f"{error} If those names do not stand for languages, label the text yourself: --corpus {typed[0]}=PATH."
+        ) from error
 
 
 def _baseline(typed: str | None, available: Sequence[str]) -> str | None:

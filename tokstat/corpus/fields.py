@@ -51,6 +51,12 @@ def tool_traffic(name: str) -> LeftOut | None:
     return _TOOL_RESULT if re.fullmatch(results, name, re.IGNORECASE) else None
 
 
+def _unless_tagged(text: str) -> str:
+    """Hermes and Qwen write a tool call or its result as a turn that is all within a tag."""
+    tag = re.fullmatch(r"(?s)\s*<(\w+)>.*</\1>\s*", text) if "</" in text[-40:] else None
+    return traffic if tag and (traffic := tool_traffic(tag[1])) is not None else text
+
+
 def _turn_texts(turn: dict[str, Any]) -> list[str]:
     for name in (*map(turn.get, (*ROLE_NAMES, "type")), value_at(turn, ("author", "role"))):
         if isinstance(name, str) and (traffic := tool_traffic(name)) is not None:
@@ -58,7 +64,7 @@ def _turn_texts(turn: dict[str, Any]) -> list[str]:
     tools: list[str] = [traffic for key in turn if (traffic := tool_traffic(str(key))) is not None and turn[key]]
     for keys in _TURN:
         if texts := [text for key in keys if key in turn for text in texts_in(turn[key])]:
-            return texts + tools
+            return [*map(_unless_tagged, texts), *tools]
     return tools or ([_UNKNOWN_TURN] if holds_phrase(turn) else [])
 
 

@@ -46,6 +46,8 @@ def beside_saved_datasets(files: Sequence[File]) -> list[File]:
 def _kind(file: File) -> str:
     """The extension, under any compression. Numbered parts, such as .001 and .002, are one kind."""
     suffix = file.extension.lower()
+    if file.name.endswith("~") and not suffix.endswith("~"):  # an editor's backup of a file with no extension
+        return "~"
     return "" if " " in suffix else re.sub(r"\d+", "N", suffix)
 
 
@@ -75,6 +77,11 @@ def _globs(files: Sequence[File]) -> str:
     folders = {file.name.removesuffix(PurePath(file.name).name) for file in files}
     start = re.sub(r"[^/\\]*$", "", os.path.commonprefix(list(folders))) + ("**/" if len(folders) > 1 else "")  # noqa: RUF071
     names = (PurePath(file.name).name.removeprefix(PurePath(file.bare_name).stem) for file in files)
-    ends = (f"*{end}" if _kind(file) else PurePath(file.name).name for file, end in zip(files, names, strict=True))
-    patterns = list(dict.fromkeys(re.sub(r"(?<![a-z])\d+", "[0-9]*", end) for end in ends))
+    ends = (
+        f"*{end or _kind(file)}" if _kind(file) else PurePath(file.name).name
+        for file, end in zip(files, names, strict=True)
+    )
+    numbered = (re.sub(r"(?<![a-z])\d+", "[0-9]*", end) for end in ends)
+    # A star at the very end would also match a backup: wiki_00~.
+    patterns = list(dict.fromkeys(re.sub(r"\[0-9\]\*$", "*[0-9]", pattern) for pattern in numbered))
     return " ".join(f"--corpus '{start}{pattern}'" for pattern in patterns[:4]) + (" ..." if patterns[4:] else "")

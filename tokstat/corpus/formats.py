@@ -30,15 +30,17 @@ _MARKUP = {
     ),
     "LaTeX, whose commands": (r"tex", r"(%.*\n|\n)*+\\documentclass"),
     "a subtitle file, whose timings": (
-        r"srt|vtt|ass|ssa|sbv|lrc",
-        r"WEBVTT|\[Script Info\]|(\d+\s+)?[\d:]+:\d\d[,.]\d+( *--> *|,)\d+:\d\d",
+        r"srt|vtt|ass|ssa|sbv|lrc|sub|textgrid",
+        r"WEBVTT|\[Script Info\]|(\d+\s+|\[)?[\d:]+:\d\d[,.]\d+( *--> *|,)\d+:\d\d",
     ),
+    "a web archive, whose headers": (r"warc|wet|wat", r"WARC/\d"),
     "a file of keys and values, whose keys": (
-        r"pot?|ya?ml|toml|ini|properties|strings",
+        r"pot?|ya?ml|toml|ini|properties|strings|ftl",
         r'(#.*\n|\n)*+msg(id|ctxt) "',
     ),
 }
 """Formats that mix text with other things, and that tokstat has no reader for: their extensions, and how they begin."""
+_OWN_SIGNATURE = r'(?m)^tokstat: \d\S* \\?\| tokenizers:|\A\{\s*"signature": \{\s*"tokstat":'
 
 
 class NotACorpusError(TokstatError):
@@ -82,6 +84,8 @@ def identify(file: File, expected: Sequence[str] = ()) -> File:
         raise NotACorpusError(f"{file.name} is empty: it holds no text. Check the path, or the export that wrote it.")
     if file.format:
         return file
+    if re.search(_OWN_SIGNATURE, head):
+        raise NotACorpusError(f"{file.name} is a result that tokstat wrote. To measure it, write text:{file.name}.")
     format = _text_format(head, EXTENSIONS.get(suffix), expected)
     for what, (extensions, opening) in _MARKUP.items():
         opens_so = suffix not in (".md", ".markdown") and re.match(opening, head)  # Markdown may open with HTML

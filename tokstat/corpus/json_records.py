@@ -7,13 +7,15 @@ from itertools import chain, islice
 from typing import Any
 
 from tokstat.corpus.file import RECORD_BYTES, File
-from tokstat.corpus.names import CHAT_NAMES, TEXT_NAMES, plain_name
+from tokstat.corpus.names import CHAT_NAMES, ROLE_NAMES, TEXT_NAMES, plain_name
 from tokstat.errors import TokstatError
 
 Record = dict[str, Any]
 # A raw tab inside a string is against the standard, but has only one meaning.
 _DECODER = json.JSONDecoder(strict=False)
 _WRAPPERS = ("data", "records", "rows", "items", "examples")
+_TURN_KEYS = frozenset([*ROLE_NAMES, "content", "value", "parts", "name", "tool_calls", "tool_call_id"])
+_MOST_TURNS = 10_000
 _NEXT = re.compile(r"\S")
 
 
@@ -112,13 +114,30 @@ def json_records(file: File, size: int) -> Iterator[tuple[int, Record]]:
     alone = True
     while scanner.peek():
         if scanner.skip("["):
-            yield from ((line, _record(item)) for line, item in scanner.items())
+            yield from _array_records(scanner.items())
         elif alone and scanner.peek() == "{":
             yield from _first_object(scanner)
         else:
             line, value = scanner.value()
             yield line, _record(value)
         alone = False
+
+
+def _is_turn(item: Any) -> bool:
+    """A message as chat APIs take it. With an id or any other key, it is a row of a log of many conversations."""
+    return isinstance(item, dict) and item.keys() <= _TURN_KEYS and not item.keys().isdisjoint(ROLE_NAMES)
+
+
+def _array_records(items: Iterator[tuple[int, Any]]) -> Iterator[tuple[int, Record]]:
+    """An array of turns is one conversation. Any other array holds a record in each item."""
+    first = []
+    for line, item in items:
+        first.append((line, item))
+        if not _is_turn(item) or len(first) > _MOST_TURNS:
+            yield from ((line, _record(item)) for line, item in chain(first, items))
+            return
+    if first:
+        yield first[0][0], {"messages": [item for _, item in first]}
 
 
 def _first_object(scanner: _Scanner) -> Iterator[tuple[int, Record]]:

@@ -195,7 +195,7 @@ def _table(records: Records, label: str | None, typed: Sequence[str], reading: R
         groups = list(chosen.values())
         read = [field for field in _fields_in(groups if groups[1:] else [groups[0][:1]]) if field in columns.texts]
         beside = frozenset(columns.beside(read)) if len(chosen) == 1 else None
-        if unread := dotted(columns.unread(read)):
+        if unread := dotted(field for field in columns.unread(read) if _is_passed_over(field, groups, beside)):
             fix = "--column LANG=NAME,LANG=NAME lists translations" if len(chosen) > 1 else "--column chooses others"
             notes.append(f"reading {', '.join(dotted(read))} and not {', '.join(unread[:5])}. {fix}.")
     table = Table(records, tuple(chosen), tuple(chosen.values()), beside, parallel=len(chosen) > 1, notes=tuple(notes))
@@ -215,6 +215,11 @@ def _table(records: Records, label: str | None, typed: Sequence[str], reading: R
     if label and table.languages != (label,):
         return replace(table.select(select([label], table.languages, file.name)[:1]), parallel=False)
     return replace(table, language_field=columns.language_column())
+
+
+def _is_passed_over(field: Field, groups: Sequence[Choices], beside: frozenset[Field] | None) -> bool:
+    """A later choice is read in the records that lack the first, and passed over only where it stands beside it."""
+    return beside is None or field in beside or field not in _fields_in(groups)
 
 
 def _are_bare_rows(head: list[Record]) -> bool:

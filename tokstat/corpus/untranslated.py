@@ -1,6 +1,6 @@
-"""Rows that an unfinished translation fills with a placeholder, or with a copy of the original.
+"""Rows among translations that hold a placeholder, a copy of the original, or some other text.
 
-They are in step, so the check for slips passes them, but they distort the premium.
+The rows around them are in step, so the check for slips passes them, but they distort the premium.
 """
 
 from collections.abc import Callable
@@ -18,6 +18,10 @@ SENTENCE = 25
 """In characters. Shorter texts, such as names, are often the same in two languages."""
 HARMLESS_COPIES = 0.1
 """Of the baseline's characters."""
+STRAY_FACTOR, STRAY_LENGTH = 2.5, 50
+"""A row is a stray if one side is this many times its expected length, and at least this many characters."""
+MIN_STRAYS, HARMLESS_STRAYS = 10, 0.05
+"""In FLORES and NTREX, strays move the ratio of lengths by 0.8% at most."""
 
 Integers = NDArray[np.int32]
 
@@ -28,6 +32,12 @@ def _has_many_partners(hashes: Integers, partners: Integers) -> NDArray[np.bool_
     _, partner, uses = np.unique(pairs & 0xFFFFFFFF, return_inverse=True, return_counts=True)
     values, counts = np.unique(pairs[uses[partner] < MIN_PARTNERS] >> 32, return_counts=True)
     return np.isin(hashes, values[counts >= max(MIN_PARTNERS, len(hashes) / 100)])
+
+
+def _are_strays(ours: Integers, theirs: Integers) -> NDArray[np.bool_]:
+    scaled = ours / np.median(ours / theirs)
+    longer, shorter = np.maximum(scaled, theirs), np.minimum(scaled, theirs)
+    return np.asarray((longer > STRAY_FACTOR * shorter) & (longer >= STRAY_LENGTH))
 
 
 @dataclass(frozen=True)
@@ -50,6 +60,7 @@ class Untranslated:
     every: _Rows
     placeholders: _Rows
     copies: _Rows
+    strays: _Rows
     is_all_copied: bool
 
     @classmethod
@@ -62,24 +73,28 @@ class Untranslated:
 
         same = hashes[0] == hashes[1]
         placeholders = _has_many_partners(hashes[0], hashes[1]) | _has_many_partners(hashes[1], hashes[0])
-        return cls(
-            rows(np.ones_like(same)), rows(placeholders), rows(same & (lengths[1] >= SENTENCE)), bool(same.all())
-        )
+        copies, strays = same & (lengths[1] >= SENTENCE), _are_strays(*lengths)
+        return cls(rows(np.ones_like(same)), rows(placeholders), rows(copies), rows(strays), bool(same.all()))
 
     def __add__(self, later: Self) -> "Untranslated":
         return Untranslated(
             self.every + later.every,
             self.placeholders + later.placeholders,
             self.copies + later.copies,
+            self.strays + later.strays,
             self.is_all_copied and later.is_all_copied,
         )
+
+    def _moves_ratio(self, rows: _Rows, share: float) -> bool:
+        """Whether the ratio of the two texts' lengths changes by over `share` without `rows`."""
+        rest = (self.every.ours - rows.ours) * self.every.theirs / self.every.ours
+        return not rest or abs((self.every.theirs - rows.theirs) / rest - 1) > share
 
     def objection(self, ours: str, theirs: str) -> str | None:
         """`ours` and `theirs` name the languages. A text that is a copy throughout shows it, by a premium of 1."""
         every, filled = self.every, self.placeholders
         fix = "Empty the cells or lines that are not translated, and those rows are skipped."
-        rest = (every.ours - filled.ours) * every.theirs / every.ours
-        if not rest or abs((every.theirs - filled.theirs) / rest - 1) > HARMLESS_CHANGE:
+        if self._moves_ratio(filled, HARMLESS_CHANGE):
             return (
                 f"{filled.count:,} of the {ours} and {theirs} rows are not translations: one side holds the same "
                 f"placeholder for many different texts (first: {filled.first}). {fix}"
@@ -90,3 +105,12 @@ class Untranslated:
                 f"(first: {self.copies.first}). {fix}"
             )
         return None
+
+    def objection_to_strays(self, ours: str, theirs: str) -> str | None:
+        """A slip makes strays too, so ask this only if none was found."""
+        if self.strays.count < MIN_STRAYS or not self._moves_ratio(self.strays, HARMLESS_STRAYS):
+            return None
+        return (
+            f"{self.strays.count:,} of the {ours} lines are far too long or too short to be translations of the "
+            f"{theirs} ones (first: {self.strays.first}). Remove those rows, or align the texts again."
+        )

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from shlex import quote
 from typing import Any
 
+from tokstat.characters import script_of
 from tokstat.extend.effect import RARE_BELOW
 from tokstat.extend.plan import Plan
 from tokstat.extend.target import listing
@@ -47,7 +48,8 @@ def sentences(plan: Plan, rows: list[Row], details: Mapping[str, Any], model: Mo
         ids = f"in the ids of other scripts' tokens (kept: {listing(plan.keep or ())})"
     else:
         ids = f"at ids {plan.tokens[0].id:,} to {plan.tokens[-1].id:,}"
-    lines = [f"Wrote {added:,} {listing(plan.scripts)} tokens, {ids}, to {details['folder']}."]
+    served = set(plan.scripts) & set(map(script_of, set("".join(token.text for token in plan.tokens))))
+    lines = [f"Wrote {added:,} {listing(served)} tokens, {ids}, to {details['folder']}."]
     if details["shortfall"]:
         lines.append(details["shortfall"])
     lines += _fertility(plan, rows, details["held_out"])

@@ -140,7 +140,7 @@ def report_unserved(
     }
     for language, own in by_language.items():
         if (main := own.most_common(1)[0][0]) not in served and language != UNKNOWN_LANGUAGE:
-            unserved[main] = f"{language_name(language)} is written in {main} here"
+            unserved[main] = f"The {language_name(language)} text is in {main} script"
     for script, fact in unserved.items():
         if script in scripts:
             notice(f"{fact}, and got no new token. Raise --tokens, or give more of that text.")

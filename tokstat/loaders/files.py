@@ -83,6 +83,8 @@ def _pattern(source: Source, pattern: str | None) -> str:
             f"Add --pattern with its regular expression, or with the name of one: {', '.join(known)}."
         )
     entry = catalog.by_alias(pattern)
+    if entry and not entry.pattern:
+        raise TokstatError(f"--pattern {pattern}: that tokenizer is not a rank file. These are: {', '.join(known)}.")
     pattern = entry.pattern if entry and entry.pattern else pattern
     try:
         covers = ranks.covers(pattern, "Ab 12,\tж語\n")

@@ -15,7 +15,7 @@ from tokstat.measure.words import Words
 
 LONGEST_WORD = 20
 """In characters."""
-LEAST_USES = 5
+LEAST_USES = 10
 """A common word follows so many different words, each in a record of its own, and precedes as many."""
 
 # Letters, with a capital at the start only. Marks, apostrophes and joiners are parts of words in many languages.
