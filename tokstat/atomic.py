@@ -76,10 +76,14 @@ def protect_inputs(output: Path, inputs: Iterable[str | Path]) -> None:
             )
 
 
+def nearest_existing(path: Path) -> Path:
+    return next(place for place in (path, *path.absolute().parents) if place.exists())
+
+
 def check_writable(folder: Path) -> None:
     """Refuse a folder in which no file can be made. One that does not exist yet is judged by where it would be made."""
     with _writing(folder):
-        nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists())
+        nearest = nearest_existing(folder)
     try:
         TemporaryFile(dir=nearest).close()
     except OSError as error:

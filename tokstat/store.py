@@ -37,6 +37,11 @@ def corpora_folder() -> Path:
     return package / "corpora" if (package / "corpora").is_dir() else package.parent / "corpora"
 
 
+def sample_lines(language: str = "*") -> list[str]:
+    files = sorted((corpora_folder() / "sample").glob(f"{language}.txt"))
+    return [line for file in files for line in file.read_text(encoding="utf-8").splitlines()]
+
+
 def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

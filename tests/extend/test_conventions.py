@@ -18,8 +18,9 @@ from tokstat.extend.auto_tokenizer import auto_encoder, describe
 from tokstat.extend.conventions import read_conventions
 from tokstat.extend.framing import Framing
 from tokstat.extend.plan import read_plan
-from tokstat.extend.verify import VerificationError, sample_lines, verify_conventions
+from tokstat.extend.verify import VerificationError, verify_conventions
 from tokstat.loaders.roles import known_classes, roles_in
+from tokstat.store import sample_lines
 
 CHAT = "{{ bos_token }}{% for m in messages %}[{{ m.role }}] {{ m.content }}{{ eos_token }} {% endfor %}"
 UKRAINIAN, ENGLISH = sample_lines("ukr_Cyrl"), sample_lines("eng_Latn")

@@ -16,8 +16,9 @@ import tokstat
 from tokstat.errors import TokstatError
 from tokstat.extend.apply import apply_plan, as_json, extended
 from tokstat.extend.plan import NewToken, Plan, describe_base, fingerprint
-from tokstat.extend.verify import sample_lines, verify_agreement, verify_file
+from tokstat.extend.verify import verify_agreement, verify_file
 from tokstat.loaders.ranks import RankTokenizer
+from tokstat.store import sample_lines
 
 
 def one_merge(base, first_id):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer
 
 from tokstat.extend.stages import decode
-from tokstat.extend.verify import sample_lines
+from tokstat.store import sample_lines
 
 BPE = [
     ("mistral", "ukr_Cyrl", {}),

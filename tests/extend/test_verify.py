@@ -12,11 +12,11 @@ from tokstat.extend.plan import NewToken
 from tokstat.extend.verify import (
     VerificationError,
     probe_texts,
-    sample_lines,
     verify_agreement,
     verify_auto_tokenizer,
     verify_file,
 )
+from tokstat.store import sample_lines
 
 TEXTS = sample_lines("eng_Latn") + sample_lines("ukr_Cyrl")
 

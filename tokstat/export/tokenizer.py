@@ -28,8 +28,6 @@ def write_tokenizer(plan: Plan, model: ModelFolder, folder: Path) -> int:
 
     `folder` already holds the model's configs and chat templates.
     """
-    if not plan.replacing:
-        model.check_can_grow()
     names = model.names(*TOKENIZERS)
     with auto_encoder() as auto, progress("Extending the tokenizer", len(names) + 1, "step") as advance:
         name, base = _first_file(model, names)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tokstat.atomic import nearest_existing
 from tokstat.errors import TokstatError
 from tokstat.export.embeddings import Growth
 from tokstat.export.layout import Layout
@@ -15,7 +16,7 @@ from tokstat.feedback import progress
 
 
 def check_space(output: Path, needed: int) -> None:
-    nearest = next(place for place in (output.resolve(), *output.resolve().parents) if place.exists())
+    nearest = nearest_existing(output.resolve())
     if needed > (free := shutil.disk_usage(nearest).free):
         raise TokstatError(
             f"{output}: the checkpoint needs {needed / 1e6:,.0f} MB, and the disk has {free / 1e6:,.0f} MB free."

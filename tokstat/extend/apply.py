@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from tokstat.errors import TokstatError
-from tokstat.extend.conventions import MAX_GAP as MAX_GAP
-from tokstat.extend.conventions import Conventions, read_conventions
+from tokstat.extend.conventions import MAX_GAP, Conventions, read_conventions
 from tokstat.extend.conversion import convert
 from tokstat.extend.formats import ranks, sentencepiece, tokenizer_json
 from tokstat.extend.plan import PLAN_FILE, Plan, base_location, fingerprint
@@ -45,7 +44,7 @@ def _pieces_from(base: Extendable, first: int) -> set[bytes]:
     return {plain.get(id, pieces[id]) for id in range(first, len(pieces))}
 
 
-def check_fit(plan: Plan, tokenizer: Tokenizer, conventions: Conventions | None = None) -> Extendable:
+def check_fit(plan: Plan, tokenizer: Tokenizer, conventions: Conventions) -> Extendable:
     """Refuse a tokenizer with another vocabulary than the plan's base, or one that has taken the plan's ids."""
     base = extendable(tokenizer)
     again = f"Run `tokstat extend --base {base.name}`"
@@ -61,7 +60,6 @@ def check_fit(plan: Plan, tokenizer: Tokenizer, conventions: Conventions | None 
     if twice := next((token for token in plan.tokens if token.piece in later), None):
         raise TokstatError(f"{base.name} has been extended, and already has the plan's token {twice.text!r}. {again}.")
     check_options(base, plan.phrases, plan.replacing)
-    conventions = conventions or read_conventions(base)
     if plan.replacing:
         plain = plain_pieces(base)
         if wrong := next((token for token in plan.tokens if plain.get(token.id) != token.replaces), None):

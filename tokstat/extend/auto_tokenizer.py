@@ -1,7 +1,7 @@
 """What transformers' `AutoTokenizer` makes of a folder.
 
 Unless transformers is already imported, this file runs as a script in a process of its own that cannot import torch,
-which halves the time and can import on another core while tokens are learned. So it imports nothing of tokstat.
+which halves the time. So it imports nothing of tokstat.
 """
 
 import json

@@ -20,12 +20,12 @@ from tokstat.extend.leaves import parse_scripts
 from tokstat.extend.plan import MAX_IDS, Plan, base_location, describe_base, read_plan
 from tokstat.extend.sample import Sample, draw_sample, sample_corpus
 from tokstat.extend.stages import Extendable, extendable
-from tokstat.extend.verify import sample_lines
 from tokstat.feedback import notice
 from tokstat.languages import UNKNOWN_LANGUAGE, parse_language
 from tokstat.loaders import Tokenizer, TokenizerSpec, load_tokenizer
 from tokstat.measure.words import WordUnit
 from tokstat.result import Result, sign
+from tokstat.store import sample_lines
 
 DEFAULT_BUDGET_MB = 100
 MEASURED_BYTES = 2_000_000

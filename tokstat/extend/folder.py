@@ -9,7 +9,7 @@ from tokstat.extend.apply import check_fit, extended, write_tokenizer
 from tokstat.extend.auto_tokenizer import AutoEncoder
 from tokstat.extend.class_pipeline import text_with_other_ids
 from tokstat.extend.companions import write_config
-from tokstat.extend.conventions import Conventions, read_conventions
+from tokstat.extend.conventions import Conventions
 from tokstat.extend.conversion import convert, with_special_tokens
 from tokstat.extend.formats.ranks import skips_ids
 from tokstat.extend.plan import Plan, write_plan
@@ -28,10 +28,9 @@ def write_folder(
     folder: Path,
     held_out: Sequence[str],
     auto_encode: AutoEncoder | None,
-    conventions: Conventions | None = None,
+    conventions: Conventions,
 ) -> tuple[Extendable, dict[str, Any]]:
     """The extended tokenizer as reloaded, and what was checked."""
-    conventions = conventions or read_conventions(base, auto_encode)
     check_fit(plan, base, conventions)
     if conventions.unknown:
         notice(conventions.unknown)

@@ -23,7 +23,7 @@ from tokstat.loaders.ranks import RankTokenizer
 from tokstat.loaders.roles import roles_in
 from tokstat.loaders.sentencepiece import SentencePieceTokenizer
 from tokstat.loaders.tokenizer import Source, Tokenizer
-from tokstat.store import corpora_folder
+from tokstat.store import sample_lines
 
 _VOCABULARY_PROBES, _NEW_TOKEN_PROBES, _PER_PROBE = 8000, 2000, 16
 _EDGES = (" two  spaces,\ttab ", "line\nbreak\n\n", "1234567.89 «»—…“” 😀👍🏽", "f(x) { return x[0]->y; } // it's")
@@ -59,11 +59,6 @@ class Verified:
     checks: list[str]
     drift: list[dict[str, Any]] = field(default_factory=list)
     """For each script whose text could not be promised its ids, and did change: how many probes, and why."""
-
-
-def sample_lines(language: str = "*") -> list[str]:
-    files = sorted((corpora_folder() / "sample").glob(f"{language}.txt"))
-    return [line for file in files for line in file.read_text(encoding="utf-8").splitlines()]
 
 
 @cache

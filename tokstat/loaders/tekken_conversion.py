@@ -1,7 +1,7 @@
 """A tokenizer.json that was converted from a tekken file. Some of Mistral's have another model's split pattern."""
 
 from tokstat.loaders.tokenizer import Tokenizer
-from tokstat.store import corpora_folder
+from tokstat.store import sample_lines
 
 _BYTES = [bytes([byte]) for byte in range(256)]
 # Where the patterns in use differ: letter case, contractions, digits, slashes and line ends.
@@ -17,8 +17,7 @@ def has_tekkens_layout(tokenizer: Tokenizer) -> bool:
 
 def disagreement(tekken: Tokenizer, converted: Tokenizer) -> str | None:
     """How the two differ on text in many scripts, if they do."""
-    files = sorted((corpora_folder() / "sample").glob("*.txt"))
-    texts = [*_EDGES, *(line for file in files for line in file.read_text(encoding="utf-8").splitlines())]
+    texts = [*_EDGES, *sample_lines()]
     pairs = zip(tekken.ids(texts).tolist(), converted.ids(texts).tolist(), strict=True)
     differing = sum(ours != theirs for ours, theirs in pairs)
     return f"it gives other ids on {differing:,} of {len(texts):,} test lines" if differing else None
