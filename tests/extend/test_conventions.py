@@ -153,6 +153,21 @@ def test_a_sentencepiece_folder_behaves_the_same_extended_and_exported(case, pie
     assert behaviour(tmp_path / "export", asked=transformers == "asked") == expected
 
 
+def test_a_piece_that_transformers_appends_again_is_not_reserved_twice(pieces, tmp_path, monkeypatch):
+    def as_transformers_5_16(folder, texts):
+        loaded = AutoTokenizer.from_pretrained(folder)
+        if folder == base:
+            loaded.add_tokens(["<b>"])
+            assert loaded.convert_tokens_to_ids("<b>") == 700
+        return describe(loaded) | {"ids": loaded(texts, add_special_tokens=False)["input_ids"] if texts else []}
+
+    base = folder_with(tmp_path / "base", {"tokenizer.model": pieces, **FOLDERS["a renamed piece"]})
+    monkeypatch.setattr("tokstat.extend.extension.auto_encoder", lambda: nullcontext(as_transformers_5_16))
+    checks = extend(base, tmp_path / "out").details["checks"]
+    assert read_plan(tmp_path / "out").tokens[0].id == 700
+    assert "gives <b> another id" in checks["skipped"][0]
+
+
 def test_a_file_named_in_its_models_folder_keeps_the_models_ids_and_roles(pieces, tmp_path):
     base = folder_with(tmp_path / "base", {"tokenizer.model": pieces, **FOLDERS["added tokens"]})
     extend(base / "tokenizer.model", tmp_path / "out")

@@ -111,10 +111,11 @@ def read_conventions(
     if not model or not model.names(*TOKENIZER_SETTINGS, "config.json"):
         return _with_unnumbered(found, base)
     observed = _observe(model, auto) if auto else {"error": "transformers is not installed"}
-    if moved := _moved_token(found, observed, model):
+    _check_same_numbering(base, observed)
+    if moved := _moved_token(found, observed, model, base):
         observed = {"error": f"this version of transformers gives {moved} another id than the model's files do"}
     if "error" not in observed:
-        return _with_observed(found, observed, base)
+        return _with_observed(found, observed)
     defaults = class_defaults(model)
     if defaults and defaults.own_ids and not model.names("tokenizer.json") and base.format == "sentencepiece":
         raise _own_ids(base)
@@ -215,12 +216,27 @@ def _observe(model: ModelFolder, auto: AutoEncoder) -> dict[str, Any]:
         return auto(Path(folder), [])
 
 
-def _moved_token(found: Conventions, observed: dict[str, Any], model: ModelFolder) -> str | None:
-    """With no tokenizer.json, transformers converts the model's file, and some versions then ignore the listed ids."""
+def _moved_token(found: Conventions, observed: dict[str, Any], model: ModelFolder, base: Extendable) -> str | None:
+    """With no tokenizer.json, transformers converts the model's file.
+
+    Some versions then ignore the listed ids, or append a piece that the file already has.
+    """
     if model.names("tokenizer.json"):
         return None
     seen = observed.get("added", {})
-    return next((name for id, name in found.names.items() if name in seen and seen[name]["id"] != id), None)
+    moved = [name for id, name in found.names.items() if name in seen and seen[name]["id"] != id]
+    moved += [
+        name
+        for name, token in seen.items()
+        if token["id"] >= len(base.vocabulary.pieces) and token_id(base, name) not in (token["id"], None)
+    ]
+    return next(iter(moved), None)
+
+
+def _check_same_numbering(base: Extendable, observed: dict[str, Any]) -> None:
+    ordinary = {name: id for name, id in observed.get("pieces", {}).items() if name not in observed.get("added", {})}
+    if base.format == "sentencepiece" and any(token_id(base, name) not in (id, None) for name, id in ordinary.items()):
+        raise _own_ids(base)
 
 
 def _own_ids(base: Extendable) -> TokstatError:
@@ -230,11 +246,8 @@ def _own_ids(base: Extendable) -> TokstatError:
     )
 
 
-def _with_observed(found: Conventions, observed: dict[str, Any], base: Extendable) -> Conventions:
+def _with_observed(found: Conventions, observed: dict[str, Any]) -> Conventions:
     seen = observed.get("added", {})
-    ordinary = {name: id for name, id in observed.get("pieces", {}).items() if name not in seen}
-    if base.format == "sentencepiece" and any(token_id(base, name) not in (id, None) for name, id in ordinary.items()):
-        raise _own_ids(base)
     added = {id: token for id, token in found.added.items() if token["content"] not in seen}
     added |= {token["id"]: token for token in seen.values()}
     framing = found.framing
