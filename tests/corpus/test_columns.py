@@ -263,3 +263,65 @@ def test_a_tool_call_in_tags_is_left_out(write, read, clean, caplog):
 def test_a_key_that_is_read_in_other_records_is_not_called_unread(write, read, clean, caplog):
     records = [{"messages": [{"role": "user", "content": clean[0]}]}, *({"text": text} for text in clean[1:])]
     assert read(write("a.jsonl", records)) == {"und": clean} and "and not" not in caplog.text
+
+
+def test_a_passage_that_repeats_beside_its_questions_is_not_passed_over(write, read, refusal, clean, caplog):
+    write("a.jsonl", [{"passage": clean[number // 5], "question": text} for number, text in enumerate(clean)])
+    assert "--column passage,question" in refusal("a.jsonl")
+    assert len(read("a.jsonl", column="passage,question")["und"]) == 40
+    assert read(table(preamble=clean[:1] * 20, text=clean)) == {"und": clean}
+    assert "reading text and not preamble" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["iso_639_3", "lang_id", "Language Name", "metadata.language"])
+def test_lang_selects_rows_by_any_column_that_is_named_for_their_language(write, read, sample, name):
+    def record(code, text):
+        return {"text": text} | ({"metadata": {"language": code}} if "." in name else {name: code})
+
+    english, swedish = sample("eng_Latn") * 4, sample("swe_Latn")
+    write("a.jsonl", [record("eng", text) for text in english] + [record("swe", text) for text in swedish])
+    assert read("a.jsonl", "swe") == {"swe_Latn": swedish}
+
+
+def test_lang_does_not_label_rows_beside_a_column_that_lists_other_languages(write, read, refusal, sample):
+    pairs = list(zip(sample("eng_Latn"), sample("swe_Latn"), strict=True))
+    write("a.tsv", "".join(f"{n}\teng\t{one}\n{n}\tswe\t{other}\n" for n, (one, other) in enumerate(pairs)))
+    write("b.jsonl", [{"talk": {"language": ["en", "sv"], "translation": pair}} for pair in pairs])
+    for name, column in (("a.tsv", "2"), ("b.jsonl", "talk.language")):
+        assert f"--lang-column {column}." in refusal(name, "swe")
+        assert read(name, "swe", lang_column=column) == {"swe_Latn": sample("swe_Latn")}
+    assert read(table(text=sample("swe_Latn"), spam=["no", "no", "no", "yes"] * 16), "swe")["swe_Latn"]
+
+
+@pytest.mark.parametrize("odd", ["# A comment", "No translation.", "One.\tОдин.\t1"])
+def test_one_odd_line_does_not_turn_a_table_into_text(write, read, refusal, both, odd):
+    rows = list(map("\t".join, zip(*both.values(), strict=True)))
+    assert "write tsv:a.txt" in refusal(write("a.txt", "\n".join([*rows[:5], odd, *rows[5:]])), "ukr")
+    assert read("a.txt", "ukr", column="2")["ukr_Cyrl"][:5] == both["ukr_Cyrl"][:5]
+    assert len(read("text:a.txt")["und"]) == 13
+
+
+def test_text_in_a_turn_is_read_or_counted_and_can_be_chosen(write, read, refusal, clean, caplog):
+    def chats(*keys):
+        return write("a.jsonl", [{"conversation": [dict(zip(keys, clean[n:], strict=False))]} for n in (0, 2, 4)])
+
+    assert read(chats("prompt", "completion")) == {"und": clean[:6]} and not caplog.text
+    assert read(chats("user", "chatbot")) == {"und": clean[:6:2]}
+    assert "Skipped 3 fields with further text inside a turn" in caplog.text
+    assert read("a.jsonl", column="conversation.user,conversation.chatbot") == {"und": clean[:6]}
+    assert "--column conversation.question,conversation.answer" in refusal(chats("question", "answer"))
+    assert read("a.jsonl", column="conversation.question,conversation.answer") == {"und": clean[:6]}
+
+
+def test_a_message_is_not_cut_where_its_formatting_changes(write, read):
+    message = {"from": "Оля", "text": ["Це ", {"type": "bold", "text": "дуже"}, " добре."]}
+    assert read(write("a.jsonl", [{"messages": [message]}])) == {"und": ["Це дуже добре."]}
+
+
+@pytest.mark.parametrize("name", ["translation", "text"])
+@pytest.mark.parametrize("save", [str, json.dumps])
+def test_objects_that_were_saved_as_text_are_not_measured_unasked(read, refusal, both, name, save):
+    cells = [save({"en": one, "uk": other}) for one, other in zip(*both.values(), strict=True)]
+    assert "keys and brackets" in refusal(table(id=range(12), **{name: cells}))
+    assert read("a.csv", column=name) == {"und": cells}
+    assert len(read(table(prompt=both["eng_Latn"], completion=cells))["und"]) == 24

@@ -244,3 +244,53 @@ def test_names_that_only_look_like_languages_can_be_overruled_as_the_message_say
         write(f"states/{state}/news.txt", "\n".join(sample("eng_Latn")))
     assert "--corpus eng=PATH" in refusal("states", "eng")
     assert len(read("eng=states")["eng_Latn"]) == 128
+
+
+def test_the_pair_in_a_name_is_not_the_files_language(write, read, sample):
+    english, swedish, ukrainian = (sample(code) for code in ("eng_Latn", "swe_Latn", "ukr_Cyrl"))
+    for name, texts in (("sv-en.sv", swedish[:30]), ("sv-en.en", english[:30])):
+        write(f"set/news.{name}", "\n".join(texts))
+    for name, texts in (("uk-en.uk", ukrainian[30:]), ("uk-en.en", english[30:])):
+        write(f"set/news.{name}", "\n".join(texts))
+    assert read("set", "swe", "eng") == {"swe_Latn": swedish[:30], "eng_Latn": english[:30]}
+    assert read("set") == {"eng_Latn": english, "swe_Latn": swedish[:30], "ukr_Cyrl": ukrainian[30:]}
+    assert read("set/*.en", "eng") == {"eng_Latn": english}
+
+
+@pytest.mark.parametrize("lang", [None, "swe"])
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("news-src.eng.txt", "news-ref.swe.txt"),
+        ("c4-en.part-0-of-9.txt", "c4-sv.part-0-of-2.txt"),
+        ("eng_news_2020.txt", "swe_news_2022.txt"),
+        ("en_us/test.txt", "sv_se/test.txt"),
+        ("test.en-sv.src.en", "test.en-sv.ref.A.sv"),
+    ],
+    ids=lambda names: names[-1],
+)
+def test_files_named_for_several_languages_never_get_one_label(write, read, refusal, sample, names, lang):
+    texts = {code: sample(code) for code in ("eng_Latn", "swe_Latn")}
+    files = [write(f"set/{name}", "\n".join(lines)) for name, lines in zip(names, texts.values(), strict=True)]
+    advised = re.findall(r"--corpus '(.*?)'", refusal(files, lang))
+    assert read(advised) == read(advised, parallel=True) == texts
+    assert len(read([f"und={name}" for name in files])["und"]) == 128
+
+
+def test_the_english_source_is_read_beside_its_references(write, read, sample):
+    for name, code in (("src.eng", "eng_Latn"), ("ref.swe", "swe_Latn"), ("ref.ukr", "ukr_Cyrl")):
+        write(f"set/news-{name}.txt", "\n".join(sample(code)))
+    assert read("set") == {code: sample(code) for code in ("eng_Latn", "swe_Latn", "ukr_Cyrl")}
+
+
+@pytest.mark.parametrize("start", ["wavs/A01-{:04}.wav|", "spk1-utt{:05} ", "[01.02.2023, 10:{:02}:00] Оля: "])
+def test_lines_that_begin_with_an_id_or_a_time_are_refused(write, read, refusal, clean, start):
+    lines = [start.format(number) + text for number, text in enumerate(clean)]
+    assert "write text:a.txt" in refusal(write("a.txt", "\n".join(lines)))
+    assert read("text:a.txt") == {"und": lines}
+
+
+@pytest.mark.parametrize("start", ["{}. ", "12.10.{}) ", "19{:02} "])
+def test_numbered_paragraphs_are_text(write, read, clean, start):
+    lines = [start.format(number) + text for number, text in enumerate(clean)]
+    assert read(write("a.txt", "\n".join(lines))) == {"und": lines}

@@ -13,7 +13,7 @@ from tokstat.corpus.formats import NotACorpusError, identify
 from tokstat.corpus.locate import Found
 from tokstat.corpus.options import Reading
 from tokstat.corpus.parallel import Aligned
-from tokstat.corpus.siblings import Siblings, coded_extensions, find_siblings, languages_of
+from tokstat.corpus.siblings import Siblings, check_one_language, coded_extensions, find_siblings, languages_of
 from tokstat.corpus.source import Source
 from tokstat.corpus.table import Table, expected_columns, open_tables
 from tokstat.corpus.text import Text
@@ -73,6 +73,8 @@ def open_files(found: Sequence[tuple[int, Found]], typed: Sequence[str], reading
     }
     sets = find_siblings(list(unlabelled), typed, lambda file: unlabelled[file].first_text())
     named = languages_of(list(unlabelled), sets, typed)
+    nameless = [file for file, source in unlabelled.items() if file.name not in named and not _names_language(source)]
+    check_one_language(nameless, typed, lambda file: unlabelled[file].first_text())
     opened = [
         Opened(one.file.name, source, position)
         for position, sources in values.items()
@@ -87,6 +89,10 @@ def open_files(found: Sequence[tuple[int, Found]], typed: Sequence[str], reading
     for message in _grouped(notes):
         notice(message)
     return opened if reading.parallel else _align_siblings(opened, sets)
+
+
+def _names_language(source: Source) -> bool:
+    return source.languages != (UNKNOWN_LANGUAGE,) or bool(isinstance(source, Table) and source.language_field)
 
 
 def _grouped(messages: Iterable[tuple[str, str]]) -> list[str]:

@@ -1,21 +1,31 @@
 """Which fields of a table hold the text, and in which languages. docs/corpora.md states the rules."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NoReturn
 
-from tokstat.corpus.fields import Field, fields_of, has_words, is_list, is_phrase, texts_in, value_at
+from tokstat.corpus.fields import (
+    Field,
+    fields_of,
+    has_words,
+    is_list,
+    is_passage,
+    is_phrase,
+    is_sentence,
+    is_written_out,
+    texts_in,
+    value_at,
+)
 from tokstat.corpus.file import File
 from tokstat.corpus.json_records import Record
 from tokstat.corpus.names import (
     CHAT_NAMES,
     INSTRUCTION_NAMES,
-    LANGUAGE_NAMES,
     TEXT_NAMES,
     is_in_script,
+    is_language_column,
     is_sure,
     known_language,
     language_part,
@@ -31,10 +41,6 @@ Choices = tuple[tuple[Field, ...], ...]
 
 def dotted(fields: Iterable[Field]) -> list[str]:
     return [".".join(field) for field in fields]
-
-
-def _is_sentence(text: str) -> bool:
-    return unicodedata.category(text.rstrip()[-1]) in ("Po", "Pf", "Pi") and has_words(text)
 
 
 def _is_id(text: str) -> bool:
@@ -78,6 +84,10 @@ class Columns:
     def _has_prose(self, field: Field) -> bool:
         return self._is_varied(field) and self._mostly(is_phrase, field)
 
+    def _could_be_missed(self, field: Field) -> bool:
+        """Prose, even if it repeats, as a passage does beside each of its questions."""
+        return self._has_prose(field) or self._mostly(is_passage, field)
+
     def _length(self, field: Field) -> float:
         return len("".join(self.texts[field]).encode(errors="replace")) / max(1, len(self.texts[field]))
 
@@ -104,7 +114,7 @@ class Columns:
                 is_language and among_translations and any(map(has_words, texts))
             )
 
-        prose = list(filter(self._has_prose, self.beside(read)))
+        prose = list(filter(self._could_be_missed, self.beside(read)))
         return [field for field in self.texts if field in prose or (field not in read and is_named(field))]
 
     def find(self, name: str) -> Field:
@@ -117,6 +127,12 @@ class Columns:
         near = suggest(name, dotted(fields))
         raise TokstatError(f"{self.file.name} has no column {name!r}.{near} Its columns:\n{self._listing()}")
 
+    def _within_turns(self, name: str) -> Field | None:
+        """A conversation is one column, but the keys of its turns can be named too."""
+        field = tuple(name.split("."))
+        is_nested = any(field[:depth] in self.texts for depth in range(1, len(field)))
+        return field if is_nested and any(any(texts_in(value_at(record, field))) for record in self.head) else None
+
     def _listing(self) -> str:
         shown = [
             f"  {'.'.join(field)}: {repr(texts[0][:50]) if texts else 'no text'}" for field, texts in self.texts.items()
@@ -127,8 +143,8 @@ class Columns:
         """What --column asks for: a name, a list of names, or a list of LANG=NAME."""
         items = [column] if self._called(plain_name(column)) else [item.strip() for item in column.split(",")]
         split = [("", "", item) if self._called(plain_name(item)) else item.rpartition("=") for item in items]
-        fields = [self.find(name) for *_, name in split]
-        named = self.languages(fields)
+        fields = [self._within_turns(name) or self.find(name) for *_, name in split]
+        named = self.languages(field for field in fields if field in self.texts)
         in_order_of_lang = len(items) == len(self.typed) > 1 and not rows_name_language
         chosen: dict[str, tuple[Field, ...]] = {}
         for index, ((code, *_), field) in enumerate(zip(split, fields, strict=True)):
@@ -175,8 +191,15 @@ class Columns:
         return not single_words and not repeated and 6 * self._length(field) > self._length(text)
 
     def language_column(self) -> Field | None:
-        for field in self._called(*LANGUAGE_NAMES):
-            if any(as_language(value) for value in set(self.texts[field])):
+        """One that is named as such, or else one that holds only languages, and several."""
+        by_depth = sorted(self.texts, key=len)
+        for field in by_depth:
+            if is_language_column(".".join(field)) and any(map(as_language, set(self.texts[field]))):
+                return field
+        for field in by_depth:
+            values = set(self.texts[field])
+            are_languages = len(values) > 1 and self._mostly(lambda value: bool(known_language(value)), field)
+            if are_languages and any(is_sure(value, self.typed) for value in values):
                 return field
         return None
 
@@ -202,7 +225,7 @@ class Columns:
 
     def _could_be_the_text(self, field: Field) -> bool:
         """A column called `text` or `document` may hold an id, a label or a title."""
-        if not self.texts[field] or len(self.texts) == 1 or self._mostly(_is_sentence, field):
+        if not self.texts[field] or len(self.texts) == 1 or self._mostly(is_sentence, field):
             return True
         longer = [other for other in self.texts if self._length(other) > 2 * self._length(field)]
         is_numbered = 2 * len({re.sub(r"\d+", "", text) for text in self.texts[field]}) <= len(self.texts[field])
@@ -215,24 +238,36 @@ class Columns:
         filled = self._filled(self.head)
         empty = [field for field in self.texts if field not in filled and not field[-1].isdecimal()]
         worded = [field for field in filled if self._mostly(has_words, field)]
-        prose = list(filter(self._has_prose, worded))
+        prose = list(filter(self._could_be_missed, worded))
         if len(worded) > 1 and (called_text := [field for field in self._called("text") if field in worded]):
             self.ambiguous(list(dict.fromkeys([*called_text, *prose])))  # words or labels, beside longer text
         if not empty and len(filled) == len(worded) == 1:
             return ((worded[0],),)
-        if not empty and len(prose) == 1 and self._mostly(_is_sentence, prose[0]):
+        if not empty and len(prose) == 1 and self._is_varied(prose[0]) and self._mostly(is_sentence, prose[0]):
             return ((prose[0],),)
-        self.ambiguous(list(filter(self._is_varied, worded)) or worded)
+        self.check_not_written_out(prose)
+        self.ambiguous([field for field in worded if self._is_varied(field) or field in prose] or worded)
+
+    def check_not_written_out(self, fields: Sequence[Field]) -> None:
+        """Beside a prompt, an object may be the reply. As the only text, it is data that was flattened on saving."""
+        if len(fields) == 1 and self._mostly(is_written_out, fields[0]):
+            name = dotted(fields)[0]
+            raise TokstatError(
+                f"{self.file.name}: {name} holds objects that were saved as text, whose keys and brackets would be"
+                " counted. Save the data as JSONL or Parquet with the objects nested or, to measure the cells as they"
+                f" are, add --column {name}."
+            )
 
     def ambiguous(self, candidates: Sequence[Field]) -> NoReturn:
         names = [f"'{name}'" if " " in name else name for name in dotted(candidates)] or ["NAME"]
         codes = list(filter(known_language, re.split(r"[\W_]", self.file.bare_name)))
         first, second = codes if len(codes) == 2 else ("LANG", "LANG")
-        likeliest = next((index for index, field in enumerate(candidates) if self._mostly(_is_sentence, field)), 0)
+        likeliest = next((index for index, field in enumerate(candidates) if self._mostly(is_sentence, field)), 0)
         fix = f"Choose one with --column {names[likeliest]}"
         if likeliest and candidates[0] in self._called("text"):
             fix = f"Choose one with --column {names[0]} or --column {names[likeliest]}"
         if len(names) > 1:
+            fix += f", several with --column {names[0]},{names[1]}"
             fix += f", or give the languages of translations: --column {first}={names[0]},{second}={names[1]}"
         if any(map(self.is_sure, candidates)) and any(possible_language(n) and not known_language(n) for n in names):
             fix += ". A column that is named for a rare language is read as one when --lang names it"

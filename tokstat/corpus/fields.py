@@ -1,7 +1,8 @@
 """The fields of a record, and the text in them."""
 
 import re
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -11,6 +12,8 @@ from tokstat.corpus.source import LeftOut
 
 Field = tuple[str, ...]
 """The keys that lead to a value, which users write with dots between: translation.en."""
+_ASKED = ("instruction", "input", "prompt", "human", "user")
+_ANSWERED = ("output", "response", "completion", "assistant", "bot")
 _TURN = (
     ("reasoning_content", "reasoning", "thinking", "content"),
     ("value",),
@@ -18,12 +21,13 @@ _TURN = (
     ("parts",),
     ("message",),
     ("data",),
-    ("system", "instruction", "input", "prompt", "human", "user", "output", "response", "assistant", "bot"),
+    ("system", *_ASKED, *_ANSWERED),
 )
 """Where a turn has its text: in the first of these groups of keys that holds any."""
 _IDENTIFIER = re.compile(r"[\W\d_]*|(?=.*[\d_/@])[!-~]+|\d{4}-\d\d-\d\d[ T][\d:.+Z]+|true|false", re.IGNORECASE)
 _TOOL_CALL, _TOOL_RESULT = LeftOut.of("tool call"), LeftOut.of("tool result")
 _UNKNOWN_TURN = LeftOut.of("turn with its text under an unknown key")
+_BESIDE_TURN = LeftOut.of("field with further text inside a turn")
 
 
 def has_words(text: str) -> bool:
@@ -36,10 +40,24 @@ def is_phrase(text: str) -> bool:
     return (" " in text.strip() or not text.isascii()) and has_words(text)
 
 
-def holds_phrase(value: Any) -> bool:
+def is_sentence(text: str) -> bool:
+    return unicodedata.category(text.rstrip()[-1]) in ("Po", "Pf", "Pi") and has_words(text)
+
+
+def is_passage(text: str) -> bool:
+    """Whether it is more than a name or a title: a sentence, or as long as one, since Thai ends none with a stop."""
+    return is_phrase(text) and (len(text) > 100 or is_sentence(text))
+
+
+def is_written_out(text: str) -> bool:
+    """Whether it is an object or a list of them as JSON or Python prints it."""
+    return bool(re.match(r"""\s*\[?\s*\{\s*(["'])[^"']+\1\s*:""", text)) and text.rstrip()[-1] in "]}"
+
+
+def holds(test: Callable[[str], bool], value: Any) -> bool:
     if isinstance(value, list | dict):
-        return any(map(holds_phrase, value.values() if isinstance(value, dict) else value))
-    return isinstance(value, str) and is_phrase(value)
+        return any(holds(test, item) for item in (value.values() if isinstance(value, dict) else value))
+    return isinstance(value, str) and test(value)
 
 
 @lru_cache(maxsize=256)
@@ -62,10 +80,14 @@ def _turn_texts(turn: dict[str, Any]) -> list[str]:
         if isinstance(name, str) and (traffic := tool_traffic(name)) is not None:
             return [traffic]
     tools: list[str] = [traffic for key in turn if (traffic := tool_traffic(str(key))) is not None and turn[key]]
+    if isinstance(runs := turn.get("text"), list) and set(map(type, runs)) == {str, dict}:
+        turn = turn | {"text": "".join(texts_in(runs))}  # one message, cut where its formatting changes
     for keys in _TURN:
         if texts := [text for key in keys if key in turn for text in texts_in(turn[key])]:
-            return [*map(_unless_tagged, texts), *tools]
-    return tools or ([_UNKNOWN_TURN] if holds_phrase(turn) else [])
+            others = [key for key in turn if key not in keys and tool_traffic(str(key)) is None]
+            unread = [_BESIDE_TURN for key in others if holds(is_passage, turn[key])]
+            return [*map(_unless_tagged, texts), *tools, *unread]
+    return tools or ([_UNKNOWN_TURN] if holds(is_phrase, turn) else [])
 
 
 def texts_in(value: Any) -> list[str]:
@@ -94,15 +116,16 @@ def value_at(record: Any, field: Field) -> Any:
     return record
 
 
+def _is_conversation(key: str, texts: list[str]) -> bool:
+    is_named = plain_name(key) in (*CHAT_NAMES, *INSTRUCTION_NAMES)
+    return any(texts) or (is_named and not any(text is _UNKNOWN_TURN for text in texts))
+
+
 def fields_of(record: Record, parent: Field = ()) -> Iterator[Field]:
     """Nested fields too, also those in a list of objects that is not a conversation."""
     for key, value in record.items():
         inner = [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict)]
-        if (
-            inner
-            and isinstance(value, list)
-            and (plain_name(key) in (*CHAT_NAMES, *INSTRUCTION_NAMES) or any(texts_in(value)))
-        ):
+        if inner and isinstance(value, list) and _is_conversation(key, texts_in(value)):
             inner = []
         if inner and len(parent) < 4:
             yield from dict.fromkeys(field for item in inner for field in fields_of(item, (*parent, key)))

@@ -3,6 +3,7 @@
 import codecs
 import json
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -40,6 +41,8 @@ _MARKUP = {
     ),
 }
 """Formats that mix text with other things, and that tokstat has no reader for: their extensions, and how they begin."""
+_KEYED_LINES = re.compile(r"((?=[!-{]*\d)(?![\d.]+\)? )[!-{]{6,}[ |].+\n){10}")
+"""Lines that each begin with an id, a file name or a time, as in lists of recordings and in logs. Not 1.2.3."""
 _OWN_SIGNATURE = r'(?m)^tokstat: \d\S* \\?\| tokenizers:|\A\{\s*"signature": \{\s*"tokstat":'
 
 
@@ -87,13 +90,24 @@ def identify(file: File, expected: Sequence[str] = ()) -> File:
     if re.search(_OWN_SIGNATURE, head):
         raise NotACorpusError(f"{file.name} is a result that tokstat wrote. To measure it, write text:{file.name}.")
     format = _text_format(head, EXTENSIONS.get(suffix), expected)
+    as_it_is = f"text:{file.location if file.spool else file.name}"
     for what, (extensions, opening) in _MARKUP.items():
         opens_so = suffix not in (".md", ".markdown") and re.match(opening, head)  # Markdown may open with HTML
         if format != "tmx" and (re.fullmatch(extensions, suffix[1:]) or opens_so):
             raise NotACorpusError(
                 f"{file.name} is {what} would be counted as text. Save the text alone or, to measure the file as it is,"
-                f" write text:{file.location if file.spool else file.name}."
+                f" write {as_it_is}."
             )
+    if not format:
+        raise TokstatError(
+            f"{file.name} looks like a table, but not all its lines have equally many tabs. To read it as one, write"
+            f" tsv:{as_it_is.removeprefix('text:')}; to measure whole lines, write {as_it_is}."
+        )
+    if format == "text" and _KEYED_LINES.match(head):
+        raise NotACorpusError(
+            f"{file.name} has an id or a time at the start of each line, which would be counted as text. Save the text"
+            f" alone or, to measure the file as it is, write {as_it_is}."
+        )
     return replace(file, format=format)
 
 
@@ -123,7 +137,8 @@ def _is_object(line: str) -> bool:
         return False
 
 
-def _text_format(head: str, by_extension: str | None, expected: Sequence[str]) -> str:
+def _text_format(head: str, by_extension: str | None, expected: Sequence[str]) -> str | None:
+    """None if it may as well be a table as text."""
     lines = [line for line in head.split("\n") if line.strip()]
     if len(head) > HEAD_BYTES // 8 and len(lines) > 1:
         lines.pop()  # it may be cut short
@@ -150,6 +165,7 @@ def _text_format(head: str, by_extension: str | None, expected: Sequence[str]) -
     recurs = separator and " " not in separator[0] and 2 * sum(separator[0] in line for line in lines) > len(lines)
     if is_header(names, expected) and (expected or recurs):
         return "tsv" if "\t" in lines[0] else "csv"
-    tabs = {line.strip().count("\t") for line in lines}
-    regular = len(lines) > 2 and len(tabs) == 1 and tabs != {0}
-    return "tsv" if regular or ("\t" in lines[0] and any(map(str.isdecimal, expected))) else "text"
+    ((tabs, alike),) = Counter(line.strip().count("\t") for line in lines).most_common(1)
+    if tabs and alike > max(2, len(lines) / 2):
+        return "tsv" if alike == len(lines) or expected else None
+    return "tsv" if "\t" in lines[0] and any(map(str.isdecimal, expected)) else "text"

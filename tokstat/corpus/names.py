@@ -20,6 +20,12 @@ def plain_name(name: str) -> str:
     return name.strip().casefold()
 
 
+def is_language_column(column: str) -> bool:
+    """Whether the name says that it holds the row's own language, which `src_lang` and `user.lang` do not."""
+    usual = r"(meta(data)?\.)?(lang(uage)?[-_ ]?(code|id|iso|name)?|locale|iso[-_ ]?639([-_ ]?\d)?)"
+    return bool(re.fullmatch(usual, plain_name(column)))
+
+
 def language_part(column: str) -> str:
     """What may name a language in `text_uk`, `sentence_ukr_Cyrl`, `Ukrainian text` or `Target (uk)`."""
     word = "|".join([*TEXT_NAMES, "translation", "source", "target", "src", "tgt"])

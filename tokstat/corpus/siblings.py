@@ -6,10 +6,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from tokstat.corpus.file import COMPRESSED_SUFFIXES, File
-from tokstat.corpus.names import known_language, languages_among, possible_language
+from tokstat.corpus.names import is_sure, known_language, languages_among, possible_language
+from tokstat.errors import TokstatError
 
 _WORD = re.compile(r"[^\W_]+")
 _SUBTAGS = re.compile(r"[-_](?:[A-Za-z]{4}|[A-Z]{2})(?![^\W_])")
+_DIRECTION = re.compile(r"(?<![^\W_])([a-z]{2,3})[-_]([a-z]{2,3})(?=[\W_](.*[\W_])?(\1|\2)(?![^\W_]))")
+"""The `sv-en` of `europarl.sv-en.en`, which names the pair and not this file's language."""
 _FOLDER = "/"
 
 
@@ -33,7 +36,7 @@ class Siblings:
 def _slots(path: str) -> Iterator[tuple[str, str, str]]:
     """Each way to cut a path into a start, a word, and the rest of that file's or folder's name."""
     path = re.sub(f"({'|'.join(map(re.escape, COMPRESSED_SUFFIXES))})$", "", path.replace("\\", "/"), flags=re.I)
-    for word in reversed(list(_WORD.finditer(path))):
+    for word in reversed(list(_WORD.finditer(_DIRECTION.sub(lambda pair: "-" * len(pair[0]), path)))):
         subtag = _SUBTAGS.match(path, word.end())
         for end in [subtag.end(), word.end()] if subtag else [word.end()]:
             yield path[: word.start()], path[word.start() : end], "".join(path[end:].lower().partition(_FOLDER)[:2])
@@ -78,12 +81,33 @@ def languages_of(files: Sequence[File], sets: Sequence[Siblings], typed: Sequenc
     """The language of each file in a set, of test.uk beside train.uk and train.en, and of a treebank."""
     languages = {path: language for siblings in sets for path, language in siblings.languages.items()}
     endings = {(language, one.after) for one in sets for language in one.languages.values() if language}
+    afters = {after for _, after in endings}
     for file in files:
         for _, word, after in _slots(file.name) if endings and file.name not in languages else ():
-            if (language := known_language(word, typed), after) in endings:
+            if (language := known_language(word, typed), after) in endings or (after in afters and is_sure(word)):
                 languages.setdefault(file.name, language)
         # Universal Dependencies names its files uk_iu-ud-test.conllu.
         treebank = re.match(r"([a-z]{2,3})_\w+-ud-", file.bare_name) if len(files) > 1 or not typed else None
         if treebank and (language := possible_language(treebank[1], typed)):
             languages[file.name] = language
     return languages
+
+
+def check_one_language(files: Sequence[File], typed: Sequence[str], text_of: Callable[[File], str]) -> None:
+    """Refuse to give one label to files that start or end alike but for a language: c4-en.01.gz and c4-sv.02.gz."""
+    patterns: dict[tuple[str, str], dict[str, list[File]]] = defaultdict(dict)
+    for file in files:
+        for before, word, after in _slots(file.name):
+            any_start = re.sub(r"[^/]+(?=[^/]$)", "*", before)
+            for key in ((before, after[:1] + "*"), (any_start, after)):
+                patterns[key].setdefault(word, []).append(file)
+    for (before, after), words in patterns.items():
+        known = _languages(words, typed, text_of)
+        if len(set(known.values())) > 1 and any(is_sure(word, typed) for word in known):
+            options = [f"--corpus '{language}={before}{word}{after}'" for word, language in list(known.items())[:4]]
+            first, *_, last = (words[word][0].name for word in known)
+            raise TokstatError(
+                f"{first} and {last} seem to be named for different languages, but their names differ in more than"
+                f" that. Label them, as in {' '.join(options)}, and add --parallel if they are translations. If all"
+                " are in one language, write LANG=PATH."
+            )

@@ -10,11 +10,11 @@ from itertools import repeat, zip_longest
 from typing import Any, Self
 
 from tokstat.corpus.columns import Choices, Columns, dotted
-from tokstat.corpus.fields import Field, fields_of, holds_phrase, is_list, texts_in, tool_traffic, value_at
+from tokstat.corpus.fields import Field, fields_of, holds, is_list, is_phrase, texts_in, tool_traffic, value_at
 from tokstat.corpus.file import File
 from tokstat.corpus.formats import NotACorpusError
 from tokstat.corpus.json_records import Record
-from tokstat.corpus.names import CHAT_NAMES, ROLE_NAMES, TEXT_NAMES, languages_among, plain_name
+from tokstat.corpus.names import CHAT_NAMES, ROLE_NAMES, TEXT_NAMES, is_language_column, languages_among, plain_name
 from tokstat.corpus.options import Reading
 from tokstat.corpus.records import Records, open_records
 from tokstat.corpus.source import LeftOut, Rows, Source, gather
@@ -74,6 +74,11 @@ class Table(Source):
         if not typed:
             note = f"all rows are measured together. --lang-column {name} groups them by language."
             return replace(self, notes=(*self.notes, note))
+        if not is_language_column(name):
+            raise TokstatError(
+                f"{self.records.file.name}: the column {name} lists several languages. If it gives each row's own, add"
+                f" --lang-column {name}. If all the text is in one language, write LANG={self.records.file.name}."
+            )
         note = f"each row's language is taken from the column {name}."
         return replace(self, languages=(), typed=tuple(typed), notes=(*self.notes, note))
 
@@ -99,6 +104,11 @@ class Table(Source):
             if self.language_field and not self.languages:
                 named = texts_in(value_at(record, self.language_field))  # not `str`: NaN would be Min Nan
                 languages = (_row_language(named[0], self.typed) if len(named) == 1 else UNKNOWN_LANGUAGE,)
+                listed = value_at(record, self.choices[0][0][0]) if len(named) > 1 else None
+                if isinstance(listed, list) and len(listed) == len(named):  # a language for each text in a list
+                    for code, item in zip(named, listed, strict=True):
+                        yield line, (_row_language(code, self.typed),), zip(texts_in(item))
+                    continue
             if role and (traffic := tool_traffic(str(record.get(role)))) is not None:
                 yield line, languages, ([traffic],)
                 continue
@@ -138,7 +148,7 @@ class Table(Source):
                 return texts
             for field in fields_of(record):
                 could_be_text = field not in self.beside or (lacks_keys and plain_name(field[0]) in TEXT_NAMES)
-                if could_be_text and holds_phrase(value_at(record, field)):
+                if could_be_text and holds(is_phrase, value_at(record, field)):
                     raise TokstatError(
                         f"{self.records.file.place(line)} has no text in {name}, but has some in {'.'.join(field)}."
                         f" Say what to measure with --column: --column {name} skips such records."
@@ -249,4 +259,6 @@ def _default(columns: Columns, label: str | None, reading: Reading) -> dict[str,
                 columns.ambiguous(fields)  # two translations into one language: en-GB beside en-US
         return translations
     choices = usual or columns.only_text()
+    read = [field for field in choices[0] if field in columns.texts and plain_name(field[-1]) not in CHAT_NAMES]
+    columns.check_not_written_out(read)
     return translations if [choices] == list(translations.values()) else {label or UNKNOWN_LANGUAGE: choices}
