@@ -120,3 +120,14 @@ def test_fetch_promises_no_mirror_of_what_a_mirror_does_not_serve(load, tmp_path
     result = fetch(["openai-community/gpt2", str(load("mistral").source.path)], mirror=tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ["openai-community--gpt2"]
     assert "Copy it as it is" in result.failures[0]
+
+
+def test_fetch_replaces_no_file_and_can_be_repeated(tmp_path):
+    fetch(["gpt2"], mirror=tmp_path)
+    assert not fetch(["gpt2"], mirror=tmp_path).failures
+    (tmp_path / "gpt2.json").write_text("mine")
+    with pytest.raises(TokstatError, match="exists with other content"):
+        fetch(["gpt2"], mirror=tmp_path)
+    with pytest.raises(TokstatError, match="is a file, and the output is a folder"):
+        fetch(["gpt2"], mirror=tmp_path / "gpt2.json")
+    assert (tmp_path / "gpt2.json").read_text() == "mine"

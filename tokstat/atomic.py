@@ -173,10 +173,15 @@ def _entries(path: Path) -> list[str]:
     return [name for name in names if name != "lost+found"]
 
 
+def check_can_be_folder(path: Path) -> None:
+    if str(path) == "-" or (path.exists() and not path.is_dir()):
+        what = "standard output" if str(path) == "-" else "a file"
+        raise TokstatError(f"{path} is {what}, and the output is a folder. Choose another -o.")
+
+
 def _replaceable(path: Path, force: bool) -> list[str]:
     """The files in `path` that a new output replaces: those that tokstat wrote, as long as they are unchanged."""
-    if path.exists() and not path.is_dir():
-        raise TokstatError(f"{path} is a file, and the output is a folder. Choose another -o.")
+    check_can_be_folder(path)
     if not path.exists() or not (entries := _entries(path)):
         return []
     if (recorded := read_manifest(path)) is None:

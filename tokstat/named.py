@@ -1,11 +1,12 @@
 """`tokstat list` and `tokstat fetch`: what is there by name, and getting it ahead of need."""
 
+import filecmp
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from tokstat import store
-from tokstat.atomic import write_file
+from tokstat.atomic import check_can_be_folder, write_file
 from tokstat.corpus import open_corpus
 from tokstat.corpus.named import catalog as corpus_catalog
 from tokstat.corpus.named import named_corpus
@@ -130,15 +131,22 @@ def _files(name: str, languages: Sequence[str] | None) -> Iterator[tuple[Path | 
 
 
 def _copy(files: list[tuple[Path | Listing, str]], mirror: Path) -> None:
+    """A file that is there already may be the user's own, so it stays."""
+    for content, name in files:
+        there = mirror / name
+        if isinstance(content, Path) and there.exists() and not filecmp.cmp(content, there, shallow=False):
+            raise TokstatError(f"{there} exists with other content. Move it away, or choose another -o.")
     for content, name in files:
         if isinstance(content, Listing):
             content.write(mirror / name)
-        else:
+        elif not (mirror / name).exists():
             write_file(mirror / name, content.read_bytes())
 
 
 def fetch(names: Sequence[str], languages: Sequence[str] | None = None, mirror: Path | None = None) -> Result:
     """Download tokenizers and corpora into the cache, and copy them to a `mirror` folder if one is given."""
+    if mirror:
+        check_can_be_folder(mirror)
     wanted = [name.strip() for group in names for name in group.split(",") if name.strip()]
     if "all" in wanted:
         wanted = [entry.alias for entry in catalog.entries()] + ["flores", "ntrex"] + wanted

@@ -1,10 +1,12 @@
 """What every command returns: rows for programs, views for people, and the signature."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
+
+from xxhash import xxh3_128
 
 from tokstat.render.text import encodable
 from tokstat.version import __version__
@@ -73,6 +75,10 @@ class Result:
     failures: Sequence[str] = ()
     inputs: Sequence[Path] = field(default=(), compare=False)
 
+    def read_from(self, paths: Iterable[str | Path | None]) -> Self:
+        """The same result, knowing more of its inputs. Names that are no local paths do no harm."""
+        return replace(self, inputs=[*self.inputs, *(Path(path).absolute() for path in paths if path)])
+
     @cached_property
     def table(self) -> "pl.DataFrame":
         """The rows as a polars DataFrame."""
@@ -101,6 +107,14 @@ class Result:
         from tokstat.render.formats import to_html
 
         return to_html(self)
+
+
+def hash_texts(texts: Iterable[str]) -> str:
+    """For a signature."""
+    digest = xxh3_128()
+    for text in texts:
+        digest.update(f"{text}\n".encode())
+    return digest.hexdigest()
 
 
 def sign(**facts: Any) -> dict[str, Any]:

@@ -129,7 +129,6 @@ class Survey(Generic[T]):
         if any(grouping for _, grouping in groupings):
             resampling += f" {hashlib.sha256(repr(groupings).encode()).hexdigest()[:8]}"
         reading = self.corpus.reading
-        chosen = {name: getattr(reading, name) for name in ("limit", "sample", "column", "lang_column")}
         return sign(
             tokenizers={tokenizer.name: tokenizer.source.sha256 for tokenizer in self.tokenizers},
             **{"patterns": patterns} if (patterns := _own_patterns(self.tokenizers)) else {},
@@ -140,7 +139,7 @@ class Survey(Generic[T]):
             resampling=resampling,
             normalize=reading.normalize,
             seed=reading.seed,
-            **{name: value for name, value in chosen.items() if value is not None},
+            **reading.choices(),
             **more,
         )
 

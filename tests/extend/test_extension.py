@@ -325,3 +325,46 @@ def test_unigram_tokens_beat_their_parts_in_both_formats(run, sample, tmp_path):
 def test_the_next_step_is_export_only_where_export_works(run, base, exportable):
     step = run(base=base, tokens=20).summary[-1]
     assert ("tokstat export " in step, "resize_token_embeddings" in step) == (exportable, not exportable)
+
+
+def test_the_summary_is_not_saved_over_the_corpus(run, corpus):
+    with pytest.raises(TokstatError, match="destroy the input"):
+        run().save(corpus)
+
+
+def test_a_figure_inside_the_folder_goes_with_its_tokenizer(run, sample, tmp_path):
+    run(plot=tmp_path / "out" / "curve.svg", held_out=sample("rus_Cyrl"))
+    assert "<svg" in (tmp_path / "out" / "curve.svg").read_text(encoding="utf-8")
+    run(tokens=50, force=True)
+    assert not (tmp_path / "out" / "curve.svg").exists()
+
+
+def test_other_tokens_or_other_held_out_text_give_another_signature(run, sample):
+    russian = sample("rus_Cyrl")
+    runs = [{"held_out": russian[:30]}, {"held_out": russian[30:]}, {"held_out": russian[:30], "tokens": 50}]
+    signatures = [json.dumps(run(force=True, **options).signature) for options in [*runs, runs[0]]]
+    assert len(set(signatures)) == 3 and signatures[0] == signatures[-1]
+
+
+def test_text_that_a_normalizer_deletes_is_reported_as_lost(run, sample, tmp_path):
+    base = Tokenizer.from_file(hf_hub_download("google-bert/bert-base-uncased", "tokenizer.json"))
+    base.save(str(tmp_path / "uncased.json"))
+    assert base.normalizer.normalize_str("kākā") == "kaka"
+    held_out = ["Kei te kākā ngā kai mā tātou."] * 5
+    result = run(base=tmp_path / "uncased.json", corpus=sample("mri_Latn"), held_out=held_out, plot=tmp_path / "a.svg")
+    assert not result.rows[0]["unk_tokens"] and "lost chars" in result.render("markdown")
+    assert any("The base loses" in line for line in result.summary)
+    assert "The base loses" in (tmp_path / "a.svg").read_text(encoding="utf-8")
+
+
+def test_an_access_token_is_not_published_and_a_path_is_named(run, small, tmp_path, caplog):
+    (base := tmp_path / "base").mkdir()
+    shutil.copy(small("byte-level").source.path, base / "tokenizer.json")
+    (base / "tokenizer_config.json").write_text(json.dumps({"use_auth_token": "hf_madeUp"}))
+    with pytest.raises(TokstatError, match="use_auth_token in its"):
+        run(base=base)
+    config = {"token": "hf_madeUp", "source": "/home/me/data"}
+    (base / "tokenizer_config.json").write_text(json.dumps(config))
+    run(base=base)
+    assert not any(b"hf_madeUp" in path.read_bytes() for path in (tmp_path / "out").iterdir())
+    assert "keeps the base's local path in source" in caplog.text

@@ -93,6 +93,7 @@ def test_drift_from_a_shared_byte_prefix_is_reported(small, tmp_path):
     plan = Plan(describe_base(base), tokens, None, ("Han",))
     found = verify_file(plan, base, apply_plan(plan, base, tmp_path), ["はい。", "はい", "yes"])
     assert found.drift == [{"script": "Hiragana", "cause": "shared byte prefix", "changed": 1, "probes": 2}]
+    assert "apart from the changed probes" in found.checks[-1]
 
 
 def test_the_probes_cover_scripts_that_neither_the_sample_nor_the_base_has(extend):

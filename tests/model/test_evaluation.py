@@ -222,3 +222,11 @@ def test_a_malformed_task_file_is_refused_before_torch_is_imported(cli, tmp_path
     done = cli("evaluate", "a/b", "--pairs", file, env={"PYTHONPROFILEIMPORTTIME": "1"})
     assert done.returncode == 1 and "line 1: bad or sentence_bad is missing" in done.stderr
     assert "| torch" not in done.stderr.replace("  ", "")
+
+
+def test_the_scores_are_not_saved_over_the_corpus_or_the_model(tiny, tmp_path):
+    (corpus := tmp_path / "text.txt").write_text("Good day.", encoding="utf-8")
+    result = tokstat.evaluate(tiny("tied"), corpus)
+    for path in (corpus, tiny("tied") / "config.json"):
+        with pytest.raises(TokstatError, match="would destroy"):
+            result.save(path)

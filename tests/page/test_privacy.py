@@ -139,3 +139,19 @@ def test_the_page_does_not_replace_a_tokenizer_that_failed_to_load(tokenizers, t
     with pytest.raises(tokstat.TokstatError, match="destroy the input"):
         tokstat.report("ukr", [tokenizers["gpt2"], page], "sample", output=page)
     assert page.read_text() == "mine"
+
+
+def test_a_name_is_not_quoted_however_many_lines_hold_it(make, lines):
+    assert "Zqxjkenko" not in whole(make("ukr", inserted(lines, "Zqxjkenko"))[0])
+
+
+def test_the_default_name_replaces_only_an_earlier_report(tokenizers, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for title in ("First", "Second"):
+        tokstat.report("ukr", tokenizers["gpt2"], "sample", title=title)
+    page = tmp_path / "report.html"
+    assert "<title>Second" in page.read_text(encoding="utf-8")
+    page.write_text("mine")
+    with pytest.raises(tokstat.TokstatError, match="did not write it"):
+        tokstat.report("ukr", tokenizers["gpt2"], "sample")
+    assert page.read_text() == "mine"

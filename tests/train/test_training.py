@@ -196,3 +196,11 @@ def test_parity_is_not_steered_by_text_that_is_not_translations(sample, tmp_path
     steer = {"eng": corpus["eng"][1:], "mri": corpus["mri"][:-1]}
     with pytest.raises(tokstat.TokstatError, match="--steer needs translations"):
         tokstat.train_tokenizer(corpus, tmp_path / "out", sampling="parity", steer=steer, vocab_size=400)
+
+
+def test_the_summary_is_not_saved_over_the_corpus_and_a_small_budget_is_named(texts, tmp_path, caplog):
+    (corpus := tmp_path / "ukr.txt").write_text("\n".join(texts["ukr_Cyrl"]), encoding="utf-8")
+    result = tokstat.train_tokenizer(corpus, tmp_path / "out", vocab_size=SIZE, budget=0.001, limit=50)
+    assert "Raise --budget" in caplog.text and result.signature["limit"] == 50
+    with pytest.raises(TokstatError, match="destroy the input"):
+        result.save(corpus)

@@ -149,8 +149,8 @@ class Extras:
             "morphemes": self.gold and {self.gold.name: self.gold.sha256},
         }
         signature = {**result.signature, **{name: fact for name, fact in facts.items() if fact is not None}}
-        inputs = [*result.inputs, self.gold.path] if self.gold else result.inputs
-        return replace(result, rows=rows, signature=signature, views=views, details=details, inputs=inputs)
+        result = replace(result, rows=rows, signature=signature, views=views, details=details)
+        return result.read_from([self.gold.path] if self.gold else [])
 
     def _fields(self, row: Row, found: Survey[Any], yardstick: Yardstick | None) -> Row:
         counts = found.counts[row["language"]].by_tokenizer[row["tokenizer"]]

@@ -38,7 +38,8 @@ def show(
         normalize=normalize,
     )
     view = View("Tokens", _COLUMNS, rows, legend(piece for row in rows for piece in row["pieces"]))
-    return Result(rows, signature, [view], details={"text": text}, failures=failures)
+    result = Result(rows, signature, [view], details={"text": text}, failures=failures)
+    return result.read_from(tokenizer.source.path for tokenizer in loaded)
 
 
 def _checked(text: str, normalize: str | None) -> str:

@@ -89,8 +89,7 @@ def vocab(
     if found:
         result = sectioned(sections, signature, found.corpus.credit, failures)
         return replace(result, inputs=files_of(found.corpus, loaded))
-    files = [path.absolute() for tokenizer in loaded if (path := tokenizer.source.path)]
-    return replace(sectioned(sections, signature, None, failures), inputs=files)
+    return sectioned(sections, signature, None, failures).read_from(tokenizer.source.path for tokenizer in loaded)
 
 
 def _count_kinds(tokenizer: Tokenizer) -> Counter[str]:

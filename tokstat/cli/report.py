@@ -15,7 +15,9 @@ def report(
     lang: o.Lang = None,
     tokenizers: o.Tokenizers = None,
     corpus: o.Corpus = None,
-    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The page to write.")] = Path("report.html"),
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="The page to write; report.html by default.")
+    ] = None,
     title: Annotated[str | None, Option(metavar="TEXT", help="The page's heading.")] = None,
     no_quotes: Annotated[
         bool, Option("--no-quotes", help="Put no sentence or word of the corpus on the page.")
@@ -41,10 +43,10 @@ def report(
 
     The page needs no network. Of your own corpus it quotes only a few short, common words.
     """
-    from tokstat.page.reporting import report
+    from tokstat.page.reporting import DEFAULT_PAGE, report
     from tokstat.page.standings import headline
 
-    check_output(output, "html", corpus, tokenizers)
+    check_output(output or DEFAULT_PAGE, "html", corpus, tokenizers)
     result = report(
         lang,
         tokenizers,
@@ -61,6 +63,6 @@ def report(
         **o.reading(locals()),
     )
     with printing():
-        print(printable(headline(result)), printable(f"Wrote {output}."), sep="\n")
+        print(printable(headline(result)), printable(f"Wrote {output or DEFAULT_PAGE}."), sep="\n")
     if result.failures:
         raise TokstatError("\n".join(result.failures))

@@ -43,6 +43,7 @@ class Corpus:
     size: int | None
     """About how many bytes of text `batches` yields."""
     paths: list[Path]
+    """The local files and folders that it is read from, which no output may replace."""
     whole: Part = field(repr=False)
     piped: bool = False
     _known: _Known = field(default_factory=_Known, repr=False, compare=False)
@@ -201,7 +202,7 @@ def join_sources(
         languages=chosen if all(source.languages for source in sources) else [],
         baseline=base,
         size=_size(sources, reading, len(read)),
-        paths=paths,
+        paths=[*paths, *(folder for source in sources if isinstance(source, Named) for folder in source.folders)],
         whole=whole,
         piped=piped,
     )

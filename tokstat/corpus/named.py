@@ -61,6 +61,13 @@ class Named(Source):
         return len(self.contents[0].splitlines())
 
     @property
+    def folders(self) -> list[Path]:
+        """Where it may be read from, other than the cache."""
+        if self.family == "sample":
+            return [store.corpora_folder() / "sample"]
+        return [mirror / catalog()[self.family]["folder"]] if (mirror := store.mirror()) else []
+
+    @property
     def caveats(self) -> list[str]:
         """What the catalog says that a user of these languages should know."""
         known = catalog()[self.family].get("caveats", {})

@@ -1,5 +1,6 @@
 """From what the user named to the sources of a corpus."""
 
+import io
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -120,7 +121,13 @@ def _open(
     if need_columns and (reading.column or reading.lang_column) and not any(map(_has_columns, sources)):
         raise TokstatError(f"{name} has no columns to choose from. If it is a table, say which kind: csv:PATH.")
     paths = [Path(one.file.location) for _, one in files if not one.file.remote and not one.file.spool]
+    given = corpus.values() if isinstance(corpus, Mapping) else [corpus]
+    paths += [Path(one.name) for one in given if isinstance(one, io.TextIOWrapper) and _is_named(one)]
     return join_sources(name, sources, typed, reading, baseline, paths, any(one.file.spool for _, one in files))
+
+
+def _is_named(opened: io.TextIOWrapper) -> bool:
+    return isinstance(getattr(opened, "name", None), str)
 
 
 def _has_columns(source: Source) -> bool:

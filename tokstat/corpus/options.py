@@ -17,6 +17,11 @@ class Reading:
     sample: int | None = None
     seed: int = 0
 
+    def choices(self) -> dict[str, int | str]:
+        """The options that were given to choose a part of the corpus, for a signature."""
+        given = {name: getattr(self, name) for name in ("limit", "sample", "column", "lang_column")}
+        return {name: value for name, value in given.items() if value is not None}
+
 
 class ReadingOptions(TypedDict, total=False):
     """`Reading` as keyword arguments: a function that takes a corpus ends in `**reading: Unpack[ReadingOptions]`."""

@@ -110,7 +110,7 @@ def export_checkpoint(
         "trainable_parameters": len(ids) * layout.embedding.width * len(layout.modules),
         "needs_training": True,
     }
-    return _describe(row, plan, base, seed, bool(layout.head or layout.biases))
+    return _describe(row, plan, base, seed, bool(layout.head or layout.biases)).read_from([extension, base.folder])
 
 
 def publish_plan(plan: Plan, checkpoint: Path) -> None:

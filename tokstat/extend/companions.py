@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from tokstat.extend.conventions import Conventions
-from tokstat.loaders.configs import without_local_paths, write_json
+from tokstat.feedback import notice
+from tokstat.loaders.configs import remaining_paths, without_local_paths, write_json
 from tokstat.loaders.folder import TEMPLATES, TOKENIZER_CONFIG
 from tokstat.loaders.roles import PLAIN_CLASS
 from tokstat.loaders.tokenizer_json import JsonTokenizer, steps
@@ -27,5 +28,7 @@ def write_config(base: JsonTokenizer, conventions: Conventions, folder: Path, **
         }
     config = {"clean_up_tokenization_spaces": False} | config | {"tokenizer_class": PLAIN_CLASS} | own
     write_json(folder / TOKENIZER_CONFIG, without_local_paths(config))
+    if keys := remaining_paths(config):
+        notice(f"{TOKENIZER_CONFIG} keeps the base's local path in {', '.join(keys)}. Check it before you publish.")
     if conventions.model:
         conventions.model.copy(TEMPLATES, folder)

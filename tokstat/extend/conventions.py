@@ -17,6 +17,7 @@ from tokstat.extend.framing import Framing
 from tokstat.extend.plan import Plan, fingerprint
 from tokstat.extend.stages import Extendable
 from tokstat.loaders import load_from
+from tokstat.loaders.configs import is_access_token
 from tokstat.loaders.folder import (
     OTHER_TOKENIZERS,
     TOKENIZER_FILES,
@@ -145,6 +146,11 @@ def _stated(base: Extendable, model: ModelFolder | None) -> Conventions:
     stated = stated_config(model) if model else dict(base.source.config)
     defaults = class_defaults(model) if model else None
     config = own_roles(base) | (defaults.config if defaults else {}) | stated
+    if key := next((key for key, name in roles_in(config).items() if is_access_token(key, name)), None):
+        raise TokstatError(
+            f"{base.name}: {key} in its tokenizer_config.json holds a Hub access token, which transformers would add "
+            "to the vocabulary as a special token. Remove that entry from a copy of the folder, and revoke the token."
+        )
     added = {id: added_token(id, name) for name, id in base.source.special_tokens.items()}
     if isinstance(base, JsonTokenizer):
         document = base.document

@@ -23,8 +23,8 @@ from tokstat.extend.stages import Extendable, extendable
 from tokstat.feedback import notice
 from tokstat.languages import UNKNOWN_LANGUAGE, parse_language
 from tokstat.loaders import Tokenizer, TokenizerSpec, load_tokenizer
-from tokstat.measure.words import WordUnit
-from tokstat.result import Result, sign
+from tokstat.measure.words import WordUnit, icu_version
+from tokstat.result import Result, hash_texts, sign
 from tokstat.store import sample_lines
 
 DEFAULT_BUDGET_MB = 100
@@ -129,20 +129,26 @@ def extend_tokenizer(
                 "learning": draft.learning,
                 **written,
             }
+            views = summary.curve_view(draft.plan, rows, details, pattern)
+            failures = _plot(rows, views, plot, folder, staging) if plot else []
     signature = sign(
         tokenizers={loaded.name: loaded.source.sha256},
         corpus=opened and opened.name,
         corpus_hash=draft.learning and draft.learning.pop("corpus_hash"),
+        tokens=len(draft.plan.tokens),
+        tokens_hash=hash_texts(f"{token.piece.hex()} {token.count}" for token in draft.plan.tokens),
+        held_out=own and own.corpus,
+        held_out_hash=own and hash_texts([*own.texts, *english.texts]),
         words=words,
+        icu=icu_version(),
         normalize=read.normalize,
         seed=read.seed,
-        **{name: value for name in ("limit", "sample", "column") if (value := getattr(read, name)) is not None},
+        **read.choices(),
         **{"phrases": True} if draft.plan.phrases else {},
         **{"keep": list(draft.plan.keep)} if draft.plan.keep else {},
     )
-    views = summary.curve_view(draft.plan, rows, details, pattern)
     sentences = summary.sentences(draft.plan, rows, details, conventions.model)
-    return Result(rows, signature, views, sentences, details, _plot(rows, plot, views) if plot else ())
+    return Result(rows, signature, views, sentences, details, failures).read_from(inputs)
 
 
 def _listed(typed: str | Sequence[str] | None) -> list[str]:
@@ -232,15 +238,17 @@ def _read_held_out(corpus: Corpus | None) -> tuple[Texts | None, Texts]:
     return Texts(corpus.name, own), Texts(corpus.name, texts[ENGLISH]) if ENGLISH in texts else english
 
 
-def _plot(rows: list[dict[str, Any]], path: Path, views: Sequence[Any]) -> list[str]:
-    """The folder is already written, so a plot that fails is reported beside the result."""
+def _plot(rows: list[dict[str, Any]], views: Sequence[Any], path: Path, folder: Path, staging: Path) -> list[str]:
+    """A plot that fails must not cost the folder, so it is reported beside the result."""
     from tokstat.render.plots import save_curve
 
     points = [(row["added_tokens"], row["tokens_per_word"]) for row in rows if row["tokens_per_word"] is not None]
     if not points:
         return [f"{path} was not drawn: there are no held-out words to measure the curve on."]
+    if path.resolve().is_relative_to(folder.resolve()):  # one of the folder's files, which the next --force replaces
+        path = staging / path.resolve().relative_to(folder.resolve())
     try:
-        save_curve(points, path, views[0].title)
+        save_curve(points, path, views[0].title, summary.losses(rows))
     except TokstatError as error:
         return [str(error)]
     return []

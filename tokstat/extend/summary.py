@@ -9,6 +9,7 @@ from tokstat.extend.effect import RARE_BELOW
 from tokstat.extend.plan import Plan
 from tokstat.extend.target import listing
 from tokstat.loaders.folder import ModelFolder
+from tokstat.measure.metrics import LOSSY_ABOVE
 from tokstat.render.names import without_folders
 from tokstat.result import UNKNOWN, Column, Row, View
 
@@ -22,13 +23,14 @@ def curve_view(plan: Plan, rows: list[Row], details: Mapping[str, Any], pattern:
     def change(row: Row) -> str:
         return f"{row['tokens'] / rows[0]['tokens'] - 1:+.1%}" if row["added_tokens"] and rows[0]["tokens"] else UNKNOWN
 
+    loses = any(row["unk_tokens"] or row["lost_character_rate"] for row in rows)
     columns = [
         Column("reused ids" if plan.replacing else "added", "added_tokens", ","),
         Column("tokens", "tokens", ","),
         Column("change", change),
         Column(f"per {'syllable' if held_out['word_unit'] == 'syllable' else 'word'}", "tokens_per_word", ".3f"),
         Column("per char", "tokens_per_character", ".3f"),
-        *([Column("lost chars", "lost_character_rate", ".1%")] if any(row["unk_tokens"] for row in rows) else []),
+        *([Column("lost chars", "lost_character_rate", ".1%")] if loses else []),
         Column("rare", "rare_tokens", ","),
     ]
     notes = [f"Rare: new tokens that the corpus holds fewer than {RARE_BELOW} times, too few to learn them well."]
@@ -52,7 +54,7 @@ def sentences(plan: Plan, rows: list[Row], details: Mapping[str, Any], model: Mo
     lines = [f"Wrote {added:,} {listing(served)} tokens, {ids}, to {details['folder']}."]
     if details["shortfall"]:
         lines.append(details["shortfall"])
-    lines += _fertility(plan, rows, details["held_out"])
+    lines += [*_fertility(plan, rows, details["held_out"]), *losses(rows)]
     lines.append(f"{details['rare_tokens']:,} of the new tokens ({details['rare_tokens'] / added:.0%}) are rare.")
     lines.append(
         f"English: {english['changed']:,} of {english['segments']:,} segments of {english['corpus']} changed ids "
@@ -75,6 +77,14 @@ def sentences(plan: Plan, rows: list[Row], details: Mapping[str, Any], model: Mo
             "after the last rank, so it cannot use this file: load it with tiktoken, or use tokenizer.json."
         )
     return [*lines, *_next_steps(plan, details["folder"], model)]
+
+
+def losses(rows: list[Row]) -> list[str]:
+    """A tokenizer that loses text looks cheaper than it is."""
+    before, after = (row["lost_character_rate"] or 0 for row in (rows[0], rows[-1]))
+    if max(before, after) <= LOSSY_ABOVE:
+        return []
+    return [f"The base loses {before:.1%} of the characters, and the extension {after:.1%}. Their counts are too low."]
 
 
 def _next_steps(plan: Plan, folder: str, model: ModelFolder | None) -> list[str]:

@@ -165,10 +165,11 @@ def verify_file(plan: Plan, base: Tokenizer, path: Path, texts: Iterable[str] | 
         "every new token reachable",
         "decoding agrees with the base",
         *["no segment longer" + " in the kept scripts" * plan.replacing] * (base.algorithm == "bpe"),
-        "text without the target script keeps its ids",
     ]
     found = Verified(path, written, texts, base.ids(texts).tolist(), written.ids(texts).tolist(), checks)
     found.drift.extend(_check_texts(plan, base, found))
+    exception = ", apart from the changed probes that are counted by script" if found.drift else ""
+    found.checks.append(f"text without the target script keeps its ids{exception}")
     return found
 
 

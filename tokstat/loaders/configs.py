@@ -50,9 +50,16 @@ def nested_items(config: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
         yield from nested_items(value) if isinstance(value, dict) else [(key, value)]
 
 
-def _is_local_path(key: str, value: object) -> bool:
+def is_access_token(key: str, value: object) -> bool:
+    """Older versions of transformers saved the `token` or `use_auth_token` that a model was downloaded with."""
+    return key.endswith("token") and isinstance(value, str) and bool(re.fullmatch(r"hf_\w+", value))
+
+
+def _is_private(key: str, value: object) -> bool:
     if not isinstance(value, str) or not value:
         return False
+    if is_access_token(key, value):
+        return True
     if key.endswith("name_or_path"):
         return not parse_hub_id(value) or Path(value).exists()
     outside = PureWindowsPath(value).anchor or value.startswith(("~", ".."))
@@ -62,11 +69,11 @@ def _is_local_path(key: str, value: object) -> bool:
 
 
 def without_local_paths(config: Mapping[str, Any]) -> dict[str, Any]:
-    """A config without the entries in which transformers noted where on someone's disk it found a file."""
+    """A config without the entries in which transformers noted an access token or a place on someone's disk."""
     return {
         key: without_local_paths(value) if isinstance(value, dict) else value
         for key, value in config.items()
-        if not _is_local_path(key, value)
+        if not _is_private(key, value)
     }
 
 

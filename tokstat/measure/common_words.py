@@ -18,8 +18,8 @@ LONGEST_WORD = 20
 LEAST_USES = 10
 """A common word follows so many different words, each in a record of its own, and precedes as many."""
 
-# Letters, with a capital at the start only. Marks, apostrophes and joiners are parts of words in many languages.
-_LETTERS = r"^\p{L}[\p{Ll}\p{Lo}\p{Lm}\p{M}'’\u200c\u200d]*$"
+# Letters, and no capital, which a name has. Marks, apostrophes and joiners are parts of words in many languages.
+_LETTERS = r"^[\p{Ll}\p{Lo}\p{Lm}][\p{Ll}\p{Lo}\p{Lm}\p{M}'’\u200c\u200d]*$"
 _SIDES = ("before", "after")
 
 

@@ -67,8 +67,10 @@ def evaluate(
     from tokstat.model.tasks import ChoicesTask, CorpusTask, PairsTask
 
     tasks: list[Task] = []
+    inputs = [Path(path).expanduser() for path in (*models, *hypotheses, pairs, choices) if path]
     if (corpus or languages) and not translate:
         opened = open_corpus(corpus, languages, options)
+        inputs += opened.paths
         tasks.append(CorpusTask(opened, list(_whole(opened).values()), context))
     if pairs:
         tasks.append(PairsTask(Path(pairs).name, [all_pairs[i] for i in choose(len(all_pairs), options)], context))
@@ -76,7 +78,8 @@ def evaluate(
         tasks.append(ChoicesTask(Path(choices).name, [questions[i] for i in choose(len(questions), options)], context))
     others = {}
     if translate:
-        translation = _translation(translate, corpus, shots if models else 0, options)
+        translation, opened = _translation(translate, corpus, shots if models else 0, options)
+        inputs += opened.paths
         for path in hypotheses:
             lines = read_hypotheses(path, translation.corpus, translation.numberings, options)
             others[path] = [translation.score([lines[index] for index in translation.tested])]
@@ -98,8 +101,8 @@ def evaluate(
 
     facts = {name: value for task in tasks for name, value in task.signature().items()}
     facts |= {"context": context, "device": best_device().type, "normalize": options.normalize, "seed": options.seed}
-    facts |= {name: value for name in ("limit", "sample") if (value := getattr(options, name))}
-    return _result(tasks, outcomes, sign(models=identities, **facts), options.seed)
+    signature = sign(models=identities, **facts, **options.choices())
+    return _result(tasks, outcomes, signature, options.seed).read_from(inputs)
 
 
 def _whole(corpus: Corpus) -> dict[str, Batch]:
@@ -117,7 +120,7 @@ def _whole(corpus: Corpus) -> dict[str, Batch]:
     return whole
 
 
-def _translation(direction: str, corpus: CorpusSpec, shots: int, reading: Reading) -> "TranslationTask":
+def _translation(direction: str, corpus: CorpusSpec, shots: int, reading: Reading) -> tuple["TranslationTask", Corpus]:
     from tokstat.model.translation import TranslationTask, split_examples
 
     typed = [side.strip() for side in direction.split(":")]
@@ -156,7 +159,7 @@ def _translation(direction: str, corpus: CorpusSpec, shots: int, reading: Readin
             f"{opened.name} has {len(lines):,} lines, too few for {shots} examples and a line to test. "
             "Give more text or fewer --shots."
         )
-    return TranslationTask(opened.name, source, target, numberings, opened.resampling, examples, tested)
+    return TranslationTask(opened.name, source, target, numberings, opened.resampling, examples, tested), opened
 
 
 def _result(

@@ -151,7 +151,7 @@ def tune(
                     raise TokstatError(f"{error}{training.how_to_resume(saves)}") from error
                 raise
             saves.end()
-    return _describe(rows, run, facts, opened.title)
+    return _describe(rows, run, facts, opened.title).read_from(inputs)
 
 
 def _describe(rows: list[Row], signature: dict[str, Any], facts: Row, corpus: str) -> Result:

@@ -4,8 +4,10 @@ import base64
 import hashlib
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, FunctionLoader, StrictUndefined
@@ -56,6 +58,12 @@ def _asset(name: str) -> str:
 def _template(name: str) -> str:
     """Without its indentation, which would be a tenth of a large page."""
     return re.sub(r"(?m)^ +", "", _asset(name))
+
+
+def is_report(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return b'<meta name="generator" content="tokstat ' in file.read(1000)
+    return False
 
 
 def to_document(page: Page) -> str:

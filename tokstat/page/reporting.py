@@ -25,7 +25,7 @@ from tokstat.measure.metrics import word_unit
 from tokstat.measure.tally import Integers, Tally
 from tokstat.measure.word_counts import WordCounts, count_words, cut_table
 from tokstat.measure.words import Words, WordUnit
-from tokstat.page.document import Page, to_document
+from tokstat.page.document import Page, is_report, to_document
 from tokstat.page.panels import Panel, Sentence, main_scripts, sentence
 from tokstat.page.quotes import LONGEST, candidates, choose
 from tokstat.page.standings import group
@@ -35,6 +35,7 @@ from tokstat.survey import Counts, Engine, Survey, survey
 
 T = TypeVar("T")
 TOP_WORDS = 5
+DEFAULT_PAGE = Path("report.html")
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ def report(
     tokenizers: TokenizerSpecs | None = None,
     corpus: CorpusSpec = None,
     *,
-    output: str | Path = "report.html",
+    output: str | Path | None = None,
     title: str | None = None,
     quotes: bool = True,
     quote_sentences: bool = False,
@@ -76,10 +77,14 @@ def report(
 ) -> Result:
     """Write the page to `output`, and return what `compare` would. The arguments are the command's options.
 
+    By default it is `report.html`, which is replaced only if it is an earlier report.
+
     Of FLORES, NTREX and the sample, the page quotes a sentence and the costliest words of each language. Of any other
     text it quotes only common words, and a sentence only with `quote_sentences`. With `quotes=False` it quotes nothing.
     """
-    path = Path(output)
+    path = Path(output or DEFAULT_PAGE)
+    if not output and path.is_file() and not is_report(path):
+        raise TokstatError(f"{path} exists, and tokstat did not write it. Name the page to write with -o.")
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise TokstatError(f"{path}: the report is a web page. Name a file that ends in .html.")
     if quote_sentences and not quotes:

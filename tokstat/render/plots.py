@@ -69,7 +69,7 @@ def save_comparison(result: Result, path: Path) -> None:
     _save(chart, path, scale.meaning, notes)
 
 
-def save_curve(points: Sequence[tuple[int, float]], path: Path, title: str) -> None:
+def save_curve(points: Sequence[tuple[int, float]], path: Path, title: str, notes: Sequence[str] = ()) -> None:
     """Draw tokens per word against the number of tokens added."""
     values = [{"added": added, "fertility": fertility} for added, fertility in sorted(points)]
     ends = [point | {"label": f"{point['fertility']:.2f}"} for point in values[:1] + values[1:][-1:]]
@@ -90,7 +90,7 @@ def save_curve(points: Sequence[tuple[int, float]], path: Path, title: str) -> N
             },
         ],
     }
-    _save(chart, path, title, [])
+    _save(chart, path, title, list(notes))
 
 
 def _number(field: str, **more: Any) -> Spec:

@@ -6,10 +6,10 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, Unpack, get_args
 
-import xxhash
 from tokenizers import Tokenizer
 
 from tokstat.analyses.comparison import compare
@@ -19,7 +19,8 @@ from tokstat.errors import TokstatError
 from tokstat.feedback import log, notice, progress
 from tokstat.languages import UNKNOWN_LANGUAGE
 from tokstat.loaders import load_tokenizer
-from tokstat.result import Column, Result, Row, View, label, sign
+from tokstat.measure.words import icu_version
+from tokstat.result import Column, Result, Row, View, hash_texts, label, sign
 from tokstat.train.algorithms import Algorithm, blank_tokenizer, check_size, train_bpe, train_unigram, train_wordpiece
 from tokstat.train.mixture import Portion, cut_segments, draw_mixture, measure_languages
 from tokstat.train.sampling import Sampling, parse_sampling
@@ -88,17 +89,22 @@ def train_tokenizer(
         tokenizer = _with_progress(partial(train, texts, vocab_size, special))
         add_special(tokenizer, special)
         if (size := tokenizer.get_vocab_size()) < vocab_size:
-            notice(f"The text supports only {size:,} of the {vocab_size:,} tokens asked for. Give it more text.")
+            is_cut = sum(portion.available_bytes for portion in portions.values()) > budget * 1e6
+            fix = "Raise --budget" if is_cut else "Give it more text"
+            notice(f"The text supports only {size:,} of the {vocab_size:,} tokens asked for. {fix}.")
         _write_tokenizer(folder, tokenizer, algorithm, special)
         rows = _measure(folder, portions)
         signature = sign(
             tokenizers={output.resolve().name: hashlib.sha256((folder / "tokenizer.json").read_bytes()).hexdigest()},
             corpus=opened.name,
-            training_hash=_hash(texts),
-            **({"steer": guide.name, "steer_hash": _hash([*steering.values()])} if guide else {}),
+            training_hash=hash_texts(chain(*texts)),
+            held_out_hash=hash_texts(text for portion in portions.values() for text in portion.held_out),
+            **({"steer": guide.name, "steer_hash": hash_texts(chain(*steering.values()))} if guide else {}),
             words="unicode",
+            icu=icu_version(),
             normalize=options.normalize,
             seed=options.seed,
+            **options.choices(),
         )
         details = {
             "algorithm": algorithm,
@@ -110,7 +116,7 @@ def train_tokenizer(
         }
         result = _describe(rows, signature, details, output)
         (folder / RECORD_FILE).write_bytes(result.render("json").encode())
-    return result
+    return result.read_from(inputs)
 
 
 def _check_request(
@@ -180,14 +186,6 @@ def _write_tokenizer(folder: Path, tokenizer: Tokenizer, algorithm: Algorithm, s
     if algorithm == "wordpiece":
         pieces = map(tokenizer.id_to_token, range(tokenizer.get_vocab_size()))
         (folder / "vocab.txt").write_bytes("".join(f"{piece}\n" for piece in pieces).encode())
-
-
-def _hash(texts: Sequence[Sequence[str]]) -> str:
-    digest = xxhash.xxh3_128()
-    for segments in texts:
-        for text in segments:
-            digest.update(f"{text}\n".encode())
-    return digest.hexdigest()
 
 
 def _measure(folder: Path, portions: dict[str, Portion]) -> list[Row]:
