@@ -133,9 +133,10 @@ def test_xlm_rs_sentencepiece_file_is_left_out_since_its_ids_are_not_the_models(
         export_checkpoint(out / "extension", model, tmp_path / "again")
 
 
-def test_mberts_vocabulary_file_grows_with_its_tokenizer(build, extend, check_auto_tokenizer, tmp_path):
+@pytest.mark.parametrize("more", [["tokenizer.json"], []], ids=["with tokenizer.json", "alone"])
+def test_mberts_vocabulary_file_grows_with_its_tokenizer(more, build, extend, check_auto_tokenizer, tmp_path):
     model = build("bert", rows=119_547, dtype="float16")
-    for name in ("tokenizer.json", "tokenizer_config.json", "vocab.txt"):
+    for name in ("tokenizer_config.json", "vocab.txt", *more):
         shutil.copy(hf_hub_download("google-bert/bert-base-multilingual-cased", name), model / name)
     export_checkpoint(extend("mbert"), model, out := tmp_path / "out")
     assert (out / "vocab.txt").read_bytes().startswith((model / "vocab.txt").read_bytes())

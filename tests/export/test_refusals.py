@@ -201,3 +201,17 @@ def test_a_local_path_that_the_model_may_need_is_named(tiny, tmp_path, caplog):
     extension, model = tiny(mm_vision_tower="/home/someone/clip", text_tower="openai/clip")
     export_checkpoint(extension, model, tmp_path / "out")
     assert "keeps a local path in mm_vision_tower, which" in caplog.text
+
+
+def test_a_token_that_the_user_added_without_a_row_is_refused(tiny, sample, tmp_path):
+    from tokenizers import Tokenizer
+
+    from tokstat import extend_tokenizer
+
+    _, model = tiny()
+    own = Tokenizer.from_file(str(model / "tokenizer.json"))
+    own.add_tokens([f"word{number}" for number in range(601 - own.get_vocab_size())])
+    own.save(str(model / "tokenizer.json"))
+    extend_tokenizer(model, sample("ukr_Cyrl"), tokens=10, output=tmp_path / "extension")
+    with pytest.raises(TokstatError, match=r"uses id 600.*resize_token_embeddings"):
+        export_checkpoint(tmp_path / "extension", model, tmp_path / "out")

@@ -6,7 +6,8 @@ from contextlib import nullcontext
 
 import pytest
 from sentencepiece import SentencePieceTrainer
-from transformers import AutoTokenizer
+from tokenizers import Tokenizer, models, pre_tokenizers, trainers
+from transformers import AutoTokenizer, MBart50Tokenizer, NllbTokenizer
 from transformers.models.auto.tokenization_auto import TOKENIZER_MAPPING_NAMES, tokenizer_class_from_name
 
 import tokstat
@@ -505,3 +506,52 @@ def test_no_path_of_the_base_or_of_its_training_is_published(pieces, tmp_path, m
 def test_a_class_that_splits_otherwise_but_gives_the_same_ids_is_not_reported(tmp_path):
     """GPT2Tokenizer drops SmolLM2's split at each digit, and no token of SmolLM2's holds two."""
     assert not extend("smollm2", tmp_path / "out").details["checks"]["skipped"]
+
+
+def quick_tour(model, trainer):
+    """A tokenizer as the library's first example trains it, with no decoder."""
+    own = Tokenizer(model)
+    own.pre_tokenizer = pre_tokenizers.Metaspace()
+    own.train_from_iterator(ENGLISH + sample_lines("rus_Cyrl"), trainer)
+    return own
+
+
+@pytest.mark.parametrize("setting", ["no decoder", "dropout", "padding"])
+def test_a_users_own_tokenizer_json_is_extended_with_its_settings(setting, tmp_path):
+    trainer = trainers.BpeTrainer(vocab_size=400, special_tokens=["<unk>"], show_progress=False)
+    own = quick_tour(models.BPE(unk_token="<unk>", dropout=0.5 if setting == "dropout" else None), trainer)
+    if setting == "padding":
+        own.enable_padding()
+    own.save(str(tmp_path / "own.json"))
+    assert not extend(tmp_path / "own.json", tmp_path / "out").details["checks"]["skipped"]
+    loaded = AutoTokenizer.from_pretrained(tmp_path / "out")
+    assert loaded.backend_tokenizer.model.dropout == own.model.dropout
+    assert (loaded.pad_token_id, len(loaded)) == ((400, 421) if setting == "padding" else (None, 420))
+
+
+@pytest.mark.parametrize(
+    ("kind", "codes"), [(MBart50Tokenizer, ["en_XX", "uk_UA"]), (NllbTokenizer, ["eng_Latn", "ukr_Cyrl"])]
+)
+def test_a_translation_models_tokenizer_still_switches_languages(kind, codes, transformers, tmp_path):
+    options = {"vocab_size": 400, "special_tokens": ["<s>", "<pad>", "</s>", "<unk>"], "show_progress": False}
+    if kind is NllbTokenizer:
+        model = json.loads(quick_tour(models.BPE(), trainers.BpeTrainer(**options)).to_str())["model"]
+        vocabulary = {"vocab": model["vocab"], "merges": list(map(tuple, model["merges"]))}
+    else:
+        model = json.loads(quick_tour(models.Unigram(), trainers.UnigramTrainer(**options)).to_str())["model"]
+        vocabulary = {"vocab": list(map(tuple, model["vocab"]))}
+    kind(**vocabulary, src_lang=codes[0], tgt_lang=codes[1]).save_pretrained(tmp_path / "base")
+    extend(tmp_path / "base", tmp_path / "out")
+    base, extended = (AutoTokenizer.from_pretrained(tmp_path / name) for name in ("base", "out"))
+    target = extended(text_target="The cat")["input_ids"]
+    assert target == base(text_target="The cat")["input_ids"] and target[0] == base.convert_tokens_to_ids(codes[1])
+    extended.src_lang = codes[1]
+    assert extended("The cat")["input_ids"] == target
+    assert set(extended(UKRAINIAN[0])["input_ids"]) & {token.id for token in read_plan(tmp_path / "out").tokens}
+
+
+def test_the_next_step_for_a_wrapper_of_two_models_resizes_its_decoder(small, tmp_path):
+    config = {"model_type": "vision-encoder-decoder", "is_encoder_decoder": True, "encoder": {}}
+    files = {"tokenizer.json": small("byte-level").source.path, "config.json": config | {"decoder": {"vocab_size": 9}}}
+    summary = extend(folder_with(tmp_path / "base", files), tmp_path / "out").summary
+    assert "call model.decoder.resize_token_embeddings(" in summary[-1]

@@ -7,7 +7,7 @@ import pytest
 import tiktoken
 from mistral_common.tokens.tokenizers.tekken import Tekkenizer
 from tiktoken.load import load_tiktoken_bpe
-from tokenizers import Tokenizer, models
+from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
 import tokstat
 from tokstat.loaders import files
@@ -146,3 +146,22 @@ def test_with_an_auto_map_a_class_of_transformers_loads_and_the_repositorys_own_
 def test_a_folder_with_an_id_of_two_billion_gets_one_message(vocabulary_folder):
     with pytest.raises(tokstat.TokstatError, match="id 2,000,000,000"):
         tokstat.load_tokenizer(vocabulary_folder(last_id=2_000_000_000))
+
+
+def test_fallback_bytes_that_a_trainer_marked_special_are_bytes(sample):
+    own = Tokenizer(models.BPE(unk_token="<unk>", byte_fallback=True))
+    own.pre_tokenizer = pre_tokenizers.Metaspace()
+    special = ["<unk>", *(f"<0x{byte:02X}>" for byte in range(256))]
+    own.train_from_iterator(sample("eng_Latn"), trainers.BpeTrainer(special_tokens=special, show_progress=False))
+    texts = sample("jpn_Jpan")
+    (row,) = tokstat.compare("jpn", own, texts).rows
+    assert row["tokens"] == sum(len(found.ids) for found in own.encode_batch(texts))
+    assert row["unk_tokens"] == row["lost_characters"] == 0
+
+
+def test_a_tokenizer_that_needs_an_unk_token_and_has_none_is_told_so(sample, tmp_path):
+    own = Tokenizer(models.Unigram([("a", -1.0)]))
+    with pytest.raises(tokstat.TokstatError, match="has no UNK token"):
+        tokstat.compare(None, own, ["Так, це так."])
+    with pytest.raises(tokstat.TokstatError, match="Give its trainer an unk_token"):
+        tokstat.extend_tokenizer(own, sample("ukr_Cyrl"), tokens=5, output=tmp_path / "out")

@@ -210,9 +210,11 @@ def test_the_result_never_replaces_a_file_of_a_model(cli, tiny, tmp_path):
     assert (tmp_path / "m/config.json").read_bytes() == before
 
 
-def test_a_start_token_that_the_config_leaves_out_is_the_tokenizers(tiny, tmp_path):
+@pytest.mark.parametrize("stated", [{}, {"bos_token_id": 100}], ids=["left out", "an ordinary token"])
+def test_a_start_token_that_the_config_does_not_name_is_the_tokenizers(stated, tiny, tmp_path):
     path = shutil.copytree(tiny("tied"), tmp_path / "model") / "config.json"
-    path.write_text(json.dumps({k: v for k, v in json.loads(path.read_text()).items() if k != "bos_token_id"}))
+    config = {key: value for key, value in json.loads(path.read_text()).items() if key != "bos_token_id"}
+    path.write_text(json.dumps(config | stated))
     own, left_out = tokstat.evaluate([tiny("tied"), path.parent], "sample", "eng", limit=2).rows
     assert own["bits_per_byte"] == left_out["bits_per_byte"]  # Llama's class would start with id 1
 
@@ -230,3 +232,11 @@ def test_the_scores_are_not_saved_over_the_corpus_or_the_model(tiny, tmp_path):
     for path in (corpus, tiny("tied") / "config.json"):
         with pytest.raises(TokstatError, match="would destroy"):
             result.save(path)
+
+
+def test_mpts_length_limit_is_kept(tiny, sample, tmp_path):
+    folder = shutil.copytree(tiny("tied"), tmp_path / "model")
+    config = transformers.MptConfig(d_model=16, n_heads=2, n_layers=1, max_seq_len=32, vocab_size=400)
+    transformers.MptForCausalLM(config).save_pretrained(folder)
+    by_default, stated = (tokstat.evaluate(folder, sample("ukr_Cyrl")[:2], context=size).rows for size in (2048, 32))
+    assert by_default[0]["tokens"] > 64 and by_default[0]["bits_per_byte"] == stated[0]["bits_per_byte"]

@@ -55,16 +55,17 @@ def export_checkpoint(
 
     with new_folder(output, force, [extension, base.folder]) as folder:
         copy_companions(base, folder)
-        tokens = write_tokenizer(plan, base, folder)
+        tokens, last_token = write_tokenizer(plan, base, folder)
         untrained = _with_untrained_tokens(plan, base)
         shards, index = open_weights(base)
         tensors = [tensor for shard in shards for tensor in shard.tensors]
         layout = find_layout(base.name, base.config, tensors, plan.base.size)
         base_rows = layout.embedding.shape[0]
-        if (last := max(max(token.pieces) for token in plan.tokens)) >= base_rows:
+        if (last := max(last_token, *(max(token.pieces) for token in plan.tokens))) >= base_rows:
             raise TokstatError(
                 f"{base.name}: its tokenizer uses id {last:,}, and {layout.embedding.name} has only {base_rows:,} rows."
-                " The tokenizer in that folder is not the model's own."
+                " If you added tokens to it, call resize_token_embeddings and save the model first. Otherwise the"
+                " tokenizer in that folder is not the model's own."
             )
         rows = -(-max(base_rows, plan.size) // pad_to) * pad_to
         init = init or ("mean" if layout.tied else "weighted")

@@ -15,7 +15,7 @@ from tokstat.extend.plan import Plan
 from tokstat.extend.stages import Extendable, extendable
 from tokstat.extend.verify import Verified, verify_agreement, verify_conventions, verify_file
 from tokstat.feedback import notice, progress
-from tokstat.loaders import load_member
+from tokstat.loaders import load_from, load_member
 from tokstat.loaders.code import code_files, files_named_in
 from tokstat.loaders.folder import TOKENIZER_CONFIG, TOKENIZERS, ModelFolder
 from tokstat.loaders.ranks import RankTokenizer
@@ -23,14 +23,16 @@ from tokstat.loaders.tekken_conversion import disagreement
 from tokstat.loaders.tokenizer_json import JsonTokenizer
 
 
-def write_tokenizer(plan: Plan, model: ModelFolder, folder: Path) -> int:
-    """Write each file, reload it and check it against its base. The plan must fit the first, whose size is returned.
+def write_tokenizer(plan: Plan, model: ModelFolder, folder: Path) -> tuple[int, int]:
+    """Write each file, reload it and check it against its base. The plan must fit the first.
 
+    Returns the extended tokenizer's size, and the highest id of the base that stands for text.
     `folder` already holds the model's configs and chat templates.
     """
     names = model.names(*TOKENIZERS)
     with auto_encoder() as auto, progress("Extending the tokenizer", len(names) + 1, "step") as advance:
         name, base = _first_file(model, names)
+        last_token = int((~base.vocabulary.special).nonzero()[0][-1])
         conventions = read_conventions(base, auto, model)
         if not plan.replacing:
             first_id = min(token.id for token in plan.tokens)
@@ -50,16 +52,18 @@ def write_tokenizer(plan: Plan, model: ModelFolder, folder: Path) -> int:
         _check_code(model, folder)
         _check_as_base(model, conventions, folder, auto)
         advance(1)
-    return len(first.tokenizer.vocabulary.pieces)
+    return len(first.tokenizer.vocabulary.pieces), last_token
 
 
 def _first_file(model: ModelFolder, names: list[str]) -> tuple[str, Extendable]:
     """The file that settles the model's ids."""
+    if not names and model.names("vocab.txt", "vocab.json"):  # as `extend` read them: through transformers
+        return "tokenizer.json", extendable(load_from(model))
     # From the other files, a class in transformers makes other ids (XLM-R) or another pipeline (ALBERT).
     if not names or names[0] not in ("tokenizer.json", "tekken.json", "tokenizer.model"):
         raise TokstatError(
             f"{model.name} has no tokenizer.json, and no other file that settles its ids. Load its tokenizer with"
-            " transformers' AutoTokenizer, save_pretrained it into the model's folder, and extend that folder."
+            " transformers' AutoTokenizer, save_pretrained it and the model into one folder, and extend that folder."
         )
     base = extendable(load_member(model, names[0]))
     if names[:2] != ["tokenizer.json", "tekken.json"]:

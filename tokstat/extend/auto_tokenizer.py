@@ -37,6 +37,11 @@ def _framing(loaded: Any, *texts: str) -> list[list[Any]]:
     return parts
 
 
+def _empty_target(loaded: Any) -> list[str]:
+    """The tokens around a text that the model is to write. A translation model's name the target language."""
+    return list(loaded.convert_ids_to_tokens(loaded(text_target="")["input_ids"]))
+
+
 def _padding(loaded: Any) -> list[Any]:
     """The side on which a short text is padded, and the token."""
     short, row = loaded("a")["input_ids"], loaded(["a", _PROBE], padding=True)["input_ids"][0]
@@ -77,6 +82,8 @@ def describe(loaded: Any) -> dict[str, Any]:
         "added": partial(_added, loaded),
         "single": partial(_framing, loaded, "a"),
         "pair": partial(_framing, loaded, "a", "b"),
+        "target": partial(_empty_target, loaded),
+        "translator": lambda: type(loaded).__name__ if hasattr(loaded, "src_lang") else None,
         "padding": partial(_padding, loaded),
         "chat_template": partial(_templates, loaded),
         "stages": partial(_stages, loaded),
@@ -95,6 +102,8 @@ def _encode_here(folder: Path | str, texts: list[str]) -> dict[str, Any]:
         from transformers import AutoTokenizer
 
         loaded = AutoTokenizer.from_pretrained(str(folder), trust_remote_code=False, local_files_only=True)
+        if hasattr(loaded, "backend_tokenizer") and getattr(loaded.backend_tokenizer.model, "dropout", None):
+            loaded.backend_tokenizer.model.dropout = None  # it skips merges at random
         ids = loaded(texts, add_special_tokens=False, verbose=False)["input_ids"] if texts else []
         return describe(loaded) | {"ids": ids}
     except Exception as error:  # noqa: BLE001 (tokenizers raises plain Exception)

@@ -26,7 +26,9 @@ def write_config(base: JsonTokenizer, conventions: Conventions, folder: Path, **
         config["added_tokens_decoder"] = {
             str(id): {key: value for key, value in tokens[id].items() if key != "id"} for id in sorted(tokens)
         }
-    config = {"clean_up_tokenization_spaces": False} | config | {"tokenizer_class": PLAIN_CLASS} | own
+    # Only its own class lets a translation model's tokenizer switch between languages.
+    translator = conventions.observed.get("translator") or ("src_lang" in config and config.get("tokenizer_class"))
+    config = {"clean_up_tokenization_spaces": False} | config | {"tokenizer_class": translator or PLAIN_CLASS} | own
     write_json(folder / TOKENIZER_CONFIG, without_local_paths(config))
     if keys := remaining_paths(config):
         notice(f"{TOKENIZER_CONFIG} keeps the base's local path in {', '.join(keys)}. Check it before you publish.")

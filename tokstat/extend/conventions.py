@@ -157,6 +157,8 @@ def _stated(base: Extendable, model: ModelFolder | None) -> Conventions:
     else:
         document = model.settings("tokenizer.json") if model else {}
         added |= {token["id"]: token for token in document.get("added_tokens") or ()}
+    if padding := document.get("padding"):
+        config = {"pad_token": padding["pad_token"]} | config
     listed = _listed_tokens(model, config, document) if model else {}
     added |= listed
     size = len(base.vocabulary.pieces)
@@ -171,8 +173,9 @@ def _stated(base: Extendable, model: ModelFolder | None) -> Conventions:
         lists_special_ids = bool(rows or listed or document or getattr(base, "special_tokens", None))
     unknown = None
     if not stated and not {"bos_token", "eos_token", "cls_token"} & config.keys():
+        roles = "BOS and EOS" if "pad_token" in config else "BOS, EOS and padding"
         unknown = (
-            f"{base.name} does not say which tokens are BOS, EOS and padding, so they stay unset. To keep a model's, "
+            f"{base.name} does not say which tokens are {roles}, so they stay unset. To keep a model's, "
             "give its folder or Hub id as --base."
         )
     size = max([size, base.source.next_id or 0, *(id + 1 for id in added)])

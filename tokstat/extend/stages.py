@@ -15,6 +15,7 @@ from tokstat.loaders.tokenizer import Ids, Tokenizer
 from tokstat.loaders.tokenizer_json import JsonTokenizer
 
 Extendable = SentencePieceTokenizer | JsonTokenizer | RankTokenizer
+_IN_NO_VOCABULARY = "\U000103a0 \U00012000\U00013000"  # Old Persian, cuneiform and a hieroglyph
 
 
 def extendable(tokenizer: Tokenizer) -> Extendable:
@@ -28,7 +29,19 @@ def extendable(tokenizer: Tokenizer) -> Extendable:
         )
     if marked:
         raise TokstatError(f"{tokenizer.name} marks where words end or go on, a layout that tokstat cannot extend.")
+    if isinstance(tokenizer, JsonTokenizer):
+        _check_unk(tokenizer)
     return tokenizer
+
+
+def _check_unk(tokenizer: JsonTokenizer) -> None:
+    try:
+        tokenizer.ids([_IN_NO_VOCABULARY])
+    except Exception as error:  # tokenizers raises plain Exception
+        raise TokstatError(
+            f"{tokenizer.name} fails on characters that it lacks ({error}). Give its trainer an unk_token that is also "
+            "one of its special_tokens, and train it again."
+        ) from error
 
 
 def is_byte_level(tokenizer: Extendable) -> bool:
@@ -119,4 +132,6 @@ def decode(tokenizer: Extendable, rows: list[list[int]]) -> list[str]:
         return [tokenizer.encoding.decode(row) for row in rows]
     if isinstance(tokenizer, SentencePieceTokenizer):
         return [tokenizer.processor.decode(row) for row in rows]
+    if tokenizer.backend.decoder is None:  # the library would put a space between any two tokens
+        return [b"".join(tokenizer.vocabulary.piece_array[row]).decode(errors="replace") for row in rows]
     return list(tokenizer.backend.decode_batch(rows, skip_special_tokens=False))

@@ -89,11 +89,12 @@ def losses(rows: list[Row]) -> list[str]:
 
 def _next_steps(plan: Plan, folder: str, model: ModelFolder | None) -> list[str]:
     export = f"tokstat export {quote(folder)} --model MODEL -o FOLDER"
-    by_hand = (
-        f"load {folder} with AutoTokenizer, call model.resize_token_embeddings({plan.size}) if the model has fewer "
-        "rows than that, and train the model."
-    )
     config = model.config if model else {}
+    # transformers' wrappers of two separate models, as TrOCR is, do not pass the call on.
+    is_wrapper = str(config.get("model_type")).endswith("encoder-decoder")
+    parts = [f"model.{part}" for part in ("encoder", "decoder") if is_wrapper and "vocab_size" in config.get(part, {})]
+    calls = " and ".join(f"{part}.resize_token_embeddings({plan.size})" for part in parts or ["model"])
+    by_hand = f"load {folder} with AutoTokenizer, call {calls} if the model has fewer rows than that, and train it."
     if config.get("is_encoder_decoder"):
         return [f"Next, as tokstat cannot export an encoder-decoder: {by_hand}"]
     if config:

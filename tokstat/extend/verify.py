@@ -23,6 +23,7 @@ from tokstat.loaders.ranks import RankTokenizer
 from tokstat.loaders.roles import roles_in
 from tokstat.loaders.sentencepiece import SentencePieceTokenizer
 from tokstat.loaders.tokenizer import Source, Tokenizer
+from tokstat.loaders.tokenizer_json import JsonTokenizer
 from tokstat.store import sample_lines
 
 _VOCABULARY_PROBES, _NEW_TOKEN_PROBES, _PER_PROBE = 8000, 2000, 16
@@ -32,6 +33,7 @@ _COMPARED = {
     "special": "special tokens",
     "single": "the framing of a text",
     "pair": "the framing of a pair",
+    "target": "the framing of a target text",
     "padding": "padding",
     "chat_template": "chat templates",
     **{name: name for name in SETTINGS},
@@ -112,8 +114,11 @@ def _check_vocabulary(plan: Plan, base: stages.Extendable, written: stages.Exten
     old, new, planned = base.vocabulary, written.vocabulary, {token.id for token in plan.tokens}
     if len(new.pieces) != max(len(old.pieces), plan.size):
         raise VerificationError(path, f"it has {len(new.pieces):,} ids, and the plan {plan.size:,}")
+    # An added token is compared as part of the pipeline. NLLB's `eng_Latn` looks ordinary once the model lists it too.
+    added = base.backend.get_added_tokens_decoder() if isinstance(base, JsonTokenizer) else ()
     for id, piece in enumerate(old.pieces):
-        if piece and id not in planned and (new.pieces[id] != piece or new.special[id] != old.special[id]):
+        same_kind = new.special[id] == old.special[id] or id in added
+        if piece and id not in planned and (new.pieces[id] != piece or not same_kind):
             raise VerificationError(path, f"id {id} of the base changed")
     if _pipeline(base) != _pipeline(written):
         raise VerificationError(path, "its special tokens, normalizer or pre-tokenizer changed")

@@ -67,6 +67,11 @@ def load_with_transformers(source: Source, folder: Path) -> Tokenizer:
     # transformers walks through every id up to the highest while it builds the tokenizer.
     if (folder / "vocab.json").is_file():
         check_ids(source, [id_ for id_ in read_json(folder / "vocab.json").values() if isinstance(id_, int)])
+    if not any((folder / name).is_file() for name in ("tokenizer_config.json", "config.json")):
+        raise TokstatError(
+            f"{source.name} has a vocabulary, but no tokenizer_config.json or config.json to say how text is split and "
+            "normalised. Add the model's, or save the whole tokenizer as a tokenizer.json."
+        )
     config = read_json(folder / "tokenizer_config.json") if (folder / "tokenizer_config.json").is_file() else {}
     own_class = config.get("tokenizer_class") if config.get("auto_map") else None
     # For a class that it lacks, transformers may build another in its place, which need not give the same ids.

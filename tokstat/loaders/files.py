@@ -70,7 +70,7 @@ def _parse(content: bytes, source: Source, pattern: str | None) -> Tokenizer:
         return ranks.from_tekken(source, document)
     raise DamagedFileError(
         f"{source.path} is not a SentencePiece model, tokenizer.json, rank file or tekken file. "
-        "For vocab.txt or vocab.json, give the folder that holds it."
+        "For vocab.txt or vocab.json, give the model's folder, with its configs."
     )
 
 

@@ -46,6 +46,8 @@ def _for_ordinary_text(document: dict[str, Any]) -> dict[str, Any]:
     """
     model = {key: value for key, value in document["model"].items() if key != "dropout"}
     special = {token["content"] for token in document.get("added_tokens") or () if token.get("special")}
+    if model.get("byte_fallback"):  # a trainer takes the fallback bytes only as special tokens
+        special = {name for name in special if not _BYTE_PIECE.fullmatch(name)}
     control = set(filter(_BRACKETED.fullmatch, special))
 
     def hide(name: str) -> str:

@@ -105,6 +105,9 @@ class DisagreementError(Exception):
     """A fast encoder's ids are not the maker's. Its argument is the tokenizer's name."""
 
 
+_NO_UNK = "It lacks a character and has no UNK token for it: train it with one, or leave it out of --tokenizers"
+
+
 def ask(tokenizer: Tokenizer, call: Callable[[Sequence[str]], T], batch: Batch, segments: Sequence[int]) -> T:
     """Call the maker's library on some segments. If it fails, name the segment that makes it fail."""
     try:
@@ -113,9 +116,10 @@ def ask(tokenizer: Tokenizer, call: Callable[[Sequence[str]], T], batch: Batch, 
         raise
     except BaseException as error:  # a panic in Rust is not an Exception
         if len(segments) == 1:
+            fix = _NO_UNK if "unk" in str(error).lower() else "Split or remove it"
             raise TokstatError(
                 f"{batch.place(segments[0])}: {tokenizer.name} cannot encode this segment of "
-                f"{len(batch.texts[segments[0]]):,} characters ({str(error)[:200]}). Split or remove it."
+                f"{len(batch.texts[segments[0]]):,} characters ({str(error)[:200]}). {fix}."
             ) from error
         failure = error
     for segment in segments:

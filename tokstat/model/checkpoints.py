@@ -73,7 +73,8 @@ class Checkpoint:
     @property
     def context(self) -> int:
         """The most tokens that the model reads at once."""
-        positions = getattr(self.config.get_text_config(), "max_position_embeddings", None) or 1 << 20
+        text = self.config.get_text_config()
+        positions = getattr(text, "max_position_embeddings", None) or getattr(text, "max_seq_len", None) or 1 << 20
         # RoBERTa's family numbers its positions from 2.
         return int(positions) - 2 * (self.kind == "masked" and positions % 8 == 2)
 
@@ -94,15 +95,19 @@ class Checkpoint:
     def _special(self, role: str) -> int | None:
         """The id that config.json gives `bos` or `eos`, else the tokenizer's. Of several, the first ends a text.
 
-        The parsed config would fill a gap with its class's default, which is another model's id.
+        The parsed config would fill a gap with its class's default, which is another model's id. Such a default may
+        also have been saved, so the id of an ordinary token counts only if the tokenizer names none.
         """
+        special, ordinary = self.tokenizer.vocabulary.special, None
         for stored in (text_config(self.files.config), self.files.config):
             found = stored.get(f"{role}_token_id")
             found = found[0] if isinstance(found, list) and found else found
-            if isinstance(found, int) and 0 <= found < len(self.tokenizer.vocabulary.pieces):
-                return found
+            if isinstance(found, int) and 0 <= found < len(special):
+                if special[found]:
+                    return found
+                ordinary = found if ordinary is None else ordinary
         found = getattr(self.wrapped, f"{role}_token_id")
-        return found if isinstance(found, int) else None
+        return found if isinstance(found, int) else ordinary
 
     @cached_property
     def start(self) -> int:
@@ -240,6 +245,6 @@ def open_checkpoint(spec: str | Path) -> Checkpoint:
     if rows is not None and checkpoint.last_token >= rows:
         raise TokstatError(
             f"{files.name}: its tokenizer has {checkpoint.last_token + 1:,} tokens and the model only {rows:,} rows. "
-            "Give the model the new tokens with `tokstat export`."
+            "For tokens from `tokstat extend`, run `tokstat export`; for others, call resize_token_embeddings and save."
         )
     return checkpoint
