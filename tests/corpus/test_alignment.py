@@ -213,3 +213,11 @@ def test_scattered_rows_of_other_text_withhold_the_premium(long_pair):
     english, ukrainian = long_pair
     mined = [" ".join(ukrainian[row - 4 : row]) if row % 10 == 9 else text for row, text in enumerate(ukrainian)]
     assert "far too long or too short" in objections({"eng": english, "ukr": mined})[UKRAINIAN]
+
+
+def test_short_copies_count_only_in_another_script(sample):
+    english, german, ukrainian = ([text[:20] for text in sample(code)] for code in ("eng_Latn", "deu_Latn", "ukr_Cyrl"))
+    half = [" " + english[row] if row % 2 else text for row, text in enumerate(ukrainian)]
+    assert "32 of the Ukrainian lines are not" in objections({"eng": english, "ukr": half})[UKRAINIAN]
+    names = [english[row] if row % 2 else text for row, text in enumerate(german)]
+    assert not objections({"eng": english, "deu": names})

@@ -325,3 +325,35 @@ def test_objects_that_were_saved_as_text_are_not_measured_unasked(read, refusal,
     assert "keys and brackets" in refusal(table(id=range(12), **{name: cells}))
     assert read("a.csv", column=name) == {"und": cells}
     assert len(read(table(prompt=both["eng_Latn"], completion=cells))["und"]) == 24
+
+
+def test_a_table_that_is_sorted_by_language_is_not_put_under_one_label(write, read, refusal, sample):
+    rows = {
+        code: [{"text": text, "detected_language": code[:3]} for text in sample(code) * 4]
+        for code in ("swe_Latn", "deu_Latn")
+    }
+    assert read(write("a.jsonl", rows["swe_Latn"] + rows["deu_Latn"]), "swe") == {"swe_Latn": sample("swe_Latn") * 4}
+    assert "--lang-column detected_language" in refusal("a.jsonl", "deu")
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"language": ["Python", "Rust", "Lua", "C++"] * 5},
+        {"country": ["UA", "UK", "PL", "DE"] * 5},
+        {"source_lang": ["en"] * 20, "target_lang": ["uk"] * 20},
+        {"english": ["good", "poor"] * 10, "french": ["poor", "good"] * 10},
+    ],
+    ids=lambda other: next(iter(other)),
+)
+def test_labels_that_look_like_languages_leave_the_text_alone(read, clean, other):
+    assert read(table(comment=clean, **other), "ukr") == {"ukr_Cyrl": clean}
+
+
+def test_a_list_that_was_saved_as_text_is_not_measured_with_its_escapes(refusal, clean):
+    assert "keys and brackets" in refusal(table(text=[json.dumps([text, text]) for text in clean]))
+
+
+def test_the_column_that_is_suggested_is_the_likeliest(refusal, clean):
+    message = refusal(table(system=[clean[0] * 3] * 20, number=[f"Стаття {n}." for n in range(20)], law=clean))
+    assert "Choose one with --column law," in message

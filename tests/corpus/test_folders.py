@@ -290,7 +290,14 @@ def test_lines_that_begin_with_an_id_or_a_time_are_refused(write, read, refusal,
     assert read("text:a.txt") == {"und": lines}
 
 
-@pytest.mark.parametrize("start", ["{}. ", "12.10.{}) ", "19{:02} "])
+@pytest.mark.parametrize("start", ["{}. ", "12.10.{}) ", "19{:02} ", "(1.1{}) ", "Art.{} ", "Speaker{}: "])
 def test_numbered_paragraphs_are_text(write, read, clean, start):
     lines = [start.format(number) + text for number, text in enumerate(clean)]
     assert read(write("a.txt", "\n".join(lines))) == {"und": lines}
+
+
+def test_a_language_in_a_title_is_no_label(write, read, sample):
+    for title in ("The English Patient", "The Spanish Tragedy"):
+        write(f"my books/{title}.txt", sample("eng_Latn")[0])
+    expected = {"eng_Latn": sample("eng_Latn")[:1] * 2}
+    assert read("my books", "eng") == read(["eng=my books/The *"]) == read(["eng=my books"]) == expected

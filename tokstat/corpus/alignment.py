@@ -20,7 +20,7 @@ from tokstat.characters import CharacterTable
 from tokstat.corpus.file import File
 from tokstat.corpus.source import Rows
 from tokstat.corpus.untranslated import Untranslated
-from tokstat.languages import language_name
+from tokstat.languages import language_name, scripts_of
 
 Floats = NDArray[np.float64]
 
@@ -59,7 +59,7 @@ def _shapes(texts: Sequence[str]) -> NDArray[np.int32]:
     rows = np.repeat(np.arange(len(texts)), np.diff(np.searchsorted(places, np.cumsum(lengths)), prepend=0))
     shapes = np.bincount(rows * width + kinds.take(places), minlength=len(texts) * width).reshape(-1, width)
     shapes[:, 0] = lengths
-    shapes[:, -1] = np.fromiter(map(crc32, map(str.encode, texts)), np.intp, len(texts)) >> 1
+    shapes[:, -1] = np.fromiter(map(crc32, map(str.encode, map(str.strip, texts))), np.intp, len(texts)) >> 1
     return shapes.astype(np.int32)
 
 
@@ -235,7 +235,8 @@ class Alignment:
         for language, score in self.scores.items():
             ours, theirs = _names(language, self.reference)
             found = self.misaligned.get(language)
-            if unfinished := self.untranslated[language].objection(ours, theirs):
+            same_script = scripts_of(language) == scripts_of(self.reference)
+            if unfinished := self.untranslated[language].objection(ours, theirs, same_script):
                 reasons[language] = unfinished
             elif found and found.rows >= HARMLESS_SHARE * self.judged_rows:
                 reasons[language] = _explain(found, ours, theirs)

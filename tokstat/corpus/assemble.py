@@ -204,7 +204,7 @@ def _labelled(
                     f" If it has a rare language's code, add that to --lang. Otherwise give its language: LANG={name}."
                 )
                 if 2 * by_name <= len(sources):
-                    raise TokstatError(not_read[name])
+                    raise TokstatError(f"{not_read[name]} If all are in one language, write LANG=FOLDER.")
                 continue
             source = replace(source, languages=(named.get(name) or sole_language(name, typed),))  # type: ignore[type-var]
         labelled.append((one, source))

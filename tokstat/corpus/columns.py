@@ -33,7 +33,7 @@ from tokstat.corpus.names import (
     possible_language,
 )
 from tokstat.errors import TokstatError, suggest
-from tokstat.languages import UNKNOWN_LANGUAGE, as_language, parse_language
+from tokstat.languages import UNKNOWN_LANGUAGE, as_language, matches, parse_language
 
 Choices = tuple[tuple[Field, ...], ...]
 """Groups of fields. A record's text is that of the first group in which it has any."""
@@ -81,12 +81,21 @@ class Columns:
     def _is_varied(self, field: Field) -> bool:
         return 2 * len(set(self.texts[field])) > len(self.texts[field])
 
+    def _is_numbered(self, field: Field) -> bool:
+        """Whether its values repeat but for their numbers, as "Article 12" does."""
+        return 2 * len({re.sub(r"\d+", "", text) for text in self.texts[field]}) <= len(self.texts[field])
+
     def _has_prose(self, field: Field) -> bool:
         return self._is_varied(field) and self._mostly(is_phrase, field)
 
     def _could_be_missed(self, field: Field) -> bool:
         """Prose, even if it repeats, as a passage does beside each of its questions."""
         return self._has_prose(field) or self._mostly(is_passage, field)
+
+    def _holds_labels(self, field: Field) -> bool:
+        """A few values over and over, such as the grades in a column called `french`."""
+        texts = self.texts[field]
+        return 4 * len(set(texts)) <= len(texts) >= 8 and not self._mostly(is_passage, field)
 
     def _length(self, field: Field) -> float:
         return len("".join(self.texts[field]).encode(errors="replace")) / max(1, len(self.texts[field]))
@@ -168,7 +177,7 @@ class Columns:
         fields = list(fields)
         named = {field: found for field in fields if (found := known_language(language_part(field[-1]), self.typed))}
         done = replace(self, texts=self.texts | {field: _without_placeholder(self.texts[field]) for field in named})
-        worded = [field for field in fields if done._mostly(has_words, field)]
+        worded = [field for field in fields if done._mostly(has_words, field) and not done._holds_labels(field)]
         texts = [field for field in worded if field in named or field in self._called(*TEXT_NAMES)]
         longest = max(texts, key=done._length, default=())
         # An empty translation is a fault to report, but an empty `id` is nothing.
@@ -191,17 +200,24 @@ class Columns:
         return not single_words and not repeated and 6 * self._length(field) > self._length(text)
 
     def language_column(self) -> Field | None:
-        """One that is named as such, or else one that holds only languages, and several."""
-        by_depth = sorted(self.texts, key=len)
-        for field in by_depth:
-            if is_language_column(".".join(field)) and any(map(as_language, set(self.texts[field]))):
-                return field
-        for field in by_depth:
-            values = set(self.texts[field])
-            are_languages = len(values) > 1 and self._mostly(lambda value: bool(known_language(value)), field)
-            if are_languages and any(is_sure(value, self.typed) for value in values):
-                return field
-        return None
+        """The column that may give each row's language, if there is one. One that surely does comes first."""
+        found = filter(self._lists_languages, sorted(self.texts, key=len))
+        return max(found, key=self.gives_language, default=None)
+
+    def _lists_languages(self, field: Field) -> bool:
+        name, values = ".".join(field), set(self.texts[field])
+        # UK and DE are countries as well, and Lua and Go are codes of ISO 639.
+        has_sure = any(is_sure(value, () if value.isupper() else self.typed) for value in values)
+        if is_language_column(name):
+            return has_sure or self._mostly(lambda value: bool(as_language(value)), field)
+        is_likely = "lang" in plain_name(field[-1]) or (has_sure and len(values) > 1)
+        return is_likely and self._mostly(lambda value: bool(known_language(value, self.typed)), field)
+
+    def gives_language(self, field: Field) -> bool:
+        """Whether --lang can select rows by it: its name says so, or the first rows are all in those languages."""
+        found = sorted({as_language(value, self.typed) or UNKNOWN_LANGUAGE for value in set(self.texts[field])})
+        asked = {language for item in self.typed for language in matches(item, found)}
+        return is_language_column(".".join(field)) or asked == set(found)
 
     def usual(self) -> Choices:
         """Chat, instructions or a column with a usual name for text; empty if the table has none of them."""
@@ -228,8 +244,7 @@ class Columns:
         if not self.texts[field] or len(self.texts) == 1 or self._mostly(is_sentence, field):
             return True
         longer = [other for other in self.texts if self._length(other) > 2 * self._length(field)]
-        is_numbered = 2 * len({re.sub(r"\d+", "", text) for text in self.texts[field]}) <= len(self.texts[field])
-        if field in self._called("text") and self._has_prose(field) and not is_numbered:  # as "Article 12" is
+        if field in self._called("text") and self._has_prose(field) and not self._is_numbered(field):
             longer = [other for other in longer if other in self._called(*TEXT_NAMES)]
         return not self._mostly(_is_id, field) and not any(map(self._has_prose, longer))
 
@@ -243,7 +258,7 @@ class Columns:
             self.ambiguous(list(dict.fromkeys([*called_text, *prose])))  # words or labels, beside longer text
         if not empty and len(filled) == len(worded) == 1:
             return ((worded[0],),)
-        if not empty and len(prose) == 1 and self._is_varied(prose[0]) and self._mostly(is_sentence, prose[0]):
+        if not empty and len(prose) == 1 and self._is_varied(prose[0]) and self._mostly(is_passage, prose[0]):
             return ((prose[0],),)
         self.check_not_written_out(prose)
         self.ambiguous([field for field in worded if self._is_varied(field) or field in prose] or worded)
@@ -262,13 +277,15 @@ class Columns:
         names = [f"'{name}'" if " " in name else name for name in dotted(candidates)] or ["NAME"]
         codes = list(filter(known_language, re.split(r"[\W_]", self.file.bare_name)))
         first, second = codes if len(codes) == 2 else ("LANG", "LANG")
-        likeliest = next((index for index, field in enumerate(candidates) if self._mostly(is_sentence, field)), 0)
+        order = sorted(range(len(candidates)), key=lambda index: self._is_numbered(candidates[index]))
+        likeliest = next((index for index in order if self._mostly(is_passage, candidates[index])), 0)
         fix = f"Choose one with --column {names[likeliest]}"
         if likeliest and candidates[0] in self._called("text"):
             fix = f"Choose one with --column {names[0]} or --column {names[likeliest]}"
-        if len(names) > 1:
-            fix += f", several with --column {names[0]},{names[1]}"
-            fix += f", or give the languages of translations: --column {first}={names[0]},{second}={names[1]}"
+        if len(order) > 1:
+            one, other = (names[index] for index in sorted(order[:2]))
+            fix += f", several with --column {one},{other}"
+            fix += f", or give the languages of translations: --column {first}={one},{second}={other}"
         if any(map(self.is_sure, candidates)) and any(possible_language(n) and not known_language(n) for n in names):
             fix += ". A column that is named for a rare language is read as one when --lang names it"
         if self.headerless and not self.file.bare_name.lower().endswith((".tsv", ".csv", ".xlsx")):

@@ -50,8 +50,8 @@ def is_passage(text: str) -> bool:
 
 
 def is_written_out(text: str) -> bool:
-    """Whether it is an object or a list of them as JSON or Python prints it."""
-    return bool(re.match(r"""\s*\[?\s*\{\s*(["'])[^"']+\1\s*:""", text)) and text.rstrip()[-1] in "]}"
+    """Whether it is an object, or a list of objects or strings, as JSON or Python prints it."""
+    return bool(re.fullmatch(r"""(?s)\[?\s*\{\s*(["'])[^"']+\1\s*:.*[]}]|\[\s*["'].*["']\]""", text.strip()))
 
 
 def holds(test: Callable[[str], bool], value: Any) -> bool:

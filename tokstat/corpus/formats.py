@@ -41,8 +41,8 @@ _MARKUP = {
     ),
 }
 """Formats that mix text with other things, and that tokstat has no reader for: their extensions, and how they begin."""
-_KEYED_LINES = re.compile(r"((?=[!-{]*\d)(?![\d.]+\)? )[!-{]{6,}[ |].+\n){10}")
-"""Lines that each begin with an id, a file name or a time, as in lists of recordings and in logs. Not 1.2.3."""
+_KEYED_LINES = re.compile(r"((?=([!-/:-{]*\d){3})(?![\d.()]+ )[!-{]{6,}[ |].+\n){10}")
+"""Lines that each begin with an id, a file name or a time, as in logs: three digits, and no clause number."""
 _OWN_SIGNATURE = r'(?m)^tokstat: \d\S* \\?\| tokenizers:|\A\{\s*"signature": \{\s*"tokstat":'
 
 

@@ -45,13 +45,13 @@ def _looks_like_path(item: str) -> bool:
         return True
     has_extension, has_folder = re.search(r"[\w*]\.[a-z][a-z0-9]{1,7}$", item), re.search(r"\w[/\\][\w*]", item)
     if re.search(r"\s", item):
-        return bool(has_extension and has_folder)
+        return bool(has_folder and (has_extension or item.endswith("*")))
     return bool(has_extension or item.endswith("/") or (has_folder and re.search(r"[\w*]$", item)))
 
 
 def _looks_like_name(item: str) -> bool:
     """Whether it could be a --corpus value, though mistyped: flroes, or ukr=news."""
-    return _looks_like_path(item) or bool(re.fullmatch(r"-|\*|(\w+=)?[\w.:-]*\w", item, re.ASCII))
+    return _looks_like_path(re.sub(r"^\w+=", "", item)) or bool(re.fullmatch(r"-|\*|(\w+=)?[\w.:-]*\w", item, re.ASCII))
 
 
 def are_paths(items: Sequence[object], named_corpora: bool) -> bool:

@@ -98,6 +98,8 @@ def check_one_language(files: Sequence[File], typed: Sequence[str], text_of: Cal
     patterns: dict[tuple[str, str], dict[str, list[File]]] = defaultdict(dict)
     for file in files:
         for before, word, after in _slots(file.name):
+            if " " in before[-1:] + after[:1]:  # a word of a title: The English Patient
+                continue
             any_start = re.sub(r"[^/]+(?=[^/]$)", "*", before)
             for key in ((before, after[:1] + "*"), (any_start, after)):
                 patterns[key].setdefault(word, []).append(file)
@@ -108,6 +110,6 @@ def check_one_language(files: Sequence[File], typed: Sequence[str], text_of: Cal
             first, *_, last = (words[word][0].name for word in known)
             raise TokstatError(
                 f"{first} and {last} seem to be named for different languages, but their names differ in more than"
-                f" that. Label them, as in {' '.join(options)}, and add --parallel if they are translations. If all"
-                " are in one language, write LANG=PATH."
+                f" that. If all the files are in one language, give them as LANG=PATH. Otherwise label them, as in"
+                f" {' '.join(options)}, and add --parallel if they are translations."
             )

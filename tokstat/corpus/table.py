@@ -14,7 +14,7 @@ from tokstat.corpus.fields import Field, fields_of, holds, is_list, is_phrase, t
 from tokstat.corpus.file import File
 from tokstat.corpus.formats import NotACorpusError
 from tokstat.corpus.json_records import Record
-from tokstat.corpus.names import CHAT_NAMES, ROLE_NAMES, TEXT_NAMES, is_language_column, languages_among, plain_name
+from tokstat.corpus.names import CHAT_NAMES, ROLE_NAMES, TEXT_NAMES, languages_among, plain_name
 from tokstat.corpus.options import Reading
 from tokstat.corpus.records import Records, open_records
 from tokstat.corpus.source import LeftOut, Rows, Source, gather
@@ -49,6 +49,8 @@ class Table(Source):
     """The fields that are known not to be the text. None where all others are: for translations, and with --column."""
     language_field: Field | None = None
     """The column that names each row's language. It is used only where `languages` is empty."""
+    language_is_doubtful: bool = False
+    """Whether that column may mean something else, as `source_lang` may."""
     typed: tuple[str, ...] = ()
     """What --lang lists, which can give a row's language its script."""
     parallel: bool = False
@@ -74,9 +76,9 @@ class Table(Source):
         if not typed:
             note = f"all rows are measured together. --lang-column {name} groups them by language."
             return replace(self, notes=(*self.notes, note))
-        if not is_language_column(name):
+        if self.language_is_doubtful:
             raise TokstatError(
-                f"{self.records.file.name}: the column {name} lists several languages. If it gives each row's own, add"
+                f"{self.records.file.name}: the column {name} names other languages. If it gives each row's own, add"
                 f" --lang-column {name}. If all the text is in one language, write LANG={self.records.file.name}."
             )
         note = f"each row's language is taken from the column {name}."
@@ -224,7 +226,8 @@ def _table(records: Records, label: str | None, typed: Sequence[str], reading: R
         return replace(table, languages=(), language_field=field, typed=tuple(named))
     if label and table.languages != (label,):
         return replace(table.select(select([label], table.languages, file.name)[:1]), parallel=False)
-    return replace(table, language_field=columns.language_column())
+    found = columns.language_column()
+    return replace(table, language_field=found, language_is_doubtful=bool(found and not columns.gives_language(found)))
 
 
 def _is_passed_over(field: Field, groups: Sequence[Choices], beside: frozenset[Field] | None) -> bool:

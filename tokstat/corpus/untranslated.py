@@ -18,6 +18,8 @@ SENTENCE = 25
 """In characters. Shorter texts, such as names, are often the same in two languages."""
 HARMLESS_COPIES = 0.1
 """Of the baseline's characters."""
+HARMLESS_SHORT_COPIES = 0.25
+"""The same, with the shorter texts. They count only in another script, where a name is seldom left as it is."""
 STRAY_FACTOR, STRAY_LENGTH = 2.5, 50
 """A row is a stray if one side is this many times its expected length, and at least this many characters."""
 MIN_STRAYS, HARMLESS_STRAYS = 10, 0.05
@@ -60,8 +62,8 @@ class Untranslated:
     every: _Rows
     placeholders: _Rows
     copies: _Rows
+    copies_of_any_length: _Rows
     strays: _Rows
-    is_all_copied: bool
 
     @classmethod
     def of(cls, lengths: Integers, hashes: Integers, place: Callable[[int], str]) -> Self:
@@ -74,15 +76,15 @@ class Untranslated:
         same = hashes[0] == hashes[1]
         placeholders = _has_many_partners(hashes[0], hashes[1]) | _has_many_partners(hashes[1], hashes[0])
         copies, strays = same & (lengths[1] >= SENTENCE), _are_strays(*lengths)
-        return cls(rows(np.ones_like(same)), rows(placeholders), rows(copies), rows(strays), bool(same.all()))
+        return cls(rows(np.ones_like(same)), rows(placeholders), rows(copies), rows(same), rows(strays))
 
     def __add__(self, later: Self) -> "Untranslated":
         return Untranslated(
             self.every + later.every,
             self.placeholders + later.placeholders,
             self.copies + later.copies,
+            self.copies_of_any_length + later.copies_of_any_length,
             self.strays + later.strays,
-            self.is_all_copied and later.is_all_copied,
         )
 
     def _moves_ratio(self, rows: _Rows, share: float) -> bool:
@@ -90,7 +92,7 @@ class Untranslated:
         rest = (self.every.ours - rows.ours) * self.every.theirs / self.every.ours
         return not rest or abs((self.every.theirs - rows.theirs) / rest - 1) > share
 
-    def objection(self, ours: str, theirs: str) -> str | None:
+    def objection(self, ours: str, theirs: str, same_script: bool) -> str | None:
         """`ours` and `theirs` name the languages. A text that is a copy throughout shows it, by a premium of 1."""
         every, filled = self.every, self.placeholders
         fix = "Empty the cells or lines that are not translated, and those rows are skipped."
@@ -99,10 +101,13 @@ class Untranslated:
                 f"{filled.count:,} of the {ours} and {theirs} rows are not translations: one side holds the same "
                 f"placeholder for many different texts (first: {filled.first}). {fix}"
             )
-        if self.copies.theirs > HARMLESS_COPIES * every.theirs and not self.is_all_copied:
+        copies = self.copies_of_any_length
+        too_many = not same_script and copies.theirs > HARMLESS_SHORT_COPIES * every.theirs
+        if (too_many or self.copies.theirs > HARMLESS_COPIES * every.theirs) and copies.count < every.count:
+            copies = copies if too_many else self.copies
             return (
-                f"{self.copies.count:,} of the {ours} lines are not translations, but copies of the {theirs} ones "
-                f"(first: {self.copies.first}). {fix}"
+                f"{copies.count:,} of the {ours} lines are not translations, but copies of the {theirs} ones "
+                f"(first: {copies.first}). {fix}"
             )
         return None
 
