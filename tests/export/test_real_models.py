@@ -129,7 +129,7 @@ def test_xlm_rs_sentencepiece_file_is_left_out_since_its_ids_are_not_the_models(
     assert not (out / "sentencepiece.bpe.model").exists()
     assert "sentencepiece.bpe.model is left out" in caplog.text
     (model / "tokenizer.json").unlink()
-    with pytest.raises(TokstatError, match="no other file that settles its ids"):
+    with pytest.raises(TokstatError, match="gives other ids than its SentencePiece"):
         export_checkpoint(out / "extension", model, tmp_path / "again")
 
 

@@ -5,7 +5,7 @@ import shutil
 from contextlib import nullcontext
 
 import pytest
-from sentencepiece import SentencePieceTrainer
+from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 from transformers import AutoTokenizer, MBart50Tokenizer, NllbTokenizer
 from transformers.models.auto.tokenization_auto import TOKENIZER_MAPPING_NAMES, tokenizer_class_from_name
@@ -303,7 +303,7 @@ def test_an_id_that_only_the_models_config_names_is_skipped(pieces, tmp_path):
 def test_a_class_that_renumbers_its_sentencepiece_file_is_refused(pieces, transformers, tmp_path):
     files = {"sentencepiece.bpe.model": pieces}
     base = folder_with(tmp_path / "base", files | {"config.json": {"model_type": "xlm-roberta"}})
-    with pytest.raises(TokstatError, match="numbers the tokens differently"):
+    with pytest.raises(TokstatError, match="gives other ids than its SentencePiece"):
         extend(base, tmp_path / "out")
 
 
@@ -555,3 +555,49 @@ def test_the_next_step_for_a_wrapper_of_two_models_resizes_its_decoder(small, tm
     files = {"tokenizer.json": small("byte-level").source.path, "config.json": config | {"decoder": {"vocab_size": 9}}}
     summary = extend(folder_with(tmp_path / "base", files), tmp_path / "out").summary
     assert "call model.decoder.resize_token_embeddings(" in summary[-1]
+
+
+def trained_pieces(folder, name, **options):
+    folder.mkdir()
+    with (folder / name).open("wb") as file:
+        lines = iter(ENGLISH + sample_lines("rus_Cyrl"))
+        SentencePieceTrainer.train(sentence_iterator=lines, model_writer=file, vocab_size=500, minloglevel=2, **options)
+    return folder / name
+
+
+@pytest.mark.parametrize("algorithm", ["bpe", "unigram"])
+def test_user_defined_pieces_keep_their_spaces_in_the_written_tokenizer_json(algorithm, tmp_path):
+    symbols = [*"0123456789()-", "<sep>"]
+    path = trained_pieces(tmp_path / "base", "own.model", model_type=algorithm, user_defined_symbols=symbols)
+    extend(path, tmp_path / "out")
+    texts = [*ENGLISH, "1990 (well-known)", "one <sep> two"]
+    ids = AutoTokenizer.from_pretrained(tmp_path / "out")(texts, add_special_tokens=False)["input_ids"]
+    assert ids == SentencePieceProcessor(model_file=str(path)).encode(texts)
+
+
+@pytest.mark.parametrize(
+    ("kind", "advice"), [("AlbertTokenizer", "save_pretrained"), ("SiglipTokenizer", "writes no tokenizer.json")]
+)
+def test_a_class_that_changes_the_text_of_its_sentencepiece_file_is_refused(kind, advice, tmp_path):
+    base = trained_pieces(tmp_path / "base", "spiece.model", control_symbols=["<pad>", "[CLS]", "[SEP]"]).parent
+    with pytest.raises(TokstatError, match=advice):
+        extend(folder_with(base, {"tokenizer_config.json": {"tokenizer_class": kind}}), tmp_path / "out")
+
+
+def test_a_sentencepiece_file_of_another_name_is_exported_where_its_class_follows_it(tmp_path):
+    base = trained_pieces(tmp_path / "base", "spiece.model", model_type="bpe", byte_fallback=True, pad_id=3).parent
+    roles = {"tokenizer_class": "GPTSw3Tokenizer", "bos_token": "<s>", "eos_token": "</s>"}
+    folder_with(base, {"tokenizer_config.json": roles, "config.json": {"model_type": "gpt2", "vocab_size": 500}})
+    extend(base, tmp_path / "out")
+    exported = AutoTokenizer.from_pretrained(export(tmp_path / "out", base, tmp_path / "export"))
+    expected = SentencePieceProcessor(model_file=str(tmp_path / "out" / "tokenizer.model")).encode(UKRAINIAN)
+    assert exported(UKRAINIAN)["input_ids"] == expected and max(map(max, expected)) >= 500
+
+
+@pytest.mark.filterwarnings("ignore:Recommended")
+def test_a_class_over_two_sentencepiece_files_gets_one_message(tmp_path):
+    source = trained_pieces(tmp_path / "base", "source.spm")
+    vocab = {"<unk>": 0, "</s>": 1, "<pad>": 2, "▁": 3, "Ж": 4, "a": 5}
+    files = {"target.spm": source, "vocab.json": vocab, "tokenizer_config.json": {"tokenizer_class": "MarianTokenizer"}}
+    with pytest.raises(TokstatError, match="or SentencePiece file"):
+        extend(folder_with(source.parent, files), tmp_path / "out")

@@ -34,6 +34,9 @@ def write_tokenizer(plan: Plan, model: ModelFolder, folder: Path) -> tuple[int, 
         name, base = _first_file(model, names)
         last_token = int((~base.vocabulary.special).nonzero()[0][-1])
         conventions = read_conventions(base, auto, model)
+        # From a file of another name, a class may make other ids (XLM-R) or another pipeline (ALBERT).
+        if name not in ("tokenizer.json", "tekken.json", "tokenizer.model") and not conventions.observed:
+            raise _unsettled(model)
         if not plan.replacing:
             first_id = min(token.id for token in plan.tokens)
             conventions = conventions.without_tokens_past(first_id, len(base.vocabulary.pieces))
@@ -55,16 +58,19 @@ def write_tokenizer(plan: Plan, model: ModelFolder, folder: Path) -> tuple[int, 
     return len(first.tokenizer.vocabulary.pieces), last_token
 
 
+def _unsettled(model: ModelFolder) -> TokstatError:
+    return TokstatError(
+        f"{model.name} has no tokenizer.json, and no other file that settles its ids. Load its tokenizer with"
+        " transformers' AutoTokenizer, save_pretrained it and the model into one folder, and extend that folder."
+    )
+
+
 def _first_file(model: ModelFolder, names: list[str]) -> tuple[str, Extendable]:
     """The file that settles the model's ids."""
     if not names and model.names("vocab.txt", "vocab.json"):  # as `extend` read them: through transformers
         return "tokenizer.json", extendable(load_from(model))
-    # From the other files, a class in transformers makes other ids (XLM-R) or another pipeline (ALBERT).
-    if not names or names[0] not in ("tokenizer.json", "tekken.json", "tokenizer.model"):
-        raise TokstatError(
-            f"{model.name} has no tokenizer.json, and no other file that settles its ids. Load its tokenizer with"
-            " transformers' AutoTokenizer, save_pretrained it and the model into one folder, and extend that folder."
-        )
+    if not names or names[0] == "tiktoken.model":
+        raise _unsettled(model)
     base = extendable(load_member(model, names[0]))
     if names[:2] != ["tokenizer.json", "tekken.json"]:
         return names[0], base

@@ -68,11 +68,6 @@ def _stages(loaded: Any) -> dict[str, Any]:
     return {name: None if stage is None else json.loads(stage.__getstate__()) for name, stage in stages.items()}
 
 
-def _pieces(loaded: Any) -> dict[str, int]:
-    ids = loaded(_PROBE, add_special_tokens=False)["input_ids"]
-    return dict(zip(loaded.convert_ids_to_tokens(ids), ids, strict=True))
-
-
 def describe(loaded: Any) -> dict[str, Any]:
     """A tokenizer's roles, framing, padding and templates. What its class cannot do, such as pairs, is left out."""
     questions: dict[str, Callable[[], Any]] = {
@@ -87,7 +82,6 @@ def describe(loaded: Any) -> dict[str, Any]:
         "padding": partial(_padding, loaded),
         "chat_template": partial(_templates, loaded),
         "stages": partial(_stages, loaded),
-        "pieces": partial(_pieces, loaded),
         **{name: partial(getattr, loaded, name) for name in SETTINGS},
     }
     found = {}

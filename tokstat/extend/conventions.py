@@ -28,6 +28,7 @@ from tokstat.loaders.folder import (
 from tokstat.loaders.ranks import RankTokenizer
 from tokstat.loaders.roles import ROLES, class_defaults, own_roles, roles_in, special_tokens_in, stated_config, token_id
 from tokstat.loaders.tokenizer_json import JsonTokenizer
+from tokstat.store import sample_lines
 
 MAX_GAP = 100_000
 """The most ids that may lie unused between the base's and the new ones."""
@@ -111,8 +112,11 @@ def read_conventions(
         ) from error
     if not model or not model.names(*TOKENIZER_SETTINGS, "config.json"):
         return _with_unnumbered(found, base)
-    observed = _observe(model, auto) if auto else {"error": "transformers is not installed"}
-    _check_same_numbering(base, observed)
+    is_converted = base.format == "sentencepiece" and not model.names("tokenizer.json")
+    texts = [f"a {line}" for line in sample_lines()[::8]] if is_converted else []
+    observed = _observe(model, auto, texts) if auto else {"error": "transformers is not installed"}
+    if texts and "ids" in observed:
+        _check_class_follows_file(base, texts, observed)
     if moved := _moved_token(found, observed, model, base):
         observed = {"error": f"this version of transformers gives {moved} another id than the model's files do"}
     if "error" not in observed:
@@ -216,13 +220,13 @@ def _with_unnumbered(found: Conventions, base: Extendable) -> Conventions:
     return replace(found, added=found.added | new, size=found.size + len(new), unnumbered=frozenset(new))
 
 
-def _observe(model: ModelFolder, auto: AutoEncoder) -> dict[str, Any]:
+def _observe(model: ModelFolder, auto: AutoEncoder, texts: list[str]) -> dict[str, Any]:
     if not model.pinned:
         model.files(*TOKENIZER_FILES)
-        return auto(model.folder, [])
+        return auto(model.folder, texts)
     with TemporaryDirectory() as folder:
         model.copy(TOKENIZER_FILES, Path(folder))
-        return auto(Path(folder), [])
+        return auto(Path(folder), texts)
 
 
 def _moved_token(found: Conventions, observed: dict[str, Any], model: ModelFolder, base: Extendable) -> str | None:
@@ -242,16 +246,27 @@ def _moved_token(found: Conventions, observed: dict[str, Any], model: ModelFolde
     return next(iter(moved), None)
 
 
-def _check_same_numbering(base: Extendable, observed: dict[str, Any]) -> None:
-    ordinary = {name: id for name, id in observed.get("pieces", {}).items() if name not in observed.get("added", {})}
-    if base.format == "sentencepiece" and any(token_id(base, name) not in (id, None) for name, id in ordinary.items()):
-        raise _own_ids(base)
+def _check_class_follows_file(base: Extendable, texts: list[str], observed: dict[str, Any]) -> None:
+    """A class may renumber the pieces, fold case or strip accents. Mere conversion changes about 1% of the lines.
+
+    The `a` that opens each text is not compared, since a config may turn the space before it off.
+    """
+    opening = len(base.ids(["a"]).flat)
+    rest = [ids[opening:] for ids in base.ids(texts).tolist()]
+    differing = sum(ours != theirs[-len(ours) :] for ours, theirs in zip(rest, observed["ids"], strict=True))
+    if differing > len(texts) / 10:
+        raise _own_ids(base, can_be_saved="stages" in observed)
 
 
-def _own_ids(base: Extendable) -> TokstatError:
+def _own_ids(base: Extendable, can_be_saved: bool = True) -> TokstatError:
+    fix = (
+        "To follow the class, load it with AutoTokenizer, save_pretrained it into the model's folder, and extend that."
+        if can_be_saved
+        else "That class writes no tokenizer.json, so tokstat cannot follow it."
+    )
     return TokstatError(
-        f"{base.name} has no tokenizer.json, and its class in transformers numbers the tokens differently from its "
-        "SentencePiece file. Load it with AutoTokenizer, save_pretrained it into the model's folder, and extend that."
+        f"{base.name} has no tokenizer.json, and its class in transformers gives other ids than its SentencePiece "
+        f"file. {fix} If the file's own ids are the model's, extend a copy of the file in a folder of its own."
     )
 
 

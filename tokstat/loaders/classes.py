@@ -40,7 +40,7 @@ class ClassTokenizer(Tokenizer):
         special = np.zeros(len(names), np.bool_)
         special[self.wrapped.all_special_ids] = True
         # A byte tokenizer names each byte by the character with that number.
-        are_bytes = len(self.wrapped.tokenize("Ж")) == 2
+        are_bytes = self.wrapped.tokenize("Ж") == list("Ж".encode().decode("latin-1"))
         pieces = [
             name.encode("latin-1" if are_bytes and len(name) == 1 else "utf-8", "surrogatepass") for name in names
         ]

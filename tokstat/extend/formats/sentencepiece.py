@@ -1,11 +1,13 @@
 """A plan applied to a SentencePiece model, and that model as a tokenizer.json."""
 
 import base64
-from collections.abc import Mapping
+import json
+from collections.abc import Callable, Mapping
 from copy import deepcopy
 from typing import Any
 
 import numpy as np
+from tokenizers import Tokenizer
 
 from tokstat.extend.formats.tokenizer_json import Document, added_token, new_document, prefix_with, splits
 from tokstat.extend.plan import Plan
@@ -46,10 +48,16 @@ def extend(plan: Plan, base: SentencePieceTokenizer, reserved: Mapping[int, str]
 def as_document(base: SentencePieceTokenizer) -> Document:
     """The same ids and the same treatment of text, for the tokenizers library."""
     pieces, kind, bos = base.proto.pieces, base.proto.SentencePiece, base.processor.bos_id()
-    # SentencePiece matches user-defined pieces in normalized text. The library would normalize the piece too, and
-    # so give it the dummy prefix.
+    normalizers = _normalizers(base.proto.normalizer_spec)
+    # SentencePiece matches user-defined pieces in normalized text. The library normalizes the piece too, so a text
+    # that is nothing but such a piece must not get the dummy prefix.
+    own = [piece.piece for piece in pieces if piece.type == kind.USER_DEFINED] if base.adds_space else []
+    if unchanged := list(filter(_left_alone(normalizers), own)):
+        spelled = ("".join(f"\\x{{{ord(character):x}}}" for character in name) for name in unchanged)
+        normalizers.append(_replace({"Regex": rf"\A▁(?=(?:{'|'.join(spelled)})\z)"}, ""))
+    in_raw_text = set(own) - set(unchanged)
     added = [
-        added_token(id, pieces[id].piece, special=False, normalized=not base.adds_space)
+        added_token(id, pieces[id].piece, special=False, normalized=pieces[id].piece not in in_raw_text)
         if pieces[id].type == kind.USER_DEFINED
         else added_token(id, pieces[id].piece)
         for id in np.flatnonzero(np.isin(base.piece_types, [kind.CONTROL, kind.UNKNOWN, kind.USER_DEFINED])).tolist()
@@ -61,10 +69,18 @@ def as_document(base: SentencePieceTokenizer) -> Document:
     return new_document(
         _model(base),
         added_tokens=added,
-        normalizer={"type": "Sequence", "normalizers": _normalizers(base.proto.normalizer_spec)},
+        normalizer={"type": "Sequence", "normalizers": normalizers},
         post_processor=prefix_with(pieces[bos].piece, bos) if bos >= 0 else None,
         decoder={"type": "Sequence", "decoders": decoders},
     )
+
+
+def _left_alone(normalizers: list[Document]) -> Callable[[str], bool]:
+    """A test for whether these steps only give a text its prefix."""
+    document = new_document({"type": "BPE", "vocab": {}, "merges": []})
+    document["normalizer"] = {"type": "Sequence", "normalizers": normalizers}
+    normalize = Tokenizer.from_str(json.dumps(document)).normalizer.normalize_str
+    return lambda text: bool(normalize(text) == f"▁{text}")
 
 
 def _replace(pattern: Document, content: str) -> Document:
