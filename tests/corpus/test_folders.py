@@ -265,6 +265,7 @@ def test_the_pair_in_a_name_is_not_the_files_language(write, read, sample):
         ("c4-en.part-0-of-9.txt", "c4-sv.part-0-of-2.txt"),
         ("eng_news_2020.txt", "swe_news_2022.txt"),
         ("en_us/test.txt", "sv_se/test.txt"),
+        ("en_us/en_1.txt", "sv_se/sv_2.txt"),
         ("test.en-sv.src.en", "test.en-sv.ref.A.sv"),
     ],
     ids=lambda names: names[-1],

@@ -95,7 +95,7 @@ class Columns:
     def _holds_labels(self, field: Field) -> bool:
         """A few values over and over, such as the grades in a column called `french`."""
         texts = self.texts[field]
-        return 4 * len(set(texts)) <= len(texts) >= 8 and not self._mostly(is_passage, field)
+        return len(texts) >= max(8, 4 * len(set(texts))) and not self._mostly(is_passage, field)
 
     def _length(self, field: Field) -> float:
         return len("".join(self.texts[field]).encode(errors="replace")) / max(1, len(self.texts[field]))

@@ -11,7 +11,7 @@ from tokstat.errors import TokstatError
 
 _WORD = re.compile(r"[^\W_]+")
 _SUBTAGS = re.compile(r"[-_](?:[A-Za-z]{4}|[A-Z]{2})(?![^\W_])")
-_DIRECTION = re.compile(r"(?<![^\W_])([a-z]{2,3})[-_]([a-z]{2,3})(?=[\W_](.*[\W_])?(\1|\2)(?![^\W_]))")
+_DIRECTION = re.compile(r"(?<![^\W_])([a-z]{2,3})[-_]([a-z]{2,3})(?=[-_.]([^/]*[-_.])?(\1|\2)(?![^\W_]))")
 """The `sv-en` of `europarl.sv-en.en`, which names the pair and not this file's language."""
 _FOLDER = "/"
 
@@ -81,7 +81,7 @@ def languages_of(files: Sequence[File], sets: Sequence[Siblings], typed: Sequenc
     """The language of each file in a set, of test.uk beside train.uk and train.en, and of a treebank."""
     languages = {path: language for siblings in sets for path, language in siblings.languages.items()}
     endings = {(language, one.after) for one in sets for language in one.languages.values() if language}
-    afters = {after for _, after in endings}
+    afters = {one.after for one in sets if not one.in_folder_name}
     for file in files:
         for _, word, after in _slots(file.name) if endings and file.name not in languages else ():
             if (language := known_language(word, typed), after) in endings or (after in afters and is_sure(word)):
