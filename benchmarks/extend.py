@@ -9,13 +9,12 @@ growth (memory on a corpus ten times the size). With none named, all.
 import json
 import os
 import random
-import subprocess
 import sys
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
 
+import timing
 from sentencepiece import SentencePieceProcessor
 
 import tokstat
@@ -37,14 +36,9 @@ SCRIPTS = [
 def extend(folder, base, corpus, *options):
     """The command's JSON, and what it cost."""
     command = [sys.executable, "-m", "tokstat", "extend", "--base", base, "--corpus", corpus, "-o", folder / "out"]
-    start = time.perf_counter()
-    process = subprocess.Popen([*command, "--force", "--format", "json", *options], stdout=subprocess.PIPE)
-    printed = process.stdout.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(1)
-    seconds, cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
-    return json.loads(printed), f"{seconds:.1f} s, {cpu:.1f} s of CPU, {usage.ru_maxrss / 1024:,.0f} MB"
+    done = timing.run([*command, "--force", "--format", "json", *options])
+    cost = f"{done.seconds:.1f} s, {done.cpu_seconds:.1f} s of CPU, {done.peak_megabytes:,.0f} MB"
+    return json.loads(done.output), cost
 
 
 def ntrex(name):
