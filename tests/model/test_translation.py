@@ -51,7 +51,7 @@ def test_flores_takes_its_examples_from_dev(mirror):
     from tokstat.corpus import Reading
     from tokstat.model.evaluation import _translation
 
-    task = _translation("eng:mri", "flores", 5, Reading())
+    task, _ = _translation("eng:mri", "flores", 5, Reading())
     dev = (mirror / "flores200_dataset/dev/eng_Latn.dev").read_text("utf-8").splitlines()
     assert len(task.tested) == 1012 and all(source in dev for source, _ in task.examples)
 
