@@ -90,23 +90,23 @@ def identify(file: File, expected: Sequence[str] = ()) -> File:
     if re.search(_OWN_SIGNATURE, head):
         raise NotACorpusError(f"{file.name} is a result that tokstat wrote. To measure it, write text:{file.name}.")
     format = _text_format(head, EXTENSIONS.get(suffix), expected)
-    as_it_is = f"text:{file.location if file.spool else file.name}"
+    path = file.location if file.spool else file.name
     for what, (extensions, opening) in _MARKUP.items():
         opens_so = suffix not in (".md", ".markdown") and re.match(opening, head)  # Markdown may open with HTML
         if format != "tmx" and (re.fullmatch(extensions, suffix[1:]) or opens_so):
             raise NotACorpusError(
                 f"{file.name} is {what} would be counted as text. Save the text alone or, to measure the file as it is,"
-                f" write {as_it_is}."
+                f" write text:{path}."
             )
     if not format:
         raise TokstatError(
             f"{file.name} looks like a table, but not all its lines have equally many tabs. To read it as one, write"
-            f" tsv:{as_it_is.removeprefix('text:')}; to measure whole lines, write {as_it_is}."
+            f" tsv:{path}; to measure whole lines, write text:{path}."
         )
     if format == "text" and _KEYED_LINES.match(head):
         raise NotACorpusError(
             f"{file.name} has an id or a time at the start of each line, which would be counted as text. Save the text"
-            f" alone or, to measure the file as it is, write {as_it_is}."
+            f" alone or, to measure the file as it is, write text:{path}."
         )
     return replace(file, format=format)
 

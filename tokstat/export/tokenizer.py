@@ -32,7 +32,7 @@ def write_tokenizer(plan: Plan, model: ModelFolder, folder: Path) -> tuple[int, 
     names = model.names(*TOKENIZERS)
     with auto_encoder() as auto, progress("Extending the tokenizer", len(names) + 1, "step") as advance:
         name, base = _first_file(model, names)
-        last_token = int((~base.vocabulary.special).nonzero()[0][-1])
+        last_token = base.vocabulary.last_token
         conventions = read_conventions(base, auto, model)
         # From a file of another name, a class may make other ids (XLM-R) or another pipeline (ALBERT).
         if name not in ("tokenizer.json", "tekken.json", "tokenizer.model") and not conventions.observed:

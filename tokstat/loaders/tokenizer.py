@@ -62,6 +62,11 @@ class Vocabulary:
     unk_id: int | None = None
 
     @cached_property
+    def last_token(self) -> int:
+        """The highest id that text is encoded to."""
+        return int((~self.special).nonzero()[0][-1])
+
+    @cached_property
     def lengths(self) -> NDArray[np.intp]:
         return np.fromiter(map(len, self.pieces), np.intp, len(self.pieces))
 

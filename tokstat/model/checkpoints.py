@@ -78,10 +78,9 @@ class Checkpoint:
         # RoBERTa's family numbers its positions from 2.
         return int(positions) - 2 * (self.kind == "masked" and positions % 8 == 2)
 
-    @cached_property
+    @property
     def last_token(self) -> int:
-        """The highest id that text is encoded to."""
-        return int((~self.tokenizer.vocabulary.special).nonzero()[0][-1])
+        return self.tokenizer.vocabulary.last_token
 
     @property
     def auto_class(self) -> Any:

@@ -2,7 +2,7 @@
 
 import base64
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any
 
@@ -52,7 +52,7 @@ def as_document(base: SentencePieceTokenizer) -> Document:
     # SentencePiece matches user-defined pieces in normalized text. The library normalizes the piece too, so a text
     # that is nothing but such a piece must not get the dummy prefix.
     own = [piece.piece for piece in pieces if piece.type == kind.USER_DEFINED] if base.adds_space else []
-    if unchanged := list(filter(_left_alone(normalizers), own)):
+    if unchanged := own and _only_prefixed(own, normalizers):
         spelled = ("".join(f"\\x{{{ord(character):x}}}" for character in name) for name in unchanged)
         normalizers.append(_replace({"Regex": rf"\A▁(?=(?:{'|'.join(spelled)})\z)"}, ""))
     in_raw_text = set(own) - set(unchanged)
@@ -75,12 +75,12 @@ def as_document(base: SentencePieceTokenizer) -> Document:
     )
 
 
-def _left_alone(normalizers: list[Document]) -> Callable[[str], bool]:
-    """A test for whether these steps only give a text its prefix."""
+def _only_prefixed(texts: list[str], normalizers: list[Document]) -> list[str]:
+    """The texts to which these steps do nothing but add the dummy prefix."""
     document = new_document({"type": "BPE", "vocab": {}, "merges": []})
     document["normalizer"] = {"type": "Sequence", "normalizers": normalizers}
     normalize = Tokenizer.from_str(json.dumps(document)).normalizer.normalize_str
-    return lambda text: bool(normalize(text) == f"▁{text}")
+    return [text for text in texts if normalize(text) == f"▁{text}"]
 
 
 def _replace(pattern: Document, content: str) -> Document:
