@@ -1,8 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # These need no extra.
-CORE_TESTS := tests/test_core_install.py tests/test_atomic.py tests/test_languages.py tests/test_store.py \
-	tests/corpus tests/fast tests/render tests/loaders/test_wheel.py
+CORE_TESTS := tests/test_core_install.py tests/test_files.py tests/test_languages.py tests/test_store.py \
+	tests/corpus tests/measure/test_fast_encoder.py $(wildcard tests/render/*.py) tests/tokenizer/test_wheel.py
 
 .PHONY: demo test test-lowest lint reports
 

@@ -12,10 +12,10 @@ from pathlib import Path
 
 import numpy as np
 from timing import best_of
+from tokstat.fast import fast_ids
 
 from tokstat import load_tokenizer
 from tokstat.corpus import open_corpus
-from tokstat.fast import fast_ids
 
 DATA = Path(os.environ["TOKSTAT_TEST_DATA"])
 os.environ["TOKSTAT_MIRROR"] = str(DATA / "mirror")

@@ -14,13 +14,17 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tokstat.analyses.layout import TOKENIZER, lossy_notes, percent, share
-from tokstat.analyses.verdicts import Verdict, listed, spoken_names, summarise
+from tokstat.errors import listed
 from tokstat.extend.effect import RARE_BELOW
-from tokstat.loaders.catalog import entries
-from tokstat.page.standings import group, headline, standings
+from tokstat.measure.metrics import Row
+from tokstat.measure.ranking import Verdict
+from tokstat.render.notes import TOKENIZER, lossy_notes, spoken_names
+from tokstat.render.page.standings import group, headline, standings
 from tokstat.render.plots import save_comparison, save_curve
-from tokstat.result import Column, Result, Row, View, label
+from tokstat.render.verdicts import summarise
+from tokstat.render.views import Column, View, label, percent, share
+from tokstat.result import Result
+from tokstat.tokenizer.catalog import entries
 
 HERE = Path(__file__).parent
 ALIASES = ",".join(entry.alias for entry in entries())

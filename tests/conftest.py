@@ -38,7 +38,7 @@ def sample():
 @pytest.fixture(scope="session")
 def load():
     """tokstat.load_tokenizer, each name loaded once for all tests."""
-    from tokstat.loaders import load_tokenizer
+    from tokstat.tokenizer.loading import load_tokenizer
 
     return cache(load_tokenizer)
 

@@ -7,35 +7,35 @@ from tokstat.errors import TokstatError as TokstatError
 from tokstat.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from tokstat.analyses.comparison import compare as compare
-    from tokstat.analyses.costly_words import words as words
-    from tokstat.analyses.tokenized import show as show
-    from tokstat.analyses.vocabularies import vocab as vocab
-    from tokstat.analyses.writing_systems import scripts as scripts
-    from tokstat.export.checkpoint import export_checkpoint as export_checkpoint
-    from tokstat.extend.extension import extend_tokenizer as extend_tokenizer
-    from tokstat.loaders import load_tokenizer as load_tokenizer
-    from tokstat.model.evaluation import evaluate as evaluate
-    from tokstat.model.tuning import tune as tune
-    from tokstat.page.reporting import report as report
+    from tokstat.commands.compare import compare as compare
+    from tokstat.commands.evaluate import evaluate as evaluate
+    from tokstat.commands.export import export_checkpoint as export_checkpoint
+    from tokstat.commands.extend import extend_tokenizer as extend_tokenizer
+    from tokstat.commands.report import report as report
+    from tokstat.commands.scripts import scripts as scripts
+    from tokstat.commands.show import show as show
+    from tokstat.commands.train import train_tokenizer as train_tokenizer
+    from tokstat.commands.tune import tune as tune
+    from tokstat.commands.vocab import vocab as vocab
+    from tokstat.commands.words import words as words
     from tokstat.result import Result as Result
-    from tokstat.train.training import train_tokenizer as train_tokenizer
+    from tokstat.tokenizer.loading import load_tokenizer as load_tokenizer
 
 # Imported on first use, so that `tokstat --help` pays for no library.
 _HOMES = {
     "Result": "tokstat.result",
-    "compare": "tokstat.analyses.comparison",
-    "evaluate": "tokstat.model.evaluation",
-    "export_checkpoint": "tokstat.export.checkpoint",
-    "extend_tokenizer": "tokstat.extend.extension",
-    "load_tokenizer": "tokstat.loaders",
-    "report": "tokstat.page.reporting",
-    "scripts": "tokstat.analyses.writing_systems",
-    "show": "tokstat.analyses.tokenized",
-    "train_tokenizer": "tokstat.train.training",
-    "tune": "tokstat.model.tuning",
-    "vocab": "tokstat.analyses.vocabularies",
-    "words": "tokstat.analyses.costly_words",
+    "compare": "tokstat.commands.compare",
+    "evaluate": "tokstat.commands.evaluate",
+    "export_checkpoint": "tokstat.commands.export",
+    "extend_tokenizer": "tokstat.commands.extend",
+    "load_tokenizer": "tokstat.tokenizer.loading",
+    "report": "tokstat.commands.report",
+    "scripts": "tokstat.commands.scripts",
+    "show": "tokstat.commands.show",
+    "train_tokenizer": "tokstat.commands.train",
+    "tune": "tokstat.commands.tune",
+    "vocab": "tokstat.commands.vocab",
+    "words": "tokstat.commands.words",
 }
 
 

@@ -1,6 +1,6 @@
-"""The one exception for what a user can fix."""
+"""The one exception for what a user can fix, and the parts that messages share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from importlib.util import find_spec
 
@@ -22,3 +22,13 @@ def require_extra(extra: str, purpose: str, *modules: str) -> None:
         raise TokstatError(
             f"{purpose} needs {', '.join(missing)}. In tokstat's source folder, run: pip install '.[{extra}]'"
         )
+
+
+def listed(names: Sequence[str]) -> str:
+    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else names[0]
+
+
+def abridged(names: Sequence[str], most: int = 4) -> str:
+    """List the first few names and count the rest: `a, b, c, d and 12 more`."""
+    shown = ", ".join(names[:most])
+    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown

@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tokstat.errors import TokstatError
-from tokstat.feedback import notice, progress
+from tokstat.progress import notice, progress
 
 TIMEOUT_SECONDS = 30
 

@@ -6,8 +6,9 @@ from pathlib import Path
 import polars
 import pytest
 
-from tokstat.corpus import Batch, Reading, open_corpus, split_held_out
+from tokstat.corpus import Batch, Reading, open_corpus
 from tokstat.corpus import parallel as alignment
+from tokstat.corpus.sampling import split_held_out
 
 
 @pytest.fixture

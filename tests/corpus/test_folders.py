@@ -18,7 +18,8 @@ from hypothesis import strategies as st
 
 from tokstat.corpus import Texts, open_corpus
 from tokstat.errors import TokstatError
-from tokstat.result import Result, sign
+from tokstat.measure.signature import sign
+from tokstat.result import Result
 
 PAIRS = ["".join(pair) for pair in product(ascii_lowercase, repeat=2)]
 MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]

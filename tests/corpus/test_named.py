@@ -9,7 +9,7 @@ import pytest
 from tokstat import store
 from tokstat.corpus import named, open_corpus
 from tokstat.measure.counting import count_tokens
-from tokstat.survey import survey
+from tokstat.measure.survey import survey
 
 
 def sha256(path):

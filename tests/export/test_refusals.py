@@ -10,7 +10,7 @@ import torch
 from safetensors.torch import save_file
 
 from tokstat import TokstatError, export_checkpoint
-from tokstat.export import checkpoint
+from tokstat.commands import export as checkpoint
 
 
 @pytest.fixture

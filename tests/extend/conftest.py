@@ -8,8 +8,8 @@ import pytest
 import tokstat
 from tokstat.extend import folder as extension_folder
 from tokstat.extend.plan import Plan, read_plan
-from tokstat.loaders.ranks import write_ranks
 from tokstat.store import sample_lines
+from tokstat.tokenizer.ranks import write_ranks
 
 QWEN_PATTERN = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"

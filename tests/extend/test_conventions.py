@@ -20,8 +20,8 @@ from tokstat.extend.conventions import read_conventions
 from tokstat.extend.framing import Framing
 from tokstat.extend.plan import read_plan
 from tokstat.extend.verify import VerificationError, verify_conventions
-from tokstat.loaders.roles import known_classes, roles_in
 from tokstat.store import sample_lines
+from tokstat.tokenizer.roles import known_classes, roles_in
 
 CHAT = "{{ bos_token }}{% for m in messages %}[{{ m.role }}] {{ m.content }}{{ eos_token }} {% endfor %}"
 UKRAINIAN, ENGLISH = sample_lines("ukr_Cyrl"), sample_lines("eng_Latn")
@@ -163,7 +163,7 @@ def test_a_piece_that_transformers_appends_again_is_not_reserved_twice(pieces, t
         return describe(loaded) | {"ids": loaded(texts, add_special_tokens=False)["input_ids"] if texts else []}
 
     base = folder_with(tmp_path / "base", {"tokenizer.model": pieces, **FOLDERS["a renamed piece"]})
-    monkeypatch.setattr("tokstat.extend.extension.auto_encoder", lambda: nullcontext(as_transformers_5_16))
+    monkeypatch.setattr("tokstat.commands.extend.auto_encoder", lambda: nullcontext(as_transformers_5_16))
     checks = extend(base, tmp_path / "out").details["checks"]
     assert read_plan(tmp_path / "out").tokens[0].id == 700
     assert "gives <b> another id" in checks["skipped"][0]
@@ -322,7 +322,7 @@ def test_an_unknown_rank_file_asks_for_the_first_id_unless_its_folder_says(small
 
 
 def test_whisper_is_refused_before_any_learning(tmp_path, monkeypatch):
-    monkeypatch.setattr("tokstat.extend.extension.sample_corpus", None)
+    monkeypatch.setattr("tokstat.commands.extend.sample_corpus", None)
     with pytest.raises(TokstatError, match="would read the new tokens as timestamps"):
         extend("openai/whisper-tiny", tmp_path / "out")
 

@@ -33,7 +33,7 @@ def corpus(sample, tmp_path):
 def run(small, corpus, tmp_path, monkeypatch, sample):
     """extend_tokenizer on a small base, with few probes and as if transformers were not installed."""
     monkeypatch.setattr(extension_folder, "probe_texts", lambda *_: sample("eng_Latn"))
-    monkeypatch.setattr("tokstat.extend.extension.auto_encoder", nullcontext)
+    monkeypatch.setattr("tokstat.commands.extend.auto_encoder", nullcontext)
     defaults = {"base": small("byte-level"), "corpus": corpus, "output": tmp_path / "out", "tokens": 100}
     return lambda **options: tokstat.extend_tokenizer(**defaults | options)
 
@@ -98,7 +98,7 @@ def test_a_cut_equals_learning_fewer_and_can_move_its_ids(run, small, tmp_path):
 def test_a_cluster_learns_the_same_plan(run, corpus, tmp_path, monkeypatch, budget, copies):
     corpus.write_bytes((corpus.read_bytes() + b"\n") * copies)
     distributed = pytest.importorskip("distributed")
-    monkeypatch.setattr("tokstat.cluster.PART_BYTES", (2000 * copies,) * 2)
+    monkeypatch.setattr("tokstat.measure.cluster.PART_BYTES", (2000 * copies,) * 2)
     local = run(budget=budget)
     with distributed.LocalCluster(
         n_workers=2, processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None

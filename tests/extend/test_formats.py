@@ -17,8 +17,8 @@ from tokstat.errors import TokstatError
 from tokstat.extend.apply import apply_plan, as_json, extended
 from tokstat.extend.plan import NewToken, Plan, describe_base, fingerprint
 from tokstat.extend.verify import verify_agreement, verify_file
-from tokstat.loaders.ranks import RankTokenizer
 from tokstat.store import sample_lines
+from tokstat.tokenizer.ranks import RankTokenizer
 
 
 def one_merge(base, first_id):
@@ -158,7 +158,7 @@ def test_a_new_token_may_complete_a_base_token_that_no_merge_reached(small):
 
 
 def test_cl100ks_possessive_pattern_means_the_same_in_tokenizer_json(small):
-    from tokstat.loaders.catalog import by_alias
+    from tokstat.tokenizer.catalog import by_alias
 
     ranks = small("ranks")
     base = RankTokenizer(ranks.source, ranks.ranks, by_alias("gpt4").pattern, {})

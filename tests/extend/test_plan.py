@@ -4,8 +4,8 @@ from dataclasses import replace
 import pytest
 
 from tokstat.errors import TokstatError
+from tokstat.extend.fit import check_spelling
 from tokstat.extend.plan import read_plan, write_plan
-from tokstat.extend.spelling import check_spelling
 
 
 @pytest.mark.parametrize("case", [("byte-level", "amh_Ethi"), ("unigram", "ukr_Cyrl"), ("wordpiece", "ukr_Cyrl")])

@@ -15,9 +15,9 @@ from transformers import ByT5Tokenizer
 import tokstat
 from tokstat.characters import SCRIPTS
 from tokstat.corpus import Batch
-from tokstat.loaders.hub import hub_file
 from tokstat.measure.counting import SCRIPT_FIELDS, count_by_script, count_tokens
-from tokstat.survey import Counting
+from tokstat.measure.survey import Counting
+from tokstat.tokenizer.hub import hub_file
 
 FRAGMENTS = [
     *"the Māori don't ﬁne İ Привіт мiсто м’яч 12,5 ٣ e\u0301 \u0301 हिन्दी مرحبا 한국어".split(),  # noqa: SIM905

@@ -8,8 +8,8 @@ import sentencepiece
 import tokenizers
 
 import tokstat
-from tokstat.loaders.hub import hub_file
 from tokstat.render.plots import save_comparison
+from tokstat.tokenizer.hub import hub_file
 
 UNCASED = "google-bert/bert-base-uncased"
 

@@ -14,9 +14,9 @@ from transformers import ByT5Tokenizer
 
 import tokstat
 from tokstat.corpus import Batch
-from tokstat.fast import encoder
-from tokstat.loaders.hub import hub_file
+from tokstat.measure import fast as encoder
 from tokstat.measure.encoding import encode
+from tokstat.tokenizer.hub import hub_file
 
 WORDS = [
     *"the Māori Été e\u0301 a\u0302\u0323 \u212b don't Привіт и\u0306 Ελλάς Tiếng हिन्दी क़ \u0958".split(),  # noqa: SIM905

@@ -6,7 +6,8 @@ import random
 import pytest
 
 import tokstat
-from tokstat.corpus import Reading, draw, open_corpus, source
+from tokstat.corpus import Reading, open_corpus, source
+from tokstat.corpus import sampling as draw
 
 
 def chat(turns):

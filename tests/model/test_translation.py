@@ -48,8 +48,8 @@ def test_a_limit_takes_its_examples_from_the_other_lines():
 
 
 def test_flores_takes_its_examples_from_dev(mirror):
+    from tokstat.commands.evaluate import _translation
     from tokstat.corpus import Reading
-    from tokstat.model.evaluation import _translation
 
     task, _ = _translation("eng:mri", "flores", 5, Reading())
     dev = (mirror / "flores200_dataset/dev/eng_Latn.dev").read_text("utf-8").splitlines()

@@ -4,7 +4,7 @@ import pickle
 import pytest
 
 import tokstat
-from tokstat.named import list_names
+from tokstat.commands.list import list_names
 
 FORMATS = ("table", "json", "csv", "markdown", "latex")
 COMMANDS = {

@@ -10,7 +10,8 @@ from tokenizers import Tokenizer
 
 import tokstat
 from tokstat import TokstatError
-from tokstat.corpus import Batch, split_held_out
+from tokstat.corpus import Batch
+from tokstat.corpus.sampling import split_held_out
 from tokstat.train.algorithms import blank_tokenizer
 
 ALGORITHMS = ["bpe", "unigram", "wordpiece"]

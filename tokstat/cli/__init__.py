@@ -11,8 +11,8 @@ import typer
 from tokstat.cli import catalog, compare, explain, export, extend, model, report, train
 from tokstat.cli.output import printing
 from tokstat.errors import TokstatError
-from tokstat.feedback import NoticeHandler, log
-from tokstat.render.text import printable
+from tokstat.escapes import printable
+from tokstat.progress import NoticeHandler, log
 from tokstat.version import __version__
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)

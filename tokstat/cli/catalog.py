@@ -15,10 +15,10 @@ def list_names(
     output: o.OutputFile = None,
 ) -> None:
     """What is there by name? The tokenizers and the corpora."""
-    from tokstat import named
+    from tokstat.commands import list as listing
 
     check_output(output, format)
-    emit(named.list_languages(corpus) if corpus else named.list_names(), format, output)
+    emit(listing.list_languages(corpus) if corpus else listing.list_names(), format, output)
 
 
 def fetch(
@@ -30,6 +30,6 @@ def fetch(
     format: o.Format = None,
 ) -> None:
     """Download tokenizers and corpora, for use without internet."""
-    from tokstat import named
+    from tokstat.commands import fetch as named
 
     emit(named.fetch(names, lang, output), format)

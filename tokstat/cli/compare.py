@@ -55,8 +55,8 @@ def compare(
 
     The corpus is FLORES-200 devtest unless --corpus names another.
     """
-    from tokstat.analyses.comparison import compare
-    from tokstat.analyses.word_list import split_label
+    from tokstat.commands.compare import compare
+    from tokstat.measure.morphemes import split_label
 
     reading = o.reading(locals())
     inputs = (corpus, tokenizers, [split_label(morphemes)[1]] if morphemes else None)
@@ -111,7 +111,7 @@ def scripts(
     cluster: o.Cluster = None,
 ) -> None:
     """Which writing systems in this text are oversegmented?"""
-    from tokstat.analyses.writing_systems import scripts
+    from tokstat.commands.scripts import scripts
 
     reading = o.reading(locals())
     check_output(output, format, corpus, tokenizers)

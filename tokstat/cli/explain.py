@@ -12,7 +12,7 @@ from tokstat.errors import TokstatError
 
 def _read_standard_input(encoding: str | None) -> str:
     """Without a byte-order mark or the line end that `echo` and editors add."""
-    from tokstat.analyses.tokenized import MAX_CHARACTERS
+    from tokstat.commands.show import MAX_CHARACTERS
 
     if sys.stdin is None or sys.stdin.isatty():
         raise TokstatError("there is no text to show. Give it in quotes, or on standard input.")
@@ -40,7 +40,7 @@ def show(
 
     A text that begins with a dash goes last, after --.
     """
-    from tokstat.analyses.tokenized import show
+    from tokstat.commands.show import show
     from tokstat.render.pieces import print_pieces
 
     check_output(output, format, tokenizers)
@@ -81,7 +81,7 @@ def words(
 
     Also lists the words that mix scripts, and the characters that are lost.
     """
-    from tokstat.analyses import costly_words
+    from tokstat.commands import words as costly_words
 
     reading = o.reading(locals())
     check_output(output, format, corpus, tokenizers)
@@ -126,7 +126,7 @@ def vocab(
 
     With --lang or --corpus, also how much of it the text uses, and how far apart its languages are.
     """
-    from tokstat.analyses.vocabularies import vocab
+    from tokstat.commands.vocab import vocab
 
     reading = o.reading(locals())
     check_output(output, format, corpus, tokenizers)

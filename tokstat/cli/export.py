@@ -26,6 +26,6 @@ def export(
 
     Example: tokstat export smol-ukr --model HuggingFaceTB/SmolLM2-135M-Instruct -o smol-ukr-model
     """
-    from tokstat.export.checkpoint import export_checkpoint
+    from tokstat.commands.export import export_checkpoint
 
     emit(export_checkpoint(extension, model, output, init=init, pad_to=pad_to, seed=seed, force=force), format)

@@ -60,7 +60,7 @@ def extend(
 
     For example: tokstat extend --base gemma --corpus ukr.txt --lang ukr --tokens 8000 -o gemma-ukr
     """
-    from tokstat.extend.extension import extend_tokenizer
+    from tokstat.commands.extend import extend_tokenizer
 
     result = extend_tokenizer(
         base,

@@ -66,8 +66,8 @@ def tune(
 
     After an interruption, the same command resumes. For several GPUs: accelerate launch -m tokstat tune ...
     """
+    from tokstat.commands.tune import tune
     from tokstat.model.saves import is_first_process
-    from tokstat.model.tuning import tune
 
     reading = o.reading(locals())
     speaks = is_first_process()  # one voice, however many processes were launched
@@ -129,7 +129,7 @@ def evaluate(
 
     --corpus or --lang gives bits per byte. Each model is tested against the first.
     """
-    from tokstat.model.evaluation import evaluate
+    from tokstat.commands.evaluate import evaluate
 
     reading = o.reading(locals())
     check_output(output, format, models, corpus, hypotheses, [path for path in (pairs, choices) if path])

@@ -20,7 +20,7 @@ def is_printed(output: Path | None) -> bool:
 
 def check_output(output: Path | None, format: str | None, *inputs: Iterable[str | Path] | None) -> None:
     """Refuse, before the work, a file that has no format, cannot be written or belongs to one of the inputs."""
-    from tokstat.atomic import check_file
+    from tokstat.files import check_file
     from tokstat.render.formats import format_of
 
     if output is None or is_printed(output):
@@ -34,8 +34,8 @@ def _local_inputs(typed: Iterable[str]) -> Iterator[str | Path]:
     """The files and folders that option values may name. An alias or a named corpus wins over a folder of its name."""
     from tokstat.corpus import corpus_names
     from tokstat.corpus.locate import local_paths
-    from tokstat.loaders.catalog import by_alias
-    from tokstat.loaders.folder import TOKENIZER_FILES, TOKENIZERS
+    from tokstat.tokenizer.catalog import by_alias
+    from tokstat.tokenizer.model_folder import TOKENIZER_FILES, TOKENIZERS
 
     for value in typed:
         for item in dict.fromkeys([value, *map(str.strip, value.split(","))]):

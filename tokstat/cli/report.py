@@ -8,7 +8,7 @@ from typer import Option
 from tokstat.cli import options as o
 from tokstat.cli.output import check_output, printing
 from tokstat.errors import TokstatError
-from tokstat.render.text import printable
+from tokstat.escapes import printable
 
 
 def report(
@@ -43,8 +43,8 @@ def report(
 
     The page needs no network. Of your own corpus it quotes only a few short, common words.
     """
-    from tokstat.page.reporting import DEFAULT_PAGE, report
-    from tokstat.page.standings import headline
+    from tokstat.commands.report import DEFAULT_PAGE, report
+    from tokstat.render.page.standings import headline
 
     check_output(output or DEFAULT_PAGE, "html", corpus, tokenizers)
     result = report(

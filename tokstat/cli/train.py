@@ -41,7 +41,7 @@ def train(
 
     Example: tokstat train --corpus eng=eng.txt --corpus mri=mri.txt --sampling unimax -o eng-mri
     """
-    from tokstat.train.training import train_tokenizer
+    from tokstat.commands.train import train_tokenizer
 
     result = train_tokenizer(
         corpus,

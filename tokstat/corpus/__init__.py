@@ -1,7 +1,6 @@
 """A name or a path -> batches of segments."""
 
 from collections.abc import Iterator
-from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from tokstat.corpus.opening import CorpusSpec, open_corpus
 from tokstat.corpus.options import CorpusName, Reading, ReadingOptions, Texts
 from tokstat.corpus.part import Findings, Part
 from tokstat.corpus.records import open_records
+from tokstat.corpus.sampling import split_held_out
 
 __all__ = [
     "Batch",
@@ -45,15 +45,3 @@ def read_records(path: str | Path, encoding: str | None = None) -> Iterator[tupl
         else:
             for table in open_records(file, needs_header=True):
                 yield from table.read()
-
-
-def split_held_out(batch: Batch, share: float, seed: int) -> tuple[list[str], list[str]]:
-    """The texts to train on, and about `share` of them to hold out.
-
-    A seeded hash of each text decides, so a repeated segment is always on one side, however the corpus is batched.
-    """
-    from xxhash import xxh3_64_intdigest
-
-    bound = share * 2**64
-    held = [xxh3_64_intdigest(data, seed) < bound for data in batch.encoded]
-    return [text for text, out in zip(batch.texts, held, strict=True) if not out], list(compress(batch.texts, held))

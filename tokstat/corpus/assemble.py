@@ -18,8 +18,8 @@ from tokstat.corpus.source import Source
 from tokstat.corpus.table import Table, expected_columns, open_tables
 from tokstat.corpus.text import Text
 from tokstat.errors import TokstatError
-from tokstat.feedback import notice, progress
 from tokstat.languages import UNKNOWN_LANGUAGE, parse_language
+from tokstat.progress import notice, progress
 
 _SHARDS_LOOKED_INTO = 32
 

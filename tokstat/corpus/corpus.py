@@ -14,8 +14,8 @@ from tokstat.corpus.part import Findings, Part
 from tokstat.corpus.script_fit import check_labels
 from tokstat.corpus.source import Source
 from tokstat.errors import TokstatError
-from tokstat.feedback import notice
 from tokstat.languages import UNKNOWN_LANGUAGE, as_language, matches, parse_language, select
+from tokstat.progress import notice
 
 CHECKED_PAST_LIMIT = 256
 """How many rows after --limit help to judge whether those before it are aligned."""

@@ -16,8 +16,8 @@ from tokstat.corpus.named import corpus_names
 from tokstat.corpus.options import CorpusName
 from tokstat.corpus.spool import Spool
 from tokstat.errors import TokstatError, suggest
-from tokstat.feedback import notice
 from tokstat.languages import parse_language
+from tokstat.progress import notice
 
 _URL = re.compile(r"(\w+::)*[a-z][a-z0-9+]+://")
 _SUFFIXES = (".txt", ".text", ".dev", ".devtest", *EXTENSIONS, *COMPRESSED_SUFFIXES)

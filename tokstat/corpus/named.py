@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Any, Self
 
 from tokstat import store
-from tokstat.atomic import write_file
 from tokstat.corpus.file import File
 from tokstat.corpus.source import Column, Rows, Source
 from tokstat.errors import TokstatError, suggest
-from tokstat.feedback import notice, progress
+from tokstat.files import write_file
+from tokstat.progress import notice, progress
 
 
 class UnavailableError(TokstatError):

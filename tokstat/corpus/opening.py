@@ -19,8 +19,8 @@ from tokstat.corpus.source import Source
 from tokstat.corpus.table import Table
 from tokstat.corpus.text import strings
 from tokstat.errors import TokstatError
-from tokstat.feedback import notice
 from tokstat.languages import parse_language
+from tokstat.progress import notice
 
 CorpusSpec = str | Path | Iterable[str | Path] | Mapping[str, Iterable[str | Path] | str | Path] | None
 

@@ -10,9 +10,9 @@ from operator import not_
 
 from tokstat.corpus.alignment import Alignment
 from tokstat.corpus.batch import Batch
-from tokstat.corpus.draw import Taken, draw, first_segments
 from tokstat.corpus.file import TrueLines
 from tokstat.corpus.options import Reading
+from tokstat.corpus.sampling import Taken, draw, first_segments
 from tokstat.corpus.script_fit import Labelled, Letters, check_labels, count_letters
 from tokstat.corpus.source import Column, Rows, Source
 from tokstat.languages import UNKNOWN_LANGUAGE, matches

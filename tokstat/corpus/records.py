@@ -10,7 +10,7 @@ from tokstat.corpus.file import HEAD_BYTES, File
 from tokstat.corpus.header import HEAD_ROWS, Header, records_under
 from tokstat.corpus.json_records import Record, json_records, jsonl_records
 from tokstat.corpus.tmx import tmx_records
-from tokstat.feedback import notice
+from tokstat.progress import notice
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from openpyxl.utils.escape import unescape
 from tokstat.corpus.file import File
 from tokstat.corpus.header import HEAD_ROWS, Header, Row, find_header
 from tokstat.errors import TokstatError
-from tokstat.feedback import notice
+from tokstat.progress import notice
 
 
 @contextmanager

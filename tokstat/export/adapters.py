@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tokstat.export.layout import Layout
-from tokstat.loaders.configs import write_json
+from tokstat.tokenizer.configs import write_json
 
 _CAUSAL = ("ForCausalLM", "LMHeadModel", "ForConditionalGeneration")
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from tokstat.errors import TokstatError
 from tokstat.export.tensors import FLOATS, Tensor
-from tokstat.loaders.configs import nested_items
+from tokstat.tokenizer.configs import nested_items, text_config
 
 # How the tensors' names end. What comes before differs between a bare model, its task classes and multimodal wrappers.
 EMBEDDINGS = ("embed_tokens", "wte", "word_embeddings", "tok_embeddings", "embed_in", "backbone.embeddings")
@@ -49,11 +49,6 @@ class Layout:
         if self.tied:  # a second bias is then the first under another name
             return self.embedding.width + bool(self.biases)
         return sum(tensor.width for tensor in self.tensors)
-
-
-def text_config(config: dict[str, Any]) -> dict[str, Any]:
-    """The part of a config that describes the language model."""
-    return nested if isinstance(nested := config.get("text_config"), dict) else config
 
 
 def _ending(tensor: Tensor, modules: Sequence[str], kind: str) -> str | None:

@@ -4,36 +4,14 @@ from pathlib import Path
 from typing import Any
 
 from tokstat.errors import TokstatError
-from tokstat.export.layout import text_config
 from tokstat.export.tensors import Shard, read_shard
-from tokstat.loaders.code import code_files
-from tokstat.loaders.configs import read_json
-from tokstat.loaders.folder import TOKENIZER_FILES, ModelFolder
-from tokstat.loaders.hub import parse_hub_id
+from tokstat.tokenizer.configs import read_json, text_config
+from tokstat.tokenizer.hub import parse_hub_id
+from tokstat.tokenizer.model_folder import COMPANIONS, TOKENIZER_FILES, ModelFolder, code_files
 
 WEIGHTS = "model.safetensors"
 INDEX = "model.safetensors.index.json"
 _OTHER_WEIGHTS = (".gguf", ".bin", ".pt", ".pth", ".ckpt")
-# Only what is known to say nothing of the vocabulary's size: ONNX copies, params.json and the like would be stale.
-COMPANIONS = (
-    "generation_config.json",
-    "tokenizer_config.json",
-    "special_tokens_map.json",
-    "added_tokens.json",
-    "chat_template.*",
-    "additional_chat_templates/*.jinja",
-    "*processor_config.json",
-    "modules.json",
-    "sentence_bert_config.json",
-    "config_sentence_transformers.json",
-    "[0-9]_*/config.json",
-    "[0-9]_*/model.safetensors",
-    "configuration_*.py",
-    "modeling_*.py",
-    "LICEN[CS]E*",
-    "NOTICE*",
-    "USE_POLICY*",
-)
 
 
 def open_model(spec: str | Path) -> ModelFolder:

@@ -14,13 +14,11 @@ from tokstat.extend.formats.ranks import pre_tokenizer
 from tokstat.extend.plan import Plan
 from tokstat.extend.stages import Extendable, extendable
 from tokstat.extend.verify import Verified, verify_agreement, verify_conventions, verify_file
-from tokstat.feedback import notice, progress
-from tokstat.loaders import load_from, load_member
-from tokstat.loaders.code import code_files, files_named_in
-from tokstat.loaders.folder import TOKENIZER_CONFIG, TOKENIZERS, ModelFolder
-from tokstat.loaders.ranks import RankTokenizer
-from tokstat.loaders.tekken_conversion import disagreement
-from tokstat.loaders.tokenizer_json import JsonTokenizer
+from tokstat.progress import notice, progress
+from tokstat.tokenizer.loading import load_from, load_member
+from tokstat.tokenizer.model_folder import TOKENIZER_CONFIG, TOKENIZERS, ModelFolder, code_files, files_named_in
+from tokstat.tokenizer.ranks import RankTokenizer, disagreement
+from tokstat.tokenizer.tokenizer_json import JsonTokenizer
 
 
 def write_tokenizer(plan: Plan, model: ModelFolder, folder: Path) -> tuple[int, int]:

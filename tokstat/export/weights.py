@@ -1,27 +1,16 @@
 """The grown checkpoint's safetensors files, and the new rows by themselves."""
 
-import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tokstat.atomic import nearest_existing
-from tokstat.errors import TokstatError
 from tokstat.export.embeddings import Growth
 from tokstat.export.layout import Layout
 from tokstat.export.tensors import Shard, Stream, Tensor, read_shard, write_shard
-from tokstat.feedback import progress
-
-
-def check_space(output: Path, needed: int) -> None:
-    nearest = nearest_existing(output.resolve())
-    if needed > (free := shutil.disk_usage(nearest).free):
-        raise TokstatError(
-            f"{output}: the checkpoint needs {needed / 1e6:,.0f} MB, and the disk has {free / 1e6:,.0f} MB free."
-            " Free some space or choose another place."
-        )
+from tokstat.files import check_space
+from tokstat.progress import progress
 
 
 def write_weights(

@@ -7,14 +7,14 @@ from pathlib import Path
 from tokstat.errors import TokstatError
 from tokstat.extend.conventions import MAX_GAP, Conventions, read_conventions
 from tokstat.extend.conversion import convert
+from tokstat.extend.fit import check_spelling
 from tokstat.extend.formats import ranks, sentencepiece, tokenizer_json
 from tokstat.extend.plan import PLAN_FILE, Plan, base_location, fingerprint
-from tokstat.extend.spelling import check_spelling
 from tokstat.extend.stages import Extendable, extendable, plain_pieces, splits_at_spaces
-from tokstat.loaders.ranks import RankTokenizer, write_ranks
-from tokstat.loaders.sentencepiece import SentencePieceTokenizer
-from tokstat.loaders.tokenizer import Tokenizer
-from tokstat.loaders.tokenizer_json import JsonTokenizer
+from tokstat.tokenizer.base import Tokenizer
+from tokstat.tokenizer.ranks import RankTokenizer, write_ranks
+from tokstat.tokenizer.sentencepiece import SentencePieceTokenizer
+from tokstat.tokenizer.tokenizer_json import JsonTokenizer
 
 FILENAMES = {
     "sentencepiece": "tokenizer.model",

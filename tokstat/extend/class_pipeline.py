@@ -11,8 +11,8 @@ from tokenizers import Tokenizer
 
 from tokstat.extend.conventions import Conventions
 from tokstat.extend.formats.tokenizer_json import Document, added_token
-from tokstat.loaders.tokenizer_json import JsonTokenizer, steps
 from tokstat.store import sample_lines
+from tokstat.tokenizer.tokenizer_json import JsonTokenizer, steps
 
 _ODD_CHARACTERS = "Café ﬁnds 1234567 ２ f(x)->y, isn't it?"
 _BESIDE_SPECIAL = "a<x>b <x> c"

@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import Any
 
 from tokstat.extend.conventions import Conventions
-from tokstat.feedback import notice
-from tokstat.loaders.configs import remaining_paths, without_local_paths, write_json
-from tokstat.loaders.folder import TEMPLATES, TOKENIZER_CONFIG
-from tokstat.loaders.roles import PLAIN_CLASS
-from tokstat.loaders.tokenizer_json import JsonTokenizer, steps
+from tokstat.progress import notice
+from tokstat.tokenizer.configs import remaining_paths, without_local_paths, write_json
+from tokstat.tokenizer.model_folder import TEMPLATES, TOKENIZER_CONFIG
+from tokstat.tokenizer.roles import PLAIN_CLASS
+from tokstat.tokenizer.tokenizer_json import JsonTokenizer, steps
 
 # These describe the base's files, and not the extension's.
 _STALE = ("auto_map", "fast_tokenizer_files", "name_or_path", "tokenizer_file", "vocab_size", "added_tokens_decoder")

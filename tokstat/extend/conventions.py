@@ -16,19 +16,27 @@ from tokstat.extend.formats.tokenizer_json import Document, added_token
 from tokstat.extend.framing import Framing
 from tokstat.extend.plan import Plan, fingerprint
 from tokstat.extend.stages import Extendable
-from tokstat.loaders import load_from
-from tokstat.loaders.configs import is_access_token
-from tokstat.loaders.folder import (
+from tokstat.store import sample_lines
+from tokstat.tokenizer.configs import is_access_token
+from tokstat.tokenizer.loading import load_from
+from tokstat.tokenizer.model_folder import (
     OTHER_TOKENIZERS,
     TOKENIZER_FILES,
     TOKENIZER_SETTINGS,
     TOKENIZERS,
     ModelFolder,
 )
-from tokstat.loaders.ranks import RankTokenizer
-from tokstat.loaders.roles import ROLES, class_defaults, own_roles, roles_in, special_tokens_in, stated_config, token_id
-from tokstat.loaders.tokenizer_json import JsonTokenizer
-from tokstat.store import sample_lines
+from tokstat.tokenizer.ranks import RankTokenizer
+from tokstat.tokenizer.roles import (
+    ROLES,
+    class_defaults,
+    own_roles,
+    roles_in,
+    special_tokens_in,
+    stated_config,
+    token_id,
+)
+from tokstat.tokenizer.tokenizer_json import JsonTokenizer
 
 MAX_GAP = 100_000
 """The most ids that may lie unused between the base's and the new ones."""

@@ -8,10 +8,10 @@ from tokstat.extend.formats import ranks, sentencepiece
 from tokstat.extend.formats.tokenizer_json import Document
 from tokstat.extend.framing import Framing
 from tokstat.extend.stages import Extendable, splits_at_spaces
-from tokstat.loaders.ranks import RankTokenizer
-from tokstat.loaders.roles import token_id
-from tokstat.loaders.sentencepiece import SentencePieceTokenizer
-from tokstat.loaders.tokenizer_json import JsonTokenizer
+from tokstat.tokenizer.ranks import RankTokenizer
+from tokstat.tokenizer.roles import token_id
+from tokstat.tokenizer.sentencepiece import SentencePieceTokenizer
+from tokstat.tokenizer.tokenizer_json import JsonTokenizer
 
 
 def with_special_tokens(base: RankTokenizer, conventions: Conventions) -> RankTokenizer:

@@ -11,9 +11,8 @@ from tokstat.extend.plan import Plan
 from tokstat.extend.stages import Extendable, pretokenize, splits_at_spaces
 from tokstat.measure.counting import count_text, count_tokens
 from tokstat.measure.encoding import encode
-from tokstat.measure.metrics import cost, ratio
+from tokstat.measure.metrics import Row, cost, ratio
 from tokstat.measure.words import WordUnit, find_words
-from tokstat.result import Row
 
 RARE_BELOW = 100
 """A token that the corpus holds fewer times than this gives its embedding little to learn from."""

@@ -15,8 +15,8 @@ from tokstat.extend.formats.ranks import skips_ids
 from tokstat.extend.plan import Plan, write_plan
 from tokstat.extend.stages import Extendable
 from tokstat.extend.verify import probe_texts, verify_agreement, verify_auto_tokenizer, verify_conventions, verify_file
-from tokstat.feedback import notice, progress
-from tokstat.loaders.ranks import RankTokenizer
+from tokstat.progress import notice, progress
+from tokstat.tokenizer.ranks import RankTokenizer
 
 VERIFIED_BYTES = 100_000
 """How much held-out text joins the probes."""

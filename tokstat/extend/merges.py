@@ -10,7 +10,7 @@ import numpy as np
 import tokenizers
 from numpy.typing import NDArray
 
-from tokstat.feedback import progress
+from tokstat.progress import progress
 
 MAX_SYMBOLS = 32
 """The most symbols in a token."""

@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from tokstat import store
-from tokstat.atomic import write_file
 from tokstat.errors import TokstatError
-from tokstat.loaders.tokenizer import Tokenizer
+from tokstat.files import write_file
+from tokstat.tokenizer.base import Tokenizer
 
 PLAN_FILE = "plan.json"
 PLAN_VERSION = 1

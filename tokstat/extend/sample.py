@@ -11,7 +11,7 @@ from xxhash import xxh3_64_intdigest
 
 from tokstat.corpus import Batch, Corpus
 from tokstat.extend.target import characters_in, letters_by_script
-from tokstat.feedback import progress
+from tokstat.progress import progress
 
 PASSAGE_CHARACTERS = 4096
 """Longer segments are cut, so that a book on one line can be sampled and partly held out."""
@@ -94,7 +94,7 @@ def draw_sample(
 def sample_corpus(corpus: Corpus, budget: int, cluster: str | None = None) -> Sample:
     draw = partial(draw_sample, budget=budget, seed=corpus.reading.seed, by_language=len(corpus.languages) != 1)
     if cluster is not None:
-        from tokstat.cluster import map_corpus
+        from tokstat.measure.cluster import map_corpus
 
         # Each part would send back a whole budget. With a guess at the ceiling, all together send about four; a
         # guess that proves too low shows, and the pass is made again.

@@ -9,10 +9,10 @@ from sentencepiece import SentencePieceProcessor
 
 from tokstat.errors import TokstatError
 from tokstat.extend.formats import tokenizer_json
-from tokstat.loaders.ranks import RankTokenizer
-from tokstat.loaders.sentencepiece import SentencePieceTokenizer
-from tokstat.loaders.tokenizer import Ids, Tokenizer
-from tokstat.loaders.tokenizer_json import JsonTokenizer
+from tokstat.tokenizer.base import Ids, Tokenizer
+from tokstat.tokenizer.ranks import RankTokenizer
+from tokstat.tokenizer.sentencepiece import SentencePieceTokenizer
+from tokstat.tokenizer.tokenizer_json import JsonTokenizer
 
 Extendable = SentencePieceTokenizer | JsonTokenizer | RankTokenizer
 _IN_NO_VOCABULARY = "\U000103a0 \U00012000\U00013000"  # Old Persian, cuneiform and a hieroglyph

@@ -8,10 +8,10 @@ from tokstat.characters import script_of
 from tokstat.extend.effect import RARE_BELOW
 from tokstat.extend.plan import Plan
 from tokstat.extend.target import listing
-from tokstat.loaders.folder import ModelFolder
-from tokstat.measure.metrics import LOSSY_ABOVE
+from tokstat.measure.metrics import LOSSY_ABOVE, Row
 from tokstat.render.names import without_folders
-from tokstat.result import UNKNOWN, Column, Row, View
+from tokstat.render.views import UNKNOWN, Column, View
+from tokstat.tokenizer.model_folder import ModelFolder
 
 _DRIFT_SHOWN = 6
 

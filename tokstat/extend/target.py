@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from tokstat.characters import COMMON, script_of
 from tokstat.errors import TokstatError
-from tokstat.feedback import notice
 from tokstat.languages import UNKNOWN_LANGUAGE, language_name, scripts_of
+from tokstat.progress import notice
 
 MIN_SCRIPT_SHARE = 0.05
 _WRITTEN_TOGETHER = frozenset(["Han", "Hiragana", "Katakana", "Hangul"])

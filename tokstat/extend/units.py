@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from tokstat.extend.stages import Extendable, encode_short, is_byte_level, plain_pieces, pretokenize
 from tokstat.extend.target import Role, Target
-from tokstat.feedback import progress
+from tokstat.progress import progress
 
 FIRST_SYMBOL, SYMBOLS = 0x10000, 0x110000
 _CHUNK, _CUT, _INSIDE = map(ord, "\n +")

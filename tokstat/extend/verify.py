@@ -18,13 +18,13 @@ from tokstat.extend.conventions import Conventions
 from tokstat.extend.formats.sentencepiece import clear_paths
 from tokstat.extend.plan import Plan
 from tokstat.extend.target import Target
-from tokstat.loaders.files import load_file
-from tokstat.loaders.ranks import RankTokenizer
-from tokstat.loaders.roles import roles_in
-from tokstat.loaders.sentencepiece import SentencePieceTokenizer
-from tokstat.loaders.tokenizer import Source, Tokenizer
-from tokstat.loaders.tokenizer_json import JsonTokenizer
 from tokstat.store import sample_lines
+from tokstat.tokenizer.base import Source, Tokenizer
+from tokstat.tokenizer.formats import load_file
+from tokstat.tokenizer.ranks import RankTokenizer
+from tokstat.tokenizer.roles import roles_in
+from tokstat.tokenizer.sentencepiece import SentencePieceTokenizer
+from tokstat.tokenizer.tokenizer_json import JsonTokenizer
 
 _VOCABULARY_PROBES, _NEW_TOKEN_PROBES, _PER_PROBE = 8000, 2000, 16
 _EDGES = (" two  spaces,\ttab ", "line\nbreak\n\n", "1234567.89 «»—…“” 😀👍🏽", "f(x) { return x[0]->y; } // it's")

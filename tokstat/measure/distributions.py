@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from tokstat.loaders.tokenizer import Vocabulary
 from tokstat.measure.counting import Distributions, TokenCounts, count_distributions, count_tokens
 from tokstat.measure.encoding import Encoding
 from tokstat.measure.tally import Histogram
 from tokstat.measure.words import Words
+from tokstat.tokenizer.base import Vocabulary
 
 RENYI_POWER = 2.5
 

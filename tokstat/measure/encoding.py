@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from tokstat.characters import CLASSES, SPACE
 from tokstat.corpus.batch import Batch
 from tokstat.errors import TokstatError
-from tokstat.loaders.tokenizer import Ids, Located, Tokenizer
 from tokstat.measure.losses import Stretches, missing
 from tokstat.measure.words import Indexes
+from tokstat.tokenizer.base import Ids, Located, Tokenizer
 
 T = TypeVar("T")
 _NO_SPANS = np.zeros((0, 2), np.intp)

@@ -1,6 +1,10 @@
 """The metrics of a row, each a ratio of sums. docs/metrics.md gives a worked example of each."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    pass
+
 
 from tokstat.measure.counting import TextCounts, TokenCounts
 from tokstat.measure.intervals import ratio_interval
@@ -77,3 +81,6 @@ def premium(counts: TokenCounts, baseline: TokenCounts | None, seed: int) -> dic
         "premium_low": low,
         "premium_high": high,
     }
+
+
+Row = dict[str, Any]

@@ -1,13 +1,18 @@
 """A text as a reader should see its tokens: in pieces that never break a character."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tokstat.measure.encoding import Encoding
+from tokstat.corpus.batch import Batch
+from tokstat.languages import UNKNOWN_LANGUAGE
+from tokstat.measure.encoding import Encoding, encode
+from tokstat.measure.metrics import Row
 from tokstat.measure.words import Indexes
+from tokstat.tokenizer.base import Tokenizer
 
 
 @dataclass(frozen=True)
@@ -58,3 +63,13 @@ def cut_segments(encoding: Encoding) -> list[list[Piece]]:
             pieces.append(piece(done, following - 1, 0))
         segments.append(pieces)
     return segments
+
+
+def tokenized(tokenizer: Tokenizer, texts: Sequence[str]) -> list[list[Piece]]:
+    """The pieces of each of a few texts."""
+    return cut_segments(encode(tokenizer, Batch(UNKNOWN_LANGUAGE, list(texts))))
+
+
+def piece_rows(pieces: Sequence[Piece]) -> list[Row]:
+    """Pieces as a result's row holds them."""
+    return [asdict(piece) | {"lost": list(piece.lost)} for piece in pieces]

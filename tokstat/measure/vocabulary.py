@@ -11,11 +11,11 @@ from tokstat.corpus.batch import Batch
 from tokstat.errors import TokstatError
 from tokstat.extend import stages
 from tokstat.languages import UNKNOWN_LANGUAGE
-from tokstat.loaders import Tokenizer
-from tokstat.loaders.ranks import RankTokenizer
-from tokstat.loaders.sentencepiece import SentencePieceTokenizer
-from tokstat.loaders.tokenizer_json import JsonTokenizer
 from tokstat.measure.words import Words
+from tokstat.tokenizer.base import Tokenizer
+from tokstat.tokenizer.ranks import RankTokenizer
+from tokstat.tokenizer.sentencepiece import SentencePieceTokenizer
+from tokstat.tokenizer.tokenizer_json import JsonTokenizer
 
 SPECIAL, BYTE, PARTIAL, GAP = "special", "byte", "partial", "gap"
 KINDS = (*SCRIPTS, PARTIAL, BYTE, SPECIAL, GAP)

@@ -15,12 +15,13 @@ import xxhash
 from transformers.models.auto import modeling_auto
 
 from tokstat.errors import TokstatError
-from tokstat.export.layout import text_config
 from tokstat.export.source import open_model, open_weights
 from tokstat.export.tensors import Shard
-from tokstat.loaders import Tokenizer, load_tokenizer
-from tokstat.loaders.classes import load_with_transformers
-from tokstat.loaders.folder import ModelFolder
+from tokstat.tokenizer.base import Tokenizer
+from tokstat.tokenizer.classes import load_with_transformers
+from tokstat.tokenizer.configs import text_config
+from tokstat.tokenizer.loading import load_tokenizer
+from tokstat.tokenizer.model_folder import ModelFolder
 
 Kind = Literal["causal", "masked"]
 Network = Any

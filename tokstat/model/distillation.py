@@ -10,10 +10,10 @@ from torch.nn.functional import kl_div, mse_loss
 
 from tokstat.errors import TokstatError
 from tokstat.extend.plan import Plan, fingerprint
-from tokstat.feedback import notice
-from tokstat.loaders import Tokenizer
 from tokstat.model.checkpoints import Checkpoint, Network
 from tokstat.model.likelihood import logits_at, padded
+from tokstat.progress import notice
+from tokstat.tokenizer.base import Tokenizer
 
 Spelling = Mapping[int, tuple[int, ...]]
 """The teacher's ids for each of the student's that the teacher lacks."""

@@ -10,8 +10,8 @@ from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
 
 from tokstat.errors import TokstatError
-from tokstat.feedback import progress
 from tokstat.model.checkpoints import Checkpoint, Network
+from tokstat.progress import progress
 
 BATCH_TOKENS = {"cpu": 512, "cuda": 4096}
 

@@ -12,9 +12,9 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from tokstat.atomic import write_file
 from tokstat.errors import TokstatError
-from tokstat.feedback import notice
+from tokstat.files import write_file
+from tokstat.progress import notice
 
 RUN_FILE = "tune.json"
 KEPT_SAVES = 2

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 
 from tokstat.corpus import Reading
 from tokstat.measure.intervals import Statistic, statistic_interval, statistic_p_value
+from tokstat.measure.metrics import Row
 from tokstat.measure.tally import Blocks
-from tokstat.result import UNKNOWN, Column, Row, label
+from tokstat.render.views import UNKNOWN, Column, label
 
 MODEL = label("model", lambda row: row["model"] + (" †" if row.get("lossy") else ""))
 

@@ -13,8 +13,8 @@ from transformers.core_model_loading import revert_weight_conversion
 
 from tokstat.errors import TokstatError
 from tokstat.export.tensors import Tensor
-from tokstat.feedback import progress
 from tokstat.model.checkpoints import DTYPES, Checkpoint, Network, explained
+from tokstat.progress import progress
 
 
 def _blocks(tensor: Tensor, values: torch.Tensor) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:

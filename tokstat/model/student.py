@@ -12,18 +12,17 @@ from torch import nn
 
 from tokstat.errors import TokstatError
 from tokstat.export.adapters import unfit_for_lora
-from tokstat.export.checkpoint import EXTENSION_FOLDER, publish_plan
-from tokstat.export.layout import text_config
+from tokstat.export.record import EXTENSION_FOLDER, publish_plan
 from tokstat.export.source import INDEX, copy_companions
+from tokstat.extend.fit import check_spelling
 from tokstat.extend.plan import PLAN_FILE, Plan, read_plan
-from tokstat.extend.spelling import check_spelling
 from tokstat.extend.stages import extendable, plain_pieces
-from tokstat.loaders.configs import read_json, without_local_paths, write_json
-from tokstat.loaders.folder import TOKENIZERS, VOCABULARIES
 from tokstat.model.checkpoints import Checkpoint, Network, explained, read_config
 from tokstat.model.rows import NewRows
 from tokstat.model.settings import Settings
 from tokstat.model.stored_weights import StoredWeights
+from tokstat.tokenizer.configs import read_json, text_config, without_local_paths, write_json
+from tokstat.tokenizer.model_folder import TOKENIZERS, VOCABULARIES
 
 
 def plan_of(checkpoint: Checkpoint) -> Plan | None:

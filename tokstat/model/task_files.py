@@ -7,7 +7,7 @@ from typing import Any
 
 from tokstat.corpus import read_records
 from tokstat.errors import TokstatError
-from tokstat.feedback import notice
+from tokstat.progress import notice
 
 
 @dataclass(frozen=True)

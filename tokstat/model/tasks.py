@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from tokstat.analyses.layout import LANGUAGE
 from tokstat.characters import CLASSES, SPACE
 from tokstat.corpus import Batch, Corpus
 from tokstat.errors import TokstatError
 from tokstat.measure.encoding import encode
-from tokstat.measure.metrics import LOSSY_ABOVE
+from tokstat.measure.metrics import LOSSY_ABOVE, Row
 from tokstat.model.checkpoints import Checkpoint, Network
 from tokstat.model.likelihood import pseudo_surprisal, surprisal
 from tokstat.model.scores import MODEL, Outcome, Score, content_hash, score_columns, share_of
 from tokstat.model.task_files import Pair, Question
-from tokstat.result import Column, Row, View, label
+from tokstat.render.notes import LANGUAGE
+from tokstat.render.views import Column, View, label
 
 
 def bits_per_byte(checkpoint: Checkpoint, network: Network, batch: Batch, context: int) -> Outcome:

@@ -10,14 +10,14 @@ from torch.nn.functional import cross_entropy
 from transformers import PrinterCallback, Trainer, TrainerCallback, TrainingArguments
 
 from tokstat.errors import TokstatError
-from tokstat.feedback import notice, progress
+from tokstat.measure.metrics import Row
 from tokstat.model.distillation import Distillation
 from tokstat.model.rows import RowOptimizer
 from tokstat.model.saves import Saves
 from tokstat.model.settings import Settings
 from tokstat.model.student import Student
 from tokstat.model.training_text import TrainingText
-from tokstat.result import Row
+from tokstat.progress import notice, progress
 
 
 class Objective(nn.Module):

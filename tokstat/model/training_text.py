@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from tokstat.corpus import Batch, Corpus
 from tokstat.errors import TokstatError
-from tokstat.feedback import progress
 from tokstat.measure.encoding import ask
 from tokstat.model.checkpoints import Checkpoint
+from tokstat.progress import progress
 
 
 @dataclass(frozen=True)

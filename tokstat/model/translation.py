@@ -16,13 +16,14 @@ from transformers import GenerationConfig
 from tokstat.characters import script_of
 from tokstat.corpus import Batch
 from tokstat.errors import TokstatError
-from tokstat.feedback import progress
 from tokstat.languages import language_name, scripts_of
+from tokstat.measure.metrics import Row
 from tokstat.model.checkpoints import Checkpoint, Network
 from tokstat.model.hypotheses import Numbering
 from tokstat.model.likelihood import BATCH_TOKENS, batches, padded
 from tokstat.model.scores import MODEL, Outcome, Score, content_hash, score_columns, share_of
-from tokstat.result import Column, Row, View
+from tokstat.progress import progress
+from tokstat.render.views import Column, View
 
 _UNSPACED = {"Han", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan"}
 Line = tuple[str, str]

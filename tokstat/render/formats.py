@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from tokstat.errors import TokstatError
-from tokstat.render.text import encodable, latex, markdown, printable, spreadsheet
-from tokstat.result import Column, Result, View
+from tokstat.escapes import encodable, latex, markdown, printable, spreadsheet
+from tokstat.render.views import Column, ResultData, View
 
 _EXTENSIONS = {
     ".json": "json",
@@ -43,7 +43,7 @@ def signature_line(signature: Mapping[str, Any]) -> str:
     return " | ".join(f"{key}: {spell(value)}" for key, value in signature.items() if key != "format_version")
 
 
-def to_json(result: Result) -> str:
+def to_json(result: ResultData) -> str:
     document = {"signature": result.signature, "results": result.rows, **result.details}
     if result.failures:
         document["failures"] = result.failures
@@ -52,7 +52,7 @@ def to_json(result: Result) -> str:
     return text.translate({code: f"\\u{code:04x}" for code in range(0x7F, 0xA0)}) + "\n"
 
 
-def to_csv(result: Result) -> str:
+def to_csv(result: ResultData) -> str:
     """A header and one line a row, so that any reader takes it. That leaves no room for the signature."""
 
     def cell(value: Any) -> Any:
@@ -75,7 +75,7 @@ def _grid(view: View, escape: Callable[[str], str]) -> tuple[list[Column], list[
     return columns, headings, [[escape(column.cell(row)) for column in columns] for row in view.rows]
 
 
-def to_markdown(result: Result) -> str:
+def to_markdown(result: ResultData) -> str:
     paragraphs = []
     for view in result.views:
         columns, headings, cells = _grid(view, markdown)
@@ -85,7 +85,7 @@ def to_markdown(result: Result) -> str:
     return "\n\n".join([*paragraphs, *map(markdown, [*result.summary, signature_line(result.signature)])]) + "\n"
 
 
-def to_latex(result: Result) -> str:
+def to_latex(result: ResultData) -> str:
     """Tables for the booktabs package. The summary and the signature are comments."""
     lines = [f"% {printable(text)}" for text in (signature_line(result.signature), *result.summary)]
     for view in result.views:
@@ -106,7 +106,7 @@ def to_latex(result: Result) -> str:
     return "\n".join(lines) + "\n"
 
 
-def to_html(result: Result) -> str:
+def to_html(result: ResultData) -> str:
     """A fragment for notebooks. The classes stop their maths renderers from reading `$` in a token."""
 
     def escape(text: str) -> str:
@@ -129,7 +129,7 @@ def to_html(result: Result) -> str:
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
-def to_table(result: Result) -> str:
+def to_table(result: ResultData) -> str:
     from tokstat.render.terminal import print_result
 
     text = io.StringIO()
@@ -140,7 +140,7 @@ def to_table(result: Result) -> str:
 _RENDERERS = {"table": to_table, "json": to_json, "csv": to_csv, "markdown": to_markdown, "latex": to_latex}
 
 
-def render(result: Result, format: str) -> str:
+def render(result: ResultData, format: str) -> str:
     if format not in _RENDERERS:
         raise TokstatError(f"unknown format {format!r}. Use {', '.join(_RENDERERS)}.")
     return _RENDERERS[format](result)

@@ -8,9 +8,9 @@ from typing import IO, Any
 from rich.console import Console
 from rich.text import Text
 
+from tokstat.escapes import printable
 from tokstat.render.terminal import print_result
-from tokstat.render.text import printable
-from tokstat.result import Result
+from tokstat.render.views import ResultData, label
 
 Piece = Mapping[str, Any]
 """`measure.pieces.Piece`, as a result's row holds it."""
@@ -96,7 +96,7 @@ def _lines(pieces: Sequence[Piece], width: int) -> Iterator[Text]:
         yield line
 
 
-def print_pieces(result: Result, file: IO[str]) -> None:
+def print_pieces(result: ResultData, file: IO[str]) -> None:
     """`show`'s result, one tokenizer under another."""
     console = Console(file=file, highlight=False, force_jupyter=False)
     for row in result.rows:
@@ -109,4 +109,7 @@ def print_pieces(result: Result, file: IO[str]) -> None:
         for line in _lines(row["pieces"], console.width):
             console.print(line, overflow="fold")
         console.print()
-    print_result(Result([], result.signature, summary=result.views[0].notes), file)
+    print_result(ResultData([], result.signature, summary=result.views[0].notes), file)
+
+
+PIECES = label("pieces", lambda row: spell(row["pieces"]))

@@ -6,14 +6,15 @@ from pathlib import Path
 from textwrap import wrap
 from typing import Any
 
-from tokstat.analyses.layout import lossy_notes, premium_caveat, withheld_notes, word_notes
-from tokstat.analyses.verdicts import cheapest, spoken_names
-from tokstat.atomic import write_file
 from tokstat.errors import TokstatError
+from tokstat.escapes import printable
+from tokstat.files import write_file
+from tokstat.measure.metrics import Row
+from tokstat.measure.ranking import cheapest
 from tokstat.render.names import without_folders
+from tokstat.render.notes import lossy_notes, premium_caveat, spoken_names, withheld_notes, word_notes
 from tokstat.render.scales import FIRST_DARK, RAMP, Scale, scale_of
-from tokstat.render.text import printable
-from tokstat.result import UNKNOWN, Result, Row
+from tokstat.render.views import UNKNOWN, ResultData
 
 Spec = dict[str, Any]
 
@@ -41,7 +42,7 @@ def check_plot(path: Path) -> None:
         raise TokstatError(f"{path}: its extension implies no picture format. Use {', '.join(_EXTENSIONS)}.")
 
 
-def save_comparison(result: Result, path: Path) -> None:
+def save_comparison(result: ResultData, path: Path) -> None:
     """Draw `compare`'s premiums, or its fertility where it has none: bars for a few languages, else a heat map."""
     scale = scale_of(result)
     languages = list(dict.fromkeys(row["language"] for row in result.rows))

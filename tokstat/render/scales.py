@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from tokstat.languages import language_name
-from tokstat.result import Result
+from tokstat.render.views import ResultData
 
 RAMP = ("#fbf6e9", "#f9e6b4", "#f6cc7d", "#f0a954", "#e3833b", "#b84e22", "#8a2d1b", "#521517")
 """Darker at every step, so that its order survives colour blindness and a grey print."""
@@ -32,7 +32,7 @@ class Scale:
         return [f"under {self.steps[0]:g}", *inner, f"{self.steps[-1]:g} or more"]
 
 
-def scale_of(result: Result) -> Scale:
+def scale_of(result: ResultData) -> Scale:
     """The premium where there is one to show, else fertility: per word if every language has words."""
     baseline, steps = result.signature.get("baseline"), (1.25, 1.5, 2, 3, 4, 6, 10)
     if baseline and any(row["premium"] is not None and row["language"] != baseline for row in result.rows):

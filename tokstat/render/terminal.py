@@ -10,9 +10,10 @@ from rich.console import Console, JustifyMethod
 from rich.table import Table
 from rich.text import Text
 
+from tokstat.escapes import printable
+from tokstat.measure.metrics import Row
 from tokstat.render.formats import signature_line
-from tokstat.render.text import printable
-from tokstat.result import Column, Result, Row, View
+from tokstat.render.views import Column, ResultData, View
 
 _GAP = 2
 _NARROWEST_TEXT = 14
@@ -20,7 +21,7 @@ _ROWS_BETWEEN_HEADERS = 40
 _BOX = box.Box("    \n    \n ── \n    \n    \n    \n    \n    \n")
 
 
-def print_result(result: Result, file: IO[str]) -> None:
+def print_result(result: ResultData, file: IO[str]) -> None:
     console = Console(file=file, highlight=False, force_jupyter=False)
 
     def say(text: str, style: str = "") -> None:

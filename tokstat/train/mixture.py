@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tokstat.corpus import Batch, Corpus, split_held_out
+from tokstat.corpus import Batch, Corpus
+from tokstat.corpus.sampling import split_held_out
 from tokstat.errors import TokstatError
-from tokstat.feedback import progress
+from tokstat.progress import progress
 from tokstat.train.sampling import Sampling, allot
 
 HELD_OUT_SHARE = 0.05

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tokenizers import Tokenizer, processors
 
 from tokstat.errors import TokstatError
-from tokstat.feedback import notice
+from tokstat.progress import notice
 
 DEFAULTS = {
     "bpe": ("<s>", "</s>", "<pad>"),

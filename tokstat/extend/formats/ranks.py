@@ -13,7 +13,7 @@ from tokstat.extend.formats.tokenizer_json import (
     splits,
 )
 from tokstat.extend.plan import Plan
-from tokstat.loaders.ranks import RankTokenizer
+from tokstat.tokenizer.ranks import RankTokenizer
 
 _BYTE_LEVEL = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": False}
 

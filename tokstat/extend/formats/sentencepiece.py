@@ -11,7 +11,7 @@ from tokenizers import Tokenizer
 
 from tokstat.extend.formats.tokenizer_json import Document, added_token, new_document, prefix_with, splits
 from tokstat.extend.plan import Plan
-from tokstat.loaders.sentencepiece import SentencePieceTokenizer
+from tokstat.tokenizer.sentencepiece import SentencePieceTokenizer
 
 
 def falling_scores(below: float, count: int) -> list[float]:

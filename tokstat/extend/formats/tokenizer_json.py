@@ -4,7 +4,7 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from typing import Any
 
 from tokstat.extend.plan import Plan
-from tokstat.loaders.tokenizer_json import BYTE_LEVEL, JsonTokenizer
+from tokstat.tokenizer.tokenizer_json import BYTE_LEVEL, JsonTokenizer
 
 Document = dict[str, Any]
 

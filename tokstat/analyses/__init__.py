@@ -1,1 +1,0 @@
-"""The questions that users ask of a corpus and some tokenizers, each answered as a `Result`."""

@@ -1,0 +1,73 @@
+"""`tokstat list`: the tokenizers and corpora that have a name."""
+
+from tokstat import store
+from tokstat.corpus.named import named_corpus
+from tokstat.errors import TokstatError
+from tokstat.languages import language_name
+from tokstat.measure.metrics import Row
+from tokstat.measure.signature import sign
+from tokstat.render.views import Column, View, label
+from tokstat.result import Result
+from tokstat.tokenizer import catalog
+from tokstat.tokenizer.model_folder import mirrored
+
+_CORPORA = ("flores", "flores:dev", "ntrex", "sample")
+
+
+def _whereabouts(entry: catalog.Entry) -> str:
+    mirror = store.mirror()
+    if mirror and ((mirror / entry.file).is_file() or (entry.hub and mirrored(entry.hub, entry.revision, entry.alias))):
+        return "mirror"
+    return "cache" if entry.sha256 and store.cache_path(entry.sha256, entry.file).is_file() else ""
+
+
+def list_names() -> Result:
+    """The tokenizers' aliases and the corpora's names. Nothing is downloaded."""
+    tokenizers: list[Row] = [
+        {
+            "kind": "tokenizer",
+            "name": entry.alias,
+            "also": entry.also,
+            "description": entry.models,
+            "source": entry.hub or entry.wheel or "OpenAI",
+            "address": entry.address,
+            "sha256": entry.sha256,
+            "found_in": _whereabouts(entry) or None,
+        }
+        for entry in catalog.entries()
+    ]
+    corpora: list[Row] = [
+        {
+            "kind": "corpus",
+            "name": name,
+            "description": one.title,
+            "source": one.credit,
+            "languages": len(one.languages),
+        }
+        for name in _CORPORA
+        if (one := named_corpus(name))
+    ]
+    alias = label("tokenizer", lambda row: ", ".join([row["name"], *row["also"][:1]]))
+    views = [
+        View(
+            "Tokenizers",
+            [alias, label("models", "description"), label("from", "source"), label("here", "found_in")],
+            tokenizers,
+            [f"Without --tokenizers: {', '.join(catalog.DEFAULT_TOKENIZERS)}. A Hub id, folder or file works too."],
+        ),
+        View(
+            "Parallel corpora",
+            [label("corpus", "name"), Column("languages", "languages"), label("credit", "source")],
+            corpora,
+            ["`tokstat list flores` shows a corpus's languages."],
+        ),
+    ]
+    return Result(tokenizers + corpora, sign(), views, [f"The cache is {store.home()}."])
+
+
+def list_languages(corpus: str) -> Result:
+    if not (named := named_corpus(corpus)):
+        raise TokstatError(f"{corpus!r} is not a named corpus. Choose from {', '.join(_CORPORA)}.")
+    rows = [{"language": code, "name": language_name(code)} for code in named.languages]
+    view = View(f"Languages of {named.title}", [label("code", "language"), label("language", "name")], rows)
+    return Result(rows, sign(corpus=named.title), [view])

@@ -1,0 +1,169 @@
+"""The one pass that every analysis makes: corpus, words, encodings, counts."""
+
+import hashlib
+import os
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any, Generic, Literal, TypeVar, get_args
+
+from tokstat.corpus import Batch, Corpus
+from tokstat.errors import TokstatError
+from tokstat.measure.counting import TextCounts, count_text
+from tokstat.measure.encoding import DisagreementError, Encoding, encode
+from tokstat.measure.fast import fast_ids, repays_start_up
+from tokstat.measure.signature import sign
+from tokstat.measure.tally import Tally, add
+from tokstat.measure.words import Words, WordUnit, find_words
+from tokstat.progress import notice, progress
+from tokstat.tokenizer.base import Tokenizer
+
+T = TypeVar("T")
+Engine = Literal["auto", "reference"]
+MAX_THREADS = 16
+"""Each holds a batch's arrays, and beyond this they only wait for the interpreter."""
+
+
+@dataclass(frozen=True)
+class Counts(Tally, Generic[T]):
+    """One language's counts."""
+
+    text: TextCounts
+    by_tokenizer: dict[str, T]
+
+
+@dataclass(frozen=True)
+class Counting(Generic[T]):
+    """What to count. `count` takes the words, one tokenizer's encoding and the batch's position in its language."""
+
+    tokenizers: Sequence[Tokenizer]
+    count: Callable[[Words, Encoding, int], T]
+    words: WordUnit
+    fast: frozenset[str] = frozenset()
+    """The tokenizers for which the fast encoder is tried."""
+
+    def batch(self, batch: Batch, position: int) -> dict[str, Counts[T]]:
+        words = find_words(batch, self.words)
+        counts = {
+            tokenizer.name: self.count(words, self._encode(tokenizer, batch, position), position)
+            for tokenizer in self.tokenizers
+        }
+        return {batch.language: Counts(count_text(words, position), counts)}
+
+    def _encode(self, tokenizer: Tokenizer, batch: Batch, position: int) -> Encoding:
+        return encode(tokenizer, batch, fast_ids(tokenizer, batch, position) if tokenizer.name in self.fast else None)
+
+    def __call__(self, batches: Iterable[Batch], before: Mapping[str, int]) -> dict[str, Counts[T]]:
+        """Count on this thread. `before` is each language's number of segments ahead of these batches."""
+        return reduce(add, (self.batch(*placed) for placed in _placed(batches, before)), {})
+
+
+def _placed(batches: Iterable[Batch], before: Mapping[str, int]) -> Iterator[tuple[Batch, int]]:
+    positions = Counter(before)
+    for batch in batches:
+        yield batch, positions[batch.language]
+        positions[batch.language] += len(batch.texts)
+
+
+def _count_on_threads(corpus: Corpus, counting: Counting[T]) -> dict[str, Counts[T]]:
+    """The encoders and numpy release the interpreter lock, so threads use every core and share one vocabulary."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    threads = min(cores, MAX_THREADS)
+    total: dict[str, Counts[T]] = {}
+    waiting: deque[Future[dict[str, Counts[T]]]] = deque()
+    pool = ThreadPoolExecutor(threads)
+    try:
+        with progress("counting", corpus.size) as advance:
+
+            def collect() -> None:
+                for language, counts in waiting.popleft().result().items():
+                    total[language] = add(total.get(language), counts)
+                    advance(counts.text.bytes + counts.text.segments)
+
+            for placed in _placed(corpus.batches(), {}):
+                waiting.append(pool.submit(counting.batch, *placed))
+                if len(waiting) > threads + 1:
+                    collect()
+            while waiting:
+                collect()
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return total
+
+
+@dataclass(frozen=True)
+class Survey(Generic[T]):
+    corpus: Corpus
+    tokenizers: Sequence[Tokenizer]
+    words: WordUnit
+    counts: dict[str, Counts[T]]
+    """By language, the baseline included."""
+
+    @property
+    def languages(self) -> list[str]:
+        """Those asked for, in order."""
+        return [language for language in self.corpus.languages or sorted(self.counts) if language in self.counts]
+
+    @property
+    def title(self) -> str:
+        return self.corpus.title
+
+    @property
+    def not_translations(self) -> dict[str, str]:
+        return self.corpus.not_translations
+
+    @property
+    def baseline(self) -> str | None:
+        """The language that premiums are taken against; None if no other language can have one."""
+        if not self.corpus.parallel:
+            return None
+        others = set(self.languages) - {self.corpus.baseline}
+        return None if others and others <= self.not_translations.keys() else self.corpus.baseline
+
+    def signature(self, **more: Any) -> dict[str, Any]:
+        digests = sorted((language, counts.text.digest) for language, counts in self.counts.items())
+        groupings = sorted((language, counts.text.grouping) for language, counts in self.counts.items())
+        resampling = self.corpus.resampling
+        if any(grouping for _, grouping in groupings):
+            resampling += f" {hashlib.sha256(repr(groupings).encode()).hexdigest()[:8]}"
+        return sign(
+            tokenizers=self.tokenizers,
+            corpus=self.corpus.name,
+            corpus_hash=hashlib.sha256(repr(digests).encode()).hexdigest(),
+            words=self.words,
+            resampling=resampling,
+            reading=self.corpus.reading,
+            **more,
+        )
+
+
+def survey(
+    corpus: Corpus,
+    tokenizers: Sequence[Tokenizer],
+    count: Callable[[Words, Encoding, int], T],
+    words: WordUnit = "unicode",
+    engine: Engine = "auto",
+    cluster: str | None = None,
+) -> Survey[T]:
+    """Sum `count` over the corpus for each language and tokenizer. Its values must add, and pickle."""
+    for option, value, kind in (("words", words, WordUnit), ("engine", engine, Engine)):
+        if value not in get_args(kind):
+            raise TokstatError(f"{option} is {value!r}. Use {' or '.join(get_args(kind))}.")
+    counting = Counting(tokenizers, count, words)
+    if engine == "auto":
+        counting = replace(counting, fast=frozenset(t.name for t in tokenizers if repays_start_up(t, corpus.size)))
+    while True:
+        try:
+            if cluster is None:
+                return Survey(corpus, tokenizers, words, _count_on_threads(corpus, counting))
+            from tokstat.measure.cluster import map_placed
+
+            return Survey(corpus, tokenizers, words, map_placed(corpus, counting, cluster))
+        except DisagreementError as disagreement:
+            name = disagreement.args[0]
+            if name not in counting.fast:
+                raise TokstatError(f"{name} gives different ids for the same text, so it cannot be measured.") from None
+            notice(f"the fast encoder and {name}'s own library disagree on this text; counting again with the library.")
+            counting = replace(counting, fast=counting.fast - {name})

@@ -1,0 +1,90 @@
+"""A model's JSON files, read and written as transformers does."""
+
+import json
+import math
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+from tokstat.errors import TokstatError
+from tokstat.tokenizer.hub import parse_hub_id
+
+# JSON has no such numbers, so transformers 5 writes {"__float__": "Infinity"}. Version 4 wrote the bare word.
+_FLOAT_TAG = "__float__"
+_SPECIAL_FLOATS = ("Infinity", "-Infinity", "NaN")
+
+
+def _untagged(item: dict[str, Any]) -> Any:
+    return float(item[_FLOAT_TAG]) if len(item) == 1 and item.get(_FLOAT_TAG) in _SPECIAL_FLOATS else item
+
+
+def _tagged(content: Any) -> Any:
+    if isinstance(content, dict):
+        return {key: _tagged(value) for key, value in content.items()}
+    if isinstance(content, list | tuple):
+        return list(map(_tagged, content))
+    return {_FLOAT_TAG: json.dumps(content)} if isinstance(content, float) and not math.isfinite(content) else content
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes(), object_hook=_untagged)
+    except (OSError, ValueError, RecursionError) as error:
+        raise TokstatError(f"{path} cannot be read as JSON ({error}). Get the file again.") from error
+    if not isinstance(content, dict):
+        raise TokstatError(f"{path} does not hold a JSON object. Get the file again.")
+    return content
+
+
+def write_json(path: Path, content: Any) -> None:
+    path.parent.mkdir(exist_ok=True)
+    # A lone surrogate, which JSON can escape and UTF-8 cannot hold, stays an escape.
+    text = json.dumps(_tagged(content), indent=2, ensure_ascii=False)
+    path.write_bytes(text.encode(errors="backslashreplace") + b"\n")
+
+
+def nested_items(config: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Every key and value of a config, at any depth."""
+    for key, value in config.items():
+        yield from nested_items(value) if isinstance(value, dict) else [(key, value)]
+
+
+def is_access_token(key: str, value: object) -> bool:
+    """Older versions of transformers saved the `token` or `use_auth_token` that a model was downloaded with."""
+    return key.endswith("token") and isinstance(value, str) and bool(re.fullmatch(r"hf_\w+", value))
+
+
+def _is_private(key: str, value: object) -> bool:
+    if not isinstance(value, str) or not value:
+        return False
+    if is_access_token(key, value):
+        return True
+    if key.endswith("name_or_path"):
+        return not parse_hub_id(value) or Path(value).exists()
+    outside = PureWindowsPath(value).anchor or value.startswith(("~", ".."))
+    return bool(key.endswith("_file") and PureWindowsPath(value).name != value) or (
+        key.endswith(("_path", "_dir")) and bool(outside)
+    )
+
+
+def without_local_paths(config: Mapping[str, Any]) -> dict[str, Any]:
+    """A config without the entries in which transformers noted an access token or a place on someone's disk."""
+    return {
+        key: without_local_paths(value) if isinstance(value, dict) else value
+        for key, value in config.items()
+        if not _is_private(key, value)
+    }
+
+
+def remaining_paths(config: Mapping[str, Any]) -> list[str]:
+    """The keys that still name a place on someone's disk. The model may need them to load, as LLaVA's vision tower."""
+    texts = {key: value for key, value in nested_items(without_local_paths(config)) if isinstance(value, str)}
+    return [
+        key for key, value in texts.items() if re.fullmatch(r"([A-Za-z]:|~|\.\.)?([/\\][^/\\\n]+){2,}[/\\]?", value)
+    ]
+
+
+def text_config(config: dict[str, Any]) -> dict[str, Any]:
+    """The part of a config that describes the language model."""
+    return nested if isinstance(nested := config.get("text_config"), dict) else config

@@ -1,0 +1,98 @@
+"""A tokenizer file of any format, recognised by its content."""
+
+import codecs
+import hashlib
+import json
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from tokstat.errors import TokstatError
+from tokstat.tokenizer import catalog, ranks, sentencepiece
+from tokstat.tokenizer.base import Source, Tokenizer
+
+MAX_FILE_BYTES = 256 << 20
+
+
+class DamagedFileError(TokstatError):
+    """A file that downloading again may fix."""
+
+
+def load_file(path: Path, source: Source, pattern: str | None = None) -> Tokenizer:
+    """Load `path`, and complete `source` with its hash and what the catalog knows about that hash."""
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise TokstatError(f"{path} is over {MAX_FILE_BYTES >> 20} MB, too large for a tokenizer file.")
+        content = path.read_bytes()
+    except OSError as error:
+        raise TokstatError(f"{path}: {error.strerror}.") from error
+    source = replace(source, path=path, sha256=hashlib.sha256(content).hexdigest())
+    if known := catalog.by_hash(source.sha256):
+        source = replace(source, next_id=known.next_id, special_tokens=known.all_special_tokens)
+        pattern = known.pattern
+    try:
+        return _parse(content, source, pattern)
+    except (TokstatError, KeyboardInterrupt, SystemExit):
+        raise
+    except MemoryError as error:
+        raise TokstatError(f"{path}: there is not enough memory to load it. Free some, and try again.") from error
+    except ImportError as error:
+        raise TokstatError(f"{path}: a library that reads it does not import ({error}). Reinstall that.") from error
+    except BaseException as error:  # tokenizers raises plain Exception, and a panic in Rust is not even that
+        raise DamagedFileError(f"{path} is damaged or not a tokenizer: {reason(error)}. Get the file again.") from error
+
+
+def reason(error: BaseException) -> str:
+    """A library's complaint about a file, as part of a sentence."""
+    if isinstance(error, KeyError):
+        return f"{error} is missing"
+    if isinstance(error, RecursionError):
+        return "its JSON is nested too deeply"
+    return str(error).strip().partition("\n")[0][:200].rstrip(".: ")
+
+
+def _parse(content: bytes, source: Source, pattern: str | None) -> Tokenizer:
+    if sentencepiece.recognises(content):
+        return sentencepiece.SentencePieceTokenizer(source, content)
+    content = content.removeprefix(codecs.BOM_UTF8)
+    if ranks.recognises(content):
+        return ranks.RankTokenizer(source, ranks.read_ranks(content), _pattern(source, pattern), source.special_tokens)
+    if content.startswith(b"version https://git-lfs"):
+        raise TokstatError(f"{source.path} is a Git LFS pointer, not the file itself. Run `git lfs pull`.")
+    document = json.loads(content) if re.match(rb"[\s\0\xfe\xff]*\{", content) else {}
+    if "model" in document:
+        from tokstat.tokenizer.tokenizer_json import JsonTokenizer
+
+        tokenizer = JsonTokenizer(source, document)
+        _ = tokenizer.adds_space  # encodes, so that a damaged file fails here
+        return tokenizer
+    if isinstance(document.get("config"), dict):
+        return ranks.from_tekken(source, document)
+    raise DamagedFileError(
+        f"{source.path} is not a SentencePiece model, tokenizer.json, rank file or tekken file. "
+        "For vocab.txt or vocab.json, give the model's folder, with its configs."
+    )
+
+
+def _pattern(source: Source, pattern: str | None) -> str:
+    """An alias stands for its pattern."""
+    known = {entry.alias: entry.pattern for entry in catalog.entries() if entry.pattern}
+    if not pattern:
+        raise TokstatError(
+            f"{source.path} is a rank file, which does not say how text is split. "
+            f"Add --pattern with its regular expression, or with the name of one: {', '.join(known)}."
+        )
+    entry = catalog.by_alias(pattern)
+    if entry and not entry.pattern:
+        raise TokstatError(f"--pattern {pattern}: that tokenizer is not a rank file. These are: {', '.join(known)}.")
+    pattern = entry.pattern if entry and entry.pattern else pattern
+    try:
+        covers = ranks.covers(pattern, "Ab 12,\tж語\n")
+    except ValueError as error:
+        raise TokstatError(f"--pattern is not a regular expression that tiktoken reads: {reason(error)}.") from error
+    if not covers:
+        raise TokstatError(
+            f"--pattern {pattern} would skip some text, or match none. "
+            f"Give the model's own, or one of {', '.join(known)}."
+        )
+    return pattern
