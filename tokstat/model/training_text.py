@@ -37,8 +37,12 @@ class TrainingText(torch.utils.data.Dataset[Any]):
         return xxhash.xxh3_128_hexdigest(self.stream.data)
 
 
-def read_training_text(corpus: Corpus, student: Checkpoint, length: int, held_out: int) -> TrainingText:
-    """The segments with the lowest seeded hashes are held out: they span the corpus, and take their repeats along."""
+def read_training_text(corpus: Corpus, student: Checkpoint, length: int, held_out: int | list[Batch]) -> TrainingText:
+    """Encode the corpus, leaving out every segment that equals a held-out one.
+
+    `held_out` is either the held-out text itself, or how many segments of each language to split off the corpus.
+    """
+    count, given = (held_out, []) if isinstance(held_out, int) else (0, held_out)
     joint = list(dict.fromkeys([student.end, student.start]))
     parts, segments = [], Counter[str]()
     lowest: dict[str, dict[int, tuple[int, str]]] = {}
@@ -51,14 +55,18 @@ def read_training_text(corpus: Corpus, student: Checkpoint, length: int, held_ou
             records = batch.record_numbers(segments[batch.language]).tolist()
             numbered = zip(records, batch.texts, strict=True)
             candidates = lowest.get(batch.language, {}) | dict(zip(hashes, numbered, strict=True))
-            lowest[batch.language] = dict(sorted(candidates.items())[:held_out])
+            lowest[batch.language] = dict(sorted(candidates.items())[:count])
             segments[batch.language] += len(hashes)
             advance(len(batch.data))
     held = {language: list(found.items())[: max(1, segments[language] // 10)] for language, found in lowest.items()}
-    excluded = np.array([hashed for found in held.values() for hashed, _ in found], np.uint64)
+    keys = [hashed for found in held.values() for hashed, _ in found]
+    keys += [xxhash.xxh3_64_intdigest(data, corpus.reading.seed) for batch in given for data in batch.encoded]
+    excluded = np.array(keys, np.uint64)
     stream = np.concatenate([stream[~np.isin(hashes, excluded).repeat(sizes)] for stream, hashes, sizes in parts])
     if len(stream) <= len(joint):
-        raise TokstatError(f"{corpus.name} leaves nothing to train on once a segment is held out. Give more text.")
+        raise TokstatError(f"{corpus.name} leaves nothing to train on beside the held-out text. Give more text.")
+    if given:
+        return TrainingText(stream, student.start, min(length, len(stream)), given)
     batches = []
     for language, found in held.items():
         chosen = sorted(segment for _, segment in found)
