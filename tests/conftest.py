@@ -1,6 +1,8 @@
+import io
 import os
 import subprocess
 import sys
+from contextlib import chdir, redirect_stderr, redirect_stdout
 from functools import cache
 from pathlib import Path
 
@@ -11,6 +13,13 @@ settings.register_profile(
     "tokstat", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("tokstat")
+
+# pytest-xdist's workers share the cores. Each library reads its variable when it is first used.
+if workers := os.environ.get("PYTEST_XDIST_WORKER_COUNT"):
+    share = max(1, (os.cpu_count() or 1) // int(workers))
+    os.environ.setdefault("OMP_NUM_THREADS", str(share))  # torch and numpy, whose idle threads spin
+    for name in ("RAYON_NUM_THREADS", "POLARS_MAX_THREADS"):  # at least two, so that a race can still show
+        os.environ.setdefault(name, str(max(2, share)))
 
 
 @pytest.fixture(scope="session")
@@ -44,8 +53,8 @@ def load():
 
 
 @pytest.fixture
-def cli():
-    """cli("compare", ...) runs the command in a process of its own, at 80 columns, and never shows a traceback."""
+def cli_process():
+    """Like `cli`, but always in a new process: for imports, signals and what libraries print themselves."""
 
     def run(*arguments, stdin=None, env=None, cwd=None):
         done = subprocess.run(
@@ -61,3 +70,45 @@ def cli():
         return done
 
     return run
+
+
+@pytest.fixture
+def cli(cli_process):
+    """cli("compare", ...) runs the command at 80 columns, and returns its returncode, stdout and stderr.
+
+    It runs in this process, unless `stdin` or `env` is given. An unexpected exception fails the test.
+    """
+
+    def run(*arguments, stdin=None, env=None, cwd=None):
+        if stdin is not None or env is not None:
+            return cli_process(*arguments, stdin=stdin, env=env, cwd=cwd)
+        with chdir(cwd or "."):
+            return run_in_this_process([str(argument) for argument in arguments])
+
+    return run
+
+
+def run_in_this_process(arguments):
+    """Run a command line with the streams and the logger that a new process would have, and then restore them."""
+    from tokstat.cli import run
+    from tokstat.progress import NoticeHandler, log
+
+    out, err = (io.TextIOWrapper(io.BytesIO(), encoding="utf-8", errors="backslashreplace") for _ in range(2))
+    level = log.level
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        Path(os.devnull).open(encoding="utf-8") as no_input,
+        redirect_stdout(out),
+        redirect_stderr(err),
+    ):
+        patch.setenv("COLUMNS", "80")
+        patch.setattr(sys, "stdin", no_input)
+        patch.setattr(log, "handlers", [NoticeHandler()])
+        patch.setattr(log, "propagate", False)
+        try:
+            status = run(arguments)
+        finally:
+            log.setLevel(level)
+    out.seek(0)
+    err.seek(0)
+    return subprocess.CompletedProcess(arguments, status, out.read(), err.read())

@@ -41,8 +41,8 @@ def test_closed_standard_output_is_one_message():
 def test_a_glob_reaches_the_command_unexpanded_on_windows(monkeypatch):
     """typer expands arguments only where os.name is "nt", which cannot be imitated, so its setting is checked."""
     settings = {}
-    monkeypatch.setattr(cli, "app", lambda **given: settings.update(given))
-    cli._run()
+    monkeypatch.setattr(cli, "app", lambda _, **given: settings.update(given))
+    cli.run([])
     assert settings["windows_expand_args"] is False
 
 

@@ -50,29 +50,43 @@ def _reuse_freed_memory() -> None:
 
 @app.callback(context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 110})
 def tokstat(
-    context: typer.Context,
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
     """Measure what a language costs under each tokenizer, and give a model tokens for it.
 
     Start with: tokstat compare --lang ukr --tokenizers gemma,mistral,gpt4
     """
-    if context.invoked_subcommand in ("compare", "scripts"):
-        _reuse_freed_memory()
 
 
-def _run() -> None:
-    if sys.stdout is None:
-        raise TokstatError("standard output is closed. To discard it, send it to /dev/null.")
+def run(arguments: list[str]) -> int:
+    """Run one command line and return its exit status. Errors go to standard error."""
+    try:
+        # On Windows typer would expand globs itself, into more arguments than an option takes.
+        app(arguments, prog_name="tokstat", windows_expand_args=False)
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    except TokstatError as error:
+        message = printable(str(error), keep_newlines=True)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        message = printable(f"{place}{error.strerror or error}.")
+    except MemoryError:
+        message = "out of memory. Use a machine with more, or less input."
+    else:
+        return 0
+    print(f"error: {message}", file=sys.stderr)
+    return 1
+
+
+def _set_up_process(command: str | None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-    # On Windows typer would expand globs itself, into more arguments than an option takes.
-    app(prog_name="tokstat", windows_expand_args=False)
-
-
-def main() -> None:
     # Vocabularies and offsets are millions of small objects with no cycles, which the collector would keep searching.
     gc.set_threshold(500_000)
+    if command == "extend":
+        gc.disable()
+    if command in ("compare", "scripts"):
+        _reuse_freed_memory()
     log.addHandler(NoticeHandler())
     log.propagate = False
     # A scheduler's SIGTERM and a closed terminal's SIGHUP then unwind as Ctrl-C does, and half-written folders are
@@ -80,12 +94,11 @@ def main() -> None:
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
             signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
-    try:
-        _run()
-    except TokstatError as error:
-        sys.exit(f"error: {printable(str(error), keep_newlines=True)}")
-    except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        sys.exit(f"error: {printable(f'{place}{error.strerror or error}')}.")
-    except MemoryError:
-        sys.exit("error: out of memory. Use a machine with more, or less input.")
+
+
+def main() -> None:
+    if sys.stdout is None:
+        sys.exit("error: standard output is closed. To discard it, send it to /dev/null.")
+    arguments = sys.argv[1:]
+    _set_up_process(arguments[0] if arguments else None)
+    sys.exit(run(arguments))
