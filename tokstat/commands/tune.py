@@ -42,7 +42,9 @@ def tune(
     row_rate: float = 0.02,
     learning_rate: float | None = None,
     lora_rank: int = 16,
-    held_out: int = 50,
+    held_out: CorpusSpec = None,
+    held_out_languages: str | Sequence[str] | None = None,
+    held_out_segments: int = 50,
     save_every: int = 100,
     force: bool = False,
     **reading: Unpack[ReadingOptions],
@@ -53,6 +55,8 @@ def tune(
     """
     require_extra("model", "tokstat tune", "torch", "transformers", "accelerate", "peft")
     train, options = train or ("all" if from_config else "rows"), Reading(**reading)
+    if isinstance(held_out, int):
+        raise TokstatError(f"--held-out takes a corpus. For a number of segments, use --held-out-segments {held_out}.")
     if from_config and train != "all":
         raise TokstatError("--from-config starts from random weights, so all of them must train. Leave out --train.")
     if learning_rate is not None and train == "rows":
@@ -72,7 +76,7 @@ def tune(
         row_rate,
         learning_rate,
         lora_rank,
-        held_out,
+        held_out_segments,
         options.seed,
     )
     opened = open_corpus(corpus, languages, options)
@@ -111,7 +115,7 @@ def tune(
                 "Export an extension first, or add --train lora or --train all."
             )
         guides = [(guide, teacher_spelling(guide, source, plan)) for guide in map(open_checkpoint, teachers)]
-        text = read_training_text(opened, source, min(length, source.context), held_out)
+        text = read_training_text(opened, source, min(length, source.context), held_out_segments)
         made.max_steps = steps or training.steps_in_a_pass(text, made)
         run = sign(
             model=content_hash(source.config.to_json_string()) if from_config else source.identity,
