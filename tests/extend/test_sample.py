@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tokstat.corpus import Batch
-from tokstat.extend.sample import PASSAGE_CHARACTERS, draw_sample, hold_out
+from tokstat.corpus.sampling import PASSAGE_CHARACTERS
+from tokstat.extend.sample import draw_sample, hold_out
 
 segments = st.lists(st.text("абв г", min_size=1, max_size=40), max_size=30)
 

@@ -4,9 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tokstat import TokstatError
 from tokstat.corpus import open_corpus
-from tokstat.train.mixture import MAX_SEGMENT, cut_segments, draw_mixture, measure_languages
-from tokstat.train.sampling import parse_sampling
+from tokstat.train.mixture import Sampling, allot, draw_mixture, language_sizes, parse_sampling
+
+SIZES = st.dictionaries(st.text("abcdef", min_size=1), st.integers(1, 10**9), min_size=1, max_size=8)
 
 
 @pytest.fixture(scope="module")
@@ -20,7 +22,7 @@ def texts(sample):
 
 def draw(texts, sampling="proportional", budget=10**8, seed=0, steering=frozenset()):
     corpus = open_corpus(texts)
-    return draw_mixture(corpus, measure_languages(corpus), parse_sampling(sampling), budget, seed, steering)
+    return draw_mixture(corpus, language_sizes(corpus), parse_sampling(sampling), budget, seed, steering)
 
 
 def size(lines):
@@ -76,8 +78,54 @@ def test_a_book_on_one_line_is_sampled_and_held_out_in_parts(texts):
     assert 80_000 < portion.training_bytes <= 100_000
 
 
-@given(st.text("ab ก\n", min_size=1, max_size=9).filter(str.strip), st.integers(1, 3000))
-def test_cutting_a_long_segment_drops_nothing_but_blanks(unit, repeats):
-    parts = cut_segments([unit * repeats])
-    assert "".join("".join(parts).split()) == "".join((unit * repeats).split())
-    assert max(map(len, parts)) <= MAX_SEGMENT
+def test_a_long_run_of_spaces_is_not_held_out_as_a_blank_segment():
+    (portion,) = draw({"eng_Latn": [f"a{' ' * 9000}b"] + [f"c{chr(9) * n}{' ' * 9000}d" for n in range(200)]}).values()
+    assert portion.held_out and all(map(str.strip, portion.held_out))
+
+
+@pytest.mark.parametrize(
+    ("typed", "budget", "expected"),
+    [
+        ("proportional", 10**6, [900, 100, 25]),
+        ("proportional", 205, [180, 20, 5]),
+        ("alpha:0.5", 450, [300, 100, 50]),  # the square roots are 30, 10 and 5
+        ("alpha:0", 300, [100, 100, 100]),
+        ("alpha:1", 205, [180, 20, 5]),
+        ("unimax:2", 600, [350, 200, 50]),
+        ("unimax:2", 60, [20, 20, 20]),
+        ("unimax", 600, [250, 250, 100]),
+        ("parity", 600, [475, 100, 25]),
+    ],
+)
+def test_allotments_follow_the_formulas(typed, budget, expected):
+    allotted = allot({"big": 900, "middle": 100, "small": 25}, parse_sampling(typed), budget)
+    assert list(allotted.values()) == pytest.approx(expected)
+
+
+@given(SIZES, st.integers(1, 10**10), st.sampled_from(["proportional", "alpha", "unimax", "unimax:1", "parity"]))
+def test_allotments_fill_the_budget_or_the_corpus(sizes, budget, typed):
+    assert sum(allot(sizes, parse_sampling(typed), budget).values()) == pytest.approx(min(budget, sum(sizes.values())))
+
+
+@given(SIZES, st.integers(1, 10**10), st.floats(1, 10))
+def test_unimax_gives_a_language_less_than_the_most_only_at_its_cap(sizes, budget, cap):
+    allotted = allot(sizes, Sampling("unimax", cap), budget)
+    for language, size in sizes.items():
+        assert allotted[language] == pytest.approx(min(size * cap, max(allotted.values())))
+
+
+@pytest.mark.parametrize(
+    ("typed", "message"),
+    [
+        ("unimx", "Did you mean unimax"),
+        ("parity:2", "is not proportional"),
+        ("alpha:", "from 0 .even. to 1"),
+        ("alpha:0,3", "as in alpha:0.3"),
+        ("alpha:3", "from 0 .even. to 1"),
+        ("alpha:nan", "from 0 .even. to 1"),
+        ("unimax:0.5", "from 1 up"),
+    ],
+)
+def test_a_mistyped_sampling_is_explained(typed, message):
+    with pytest.raises(TokstatError, match=message):
+        parse_sampling(typed)

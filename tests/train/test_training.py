@@ -205,3 +205,19 @@ def test_the_summary_is_not_saved_over_the_corpus_and_a_small_budget_is_named(te
     assert "Raise --budget" in caplog.text and result.signature["limit"] == 50
     with pytest.raises(TokstatError, match="destroy the input"):
         result.save(corpus)
+
+
+def test_a_tilde_with_an_unknown_user_is_an_ordinary_folder_name(texts, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tokstat.train_tokenizer(texts, "~no-such-user/out", vocab_size=300)
+    assert (tmp_path / "~no-such-user/out/tokenizer.json").is_file()
+
+
+@pytest.mark.parametrize("option", ["corpus", "steer"])
+def test_force_does_not_write_into_a_folder_that_holds_an_input(texts, tmp_path, option):
+    tokstat.train_tokenizer(texts, folder := tmp_path / "out", vocab_size=300)
+    for code, lines in texts.items():
+        (folder / f"{code}.txt").write_text("\n".join(lines), encoding="utf-8")
+    inputs = {"corpus": texts, "steer": texts, option: {code: folder / f"{code}.txt" for code in texts}}
+    with pytest.raises(TokstatError, match="destroy the input"):
+        tokstat.train_tokenizer(**inputs, output=folder, sampling="parity", vocab_size=300, force=True)

@@ -1,80 +1,175 @@
-"""What --limit and --sample keep: a given number of segments, in whole records but for one."""
+"""Seeded sampling: give each item a key, and keep the items with the lowest keys.
+
+There are two kinds of key. `hash_keys` depend on the text alone, so a segment and its repeats are always chosen
+together; all held-out text is chosen by them. `row_keys` depend on the position alone, so --sample keeps the same rows
+in every language. Neither depends on how the corpus is split into batches.
+"""
 
 import heapq
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import compress
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import compress, repeat
+from typing import Any, Generic, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
 
 from tokstat.corpus.batch import BATCH_BYTES, Batch
 from tokstat.corpus.source import Column
 from tokstat.progress import progress
 
+KEY_RANGE = 1 << 64
+"""Keys are spread evenly from 0 up to this."""
+PASSAGE_CHARACTERS = 4096
+"""Longer segments are cut into passages, so that a book on one line can be sampled and partly held out."""
+
+T = TypeVar("T")
+Keys = NDArray[np.uint64]
 Taken = tuple[Column, bool]
 """A column, and whether its last record is cut short."""
+_Record = tuple[int, Column, bool]
+"""A record's position in its language, its segments, and whether it is cut short."""
+
+
+def hash_keys(texts: Iterable[bytes], seed: int) -> Keys:
+    """Return each text's seeded hash."""
+    return np.fromiter(map(xxh3_64_intdigest, texts, repeat(seed)), np.uint64)
+
+
+def row_keys(start: int, count: int, seed: int) -> Keys:
+    """Return a seeded random key for each of `count` rows, from row number `start` on."""
+    return ~np.random.PCG64(seed).advance(start).random_raw(count)  # inverted, so the highest numbers are drawn
+
+
+class Reservoir(Generic[T]):
+    """Keeps the items with the lowest keys, as many as fit in `budget` when each is measured by `size`.
+
+    The order in which items arrive does not matter. So two reservoirs can be merged by adding the items of both to a
+    third, which starts with the lower of their ceilings.
+    """
+
+    def __init__(self, budget: int, size: Callable[[T], int] = lambda _: 1, ceiling: int = KEY_RANGE) -> None:
+        self.ceiling = ceiling
+        """Every item with a lower key is kept, and no other."""
+        self.overflow: T | None = None
+        """The first item that does not fit. Its key is the ceiling."""
+        self.room = budget
+        self._size = size
+        self._items: dict[int, T] = {}
+        self._repeats = Counter[int]()
+        self._heap: list[int] = []  # of negated keys, so that the highest is on top
+
+    def add(self, keys: Keys, item_at: Callable[[int], T]) -> None:
+        """Offer an item for each key. `item_at(index)` makes it, and is called only if the key is low enough.
+
+        Items with equal keys are repeats: they take room once, and the latest one is kept.
+        """
+        low = np.flatnonzero(keys < self.ceiling)
+        low = low[np.argsort(keys[low], kind="stable")]
+        for index, key in zip(low.tolist(), keys[low].tolist(), strict=True):
+            if key >= self.ceiling:
+                break
+            item = item_at(index)
+            if key in self._items:
+                self._repeats[key] += 1
+            else:
+                heapq.heappush(self._heap, -key)
+                self.room -= self._size(item)
+            self._items[key] = item
+            while self.room < 0:
+                self.ceiling = -heapq.heappop(self._heap)
+                self.overflow = self._items.pop(self.ceiling)
+                self._repeats.pop(self.ceiling, None)
+                self.room += self._size(self.overflow)
+
+    def items(self) -> list[T]:
+        """Return the kept items, lowest key first."""
+        return [self._items[key] for key in sorted(self._items)]
+
+    def counts(self) -> Counter[T]:
+        """Return how often each kept item was offered, lowest key first."""
+        return Counter({self._items[key]: 1 + self._repeats.get(key, 0) for key in sorted(self._items)})
+
+
+def read_with_progress(batches: Iterable[Batch], description: str, total: int | None) -> Iterator[Batch]:
+    """Yield the batches, and show how many of `total` bytes have been read."""
+    with progress(description, total) as advance:
+        for batch in batches:
+            yield batch
+            advance(sum(map(len, batch.encoded)))
+
+
+def cut_into_passages(batch: Batch) -> Batch:
+    """Cut each segment that is over PASSAGE_CHARACTERS, at a space if it has one. That space is dropped."""
+    if max(map(len, batch.texts), default=0) <= PASSAGE_CHARACTERS:
+        return batch
+    passages = []
+    for text in batch.texts:
+        start = 0
+        while len(text) - start > PASSAGE_CHARACTERS:
+            space = text.rfind(" ", start + 1, start + PASSAGE_CHARACTERS)
+            end = space if space > 0 else start + PASSAGE_CHARACTERS
+            passages.append(text[start:end])
+            start = end + 1 if space > 0 else end
+        passages.append(text[start:])
+    return Batch(batch.language, passages, batch.source)
+
+
+def split_held_out(batch: Batch, share: float, seed: int) -> tuple[list[str], list[str]]:
+    """Return the texts to train on, and those to hold out: the ones whose hashes are in the lowest `share`."""
+    is_held = hash_keys(batch.encoded, seed) < share * KEY_RANGE
+    return list(compress(batch.texts, (~is_held).tolist())), list(compress(batch.texts, is_held.tolist()))
+
+
+def sample_rows(count: int, size: int, seed: int) -> list[int]:
+    """Return, in order, the `size` rows out of `count` that --sample keeps."""
+    return sorted(np.argsort(row_keys(0, count, seed))[:size].tolist())
 
 
 def first_segments(column: Column, count: int) -> Taken:
+    """Return the column's first `count` segments, and whether that cuts a record short."""
     records = column.records or ()
     return column.take(slice(count)), 0 < count < len(records) and records[count] == records[count - 1]
 
 
-@dataclass
-class _Reservoir:
-    """One language's records with the highest random keys: as few as hold `size` segments."""
-
-    size: int
-    generator: np.random.Generator
-    heap: list[tuple[float, int, Taken]] = field(default_factory=list)
-    segments: int = 0
-    records_seen: int = 0
-
-    def offer(self, column: Column, cut: bool) -> None:
-        count = len(column.texts)
-        changes = np.arange(1, count) if column.records is None else np.flatnonzero(np.diff(column.records)) + 1
-        edges = np.concatenate([[0], changes, [count]])
-        keys = self.generator.random(len(edges) - 1)
-        candidates = np.flatnonzero(keys > (self.heap[0][0] if self.segments >= self.size else -1))
-        for index in candidates[np.argsort(keys[candidates])[-self.size :]].tolist():
-            record = column.take(slice(edges[index], edges[index + 1]))
-            heapq.heappush(
-                self.heap, (keys[index], self.records_seen + index, (record, cut and index == len(keys) - 1))
-            )
-            self.segments += len(record.texts)
-            while self.segments - len(self.heap[0][2][0].texts) >= self.size:
-                self.segments -= len(heapq.heappop(self.heap)[2][0].texts)
-        self.records_seen += len(keys)
-
-    def records(self) -> list[Taken]:
-        """In corpus order. The one with the lowest key gives up the segments that are too many."""
-        if (excess := self.segments - self.size) > 0:
-            key, position, (record, _) = self.heap[0]
-            self.heap[0] = key, position, (record.take(slice(-excess)), True)
-        return [record for *_, record in sorted(self.heap, key=lambda entry: entry[1])]
-
-
 def draw(columns: Iterable[Taken], size: int, seed: int) -> Iterator[Taken]:
-    """`size` segments of each language, in corpus order.
-
-    Each language draws the same keys in the same order, so parallel text keeps the same rows, whatever the batches.
-    """
-    reservoirs: dict[str, _Reservoir] = {}
+    """Yield `size` segments of each language, in corpus order. All records but at most one are whole."""
+    reservoirs = defaultdict[str, Reservoir[_Record]](lambda: Reservoir(size, lambda record: len(record[1].texts)))
+    seen = Counter[str]()
     with progress("Drawing the sample", unit="segment") as advance:
         for column, cut in columns:
-            if column.language not in reservoirs:
-                reservoirs[column.language] = _Reservoir(size, np.random.default_rng(seed))
-            reservoirs[column.language].offer(column, cut)
+            start = seen[column.language]
+            count, record_at = _records(column, cut, start)
+            reservoirs[column.language].add(row_keys(start, count, seed), record_at)
+            seen[column.language] += count
             advance(len(column.texts))
     for reservoir in reservoirs.values():
-        yield from _batched(reservoir.records())
+        records = reservoir.items()
+        if reservoir.overflow and reservoir.room:  # the start of the next record fills the sample
+            position, column, _ = reservoir.overflow
+            records.append((position, column.take(slice(reservoir.room)), True))
+        yield from _batched(sorted(records))
 
 
-def _batched(records: Iterable[Taken]) -> Iterator[Taken]:
+def _records(column: Column, cut: bool, start: int) -> tuple[int, Callable[[int], _Record]]:
+    """Return how many records the column has, and a function that copies one of them out."""
+    segments = len(column.texts)
+    changes = np.arange(1, segments) if column.records is None else np.flatnonzero(np.diff(column.records)) + 1
+    edges, last = np.concatenate([[0], changes, [segments]]), len(changes)
+
+    def record_at(index: int) -> _Record:
+        return start + index, column.take(slice(edges[index], edges[index + 1])), cut and index == last
+
+    return last + 1, record_at
+
+
+def _batched(records: Iterable[_Record]) -> Iterator[Taken]:
+    """Join records into columns of about a batch. A column is from one file, and ends at a record that is cut short."""
     waiting: list[Column] = []
     size = 0
-    for record, cut in records:
+    for _, record, cut in records:
         if waiting and (size >= BATCH_BYTES or record.file != waiting[0].file):
             yield _joined(waiting), False
             waiting, size = [], 0
@@ -93,15 +188,3 @@ def _joined(records: Sequence[Column]) -> Column:
 
     joined = {name: values(name) for name in ("texts", "lines", "documents", "gold_words")}
     return replace(records[0], **joined, records=[number for number, one in enumerate(records) for _ in one.texts])
-
-
-def split_held_out(batch: Batch, share: float, seed: int) -> tuple[list[str], list[str]]:
-    """The texts to train on, and about `share` of them to hold out.
-
-    A seeded hash of each text decides, so a repeated segment is always on one side, however the corpus is batched.
-    """
-    from xxhash import xxh3_64_intdigest
-
-    bound = share * 2**64
-    held = [xxh3_64_intdigest(data, seed) < bound for data in batch.encoded]
-    return [text for text, out in zip(batch.texts, held, strict=True) if not out], list(compress(batch.texts, held))

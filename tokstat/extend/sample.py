@@ -1,118 +1,89 @@
-"""The pass over the corpus: a bounded sample of it that does not depend on how the corpus was cut or ordered."""
+"""The text that `extend` learns from: a bounded sample of the corpus, and the part of it that is held out."""
 
-from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import accumulate
-
-from xxhash import xxh3_64_intdigest
 
 from tokstat.corpus import Batch, Corpus
+from tokstat.corpus.sampling import KEY_RANGE, Reservoir, cut_into_passages, hash_keys, read_with_progress
 from tokstat.extend.target import characters_in, letters_by_script
-from tokstat.progress import progress
 
-PASSAGE_CHARACTERS = 4096
-"""Longer segments are cut, so that a book on one line can be sampled and partly held out."""
-HELD_OUT_SHARE, HELD_OUT_BYTES = 0.05, 300_000
-_ALL = 1 << 64
+HELD_OUT_SHARE = 0.05
+HELD_OUT_BYTES = 300_000
 _OVERHEAD = 100
-"""About what Python spends on a passage beside its text. The budget counts it, as short lines would else break it."""
+"""About how many bytes Python adds to each passage. Unless the budget counted them, short lines would overrun it."""
 
 
 @dataclass(frozen=True)
 class Sample:
-    """The passages whose seeded hashes are lowest, as many as fit the budget. Samples of one seed and budget add."""
+    """The passages with the lowest hashes that fit the budget. Samples with the same budget and seed can be added."""
 
     budget: int
     seed: int
     passages: Counter[bytes] = field(default_factory=Counter)
-    """How often each occurs."""
-    ceiling: int = _ALL
-    """The lowest hash that has been left out."""
-    segments: int = 0
+    """How often each passage occurs, lowest hash first."""
+    ceiling: int = KEY_RANGE
+    """The lowest hash that was left out."""
     size: int = 0
-    """The bytes of all the text seen, sampled or not."""
+    """The bytes of all the text that was read, sampled or not."""
     content_hash: int = 0
-    """The sum of all passages' hashes."""
+    """The sum of the hashes of all the passages that were read."""
     letters: Counter[tuple[str, str]] = field(default_factory=Counter)
-    """By language and script, in all the text seen. Counted only for a corpus of several languages."""
-
-    def hash(self, passage: bytes) -> int:
-        return xxh3_64_intdigest(passage, self.seed)
+    """The letters that were read, by language and script. Counted only if the corpus has several languages."""
 
     def __add__(self, other: "Sample") -> "Sample":
-        ceiling, both = min(self.ceiling, other.ceiling), self.passages.copy()
-        both.update(other.passages)
-        passages = sorted(both, key=self.hash)
-        sizes = list(accumulate(len(passage) + _OVERHEAD for passage in passages))
-        room = min(bisect_right(sizes, self.budget), bisect_left(passages, ceiling, key=self.hash))
-        if room < len(passages):
-            ceiling = min(ceiling, self.hash(passages[room]))
-        kept = Counter({passage: both[passage] for passage in passages[:room]})
-        totals = self.segments + other.segments, self.size + other.size
-        content_hash = (self.content_hash + other.content_hash) % _ALL
-        return Sample(self.budget, self.seed, kept, ceiling, *totals, content_hash, self.letters + other.letters)
+        reservoir = Reservoir(self.budget, _memory, min(self.ceiling, other.ceiling))
+        both = [*self.passages, *other.passages]
+        reservoir.add(hash_keys(both, self.seed), both.__getitem__)
+        passages = Counter({passage: self.passages[passage] + other.passages[passage] for passage in reservoir.items()})
+        size, content_hash = self.size + other.size, (self.content_hash + other.content_hash) % KEY_RANGE
+        letters = self.letters + other.letters
+        return Sample(self.budget, self.seed, passages, reservoir.ceiling, size, content_hash, letters)
 
 
-def _passages(text: str) -> Iterator[bytes]:
-    start = 0
-    while len(text) - start > PASSAGE_CHARACTERS:
-        space = text.rfind(" ", start + 1, start + PASSAGE_CHARACTERS)
-        end = space if space > 0 else start + PASSAGE_CHARACTERS
-        yield text[start:end].encode()
-        start = end + (space > 0)
-    yield text[start:].encode()
+def _memory(passage: bytes) -> int:
+    return len(passage) + _OVERHEAD
 
 
 def draw_sample(
-    batches: Iterable[Batch], budget: int, seed: int, ceiling: int = _ALL, by_language: bool = False
+    batches: Iterable[Batch], budget: int, seed: int, ceiling: int = KEY_RANGE, by_language: bool = False
 ) -> Sample:
-    """Read everything once, holding at most a quarter more than the budget."""
-    sample, waiting = Sample(budget, seed, ceiling=ceiling), Counter[bytes]()
-    held = segments = size = content_hash = 0
+    """Sample the batches in one pass. `by_language` also counts each language's letters."""
+    reservoir = Reservoir(budget, _memory, ceiling)
+    size = content_hash = 0
     letters = Counter[tuple[str, str]]()
     for batch in batches:
         if by_language:
             for script, count in letters_by_script(characters_in(batch.code_points)).items():
                 letters[batch.language, script] += count
-        passages = batch.encoded
-        if max(map(len, batch.texts), default=0) > PASSAGE_CHARACTERS:
-            passages = [passage for text in batch.texts for passage in _passages(text)]
-        hashes = list(map(sample.hash, passages))
-        low = [passage for passage, hash in zip(passages, hashes, strict=True) if hash < sample.ceiling]
-        waiting.update(low)
-        held += sum(map(len, low)) + _OVERHEAD * len(low)
-        segments, size = segments + len(batch.texts), size + sum(map(len, passages))
-        content_hash += sum(hashes)
-        if held > budget // 4:
-            sample, waiting, held = sample + Sample(budget, seed, waiting), Counter(), 0
-    return sample + Sample(budget, seed, waiting, _ALL, segments, size, content_hash, letters)
+        passages = cut_into_passages(batch).encoded
+        keys = hash_keys(passages, seed)
+        reservoir.add(keys, passages.__getitem__)
+        size += sum(map(len, passages))
+        content_hash = (content_hash + int(keys.sum())) % KEY_RANGE
+    return Sample(budget, seed, reservoir.counts(), reservoir.ceiling, size, content_hash, letters)
 
 
 def sample_corpus(corpus: Corpus, budget: int, cluster: str | None = None) -> Sample:
+    """Sample the corpus, here or on the Dask cluster at the address `cluster`. The result is the same."""
     draw = partial(draw_sample, budget=budget, seed=corpus.reading.seed, by_language=len(corpus.languages) != 1)
-    if cluster is not None:
-        from tokstat.measure.cluster import map_corpus
+    if cluster is None:
+        return draw(read_with_progress(corpus.batches(), "reading", corpus.size))
+    from tokstat.measure.cluster import map_corpus
 
-        # Each part would send back a whole budget. With a guess at the ceiling, all together send about four; a
-        # guess that proves too low shows, and the pass is made again.
-        guess = min(_ALL, _ALL * 4 * budget // (corpus.size or 1))
-        sample = map_corpus(corpus, partial(draw, ceiling=guess), cluster)
-        return map_corpus(corpus, draw, cluster) if sample.ceiling == guess < _ALL else sample
-    with progress("reading", corpus.size) as advance:
-
-        def batches() -> Iterator[Batch]:
-            for batch in corpus.batches():
-                yield batch
-                advance(sum(map(len, batch.encoded)) + len(batch.texts))
-
-        return draw(batches())
+    # With no ceiling, each part would send back a whole budget of text. With this guess, all the parts together send
+    # about four. If the guess is too low to fill the budget, the corpus is read again without it.
+    guess = min(KEY_RANGE, KEY_RANGE * 4 * budget // (corpus.size or 1))
+    sample = map_corpus(corpus, partial(draw, ceiling=guess), cluster)
+    return map_corpus(corpus, draw, cluster) if sample.ceiling == guess < KEY_RANGE else sample
 
 
 def hold_out(sample: Sample, given: Iterable[str] | None = None) -> tuple[dict[bytes, int], list[str]]:
-    """The passages to learn from and, unless some are `given`, others to measure on. No passage is on both sides."""
+    """Return the passages to learn from, with their counts, and the passages to measure on. None is on both sides.
+
+    If held-out text is `given`, it is removed from the first and the second is empty.
+    """
     training, held_out = dict(sample.passages), []
     if given is not None:
         for text in given:

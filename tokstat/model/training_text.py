@@ -1,6 +1,6 @@
-"""A corpus as windows of token ids to train on, and a few segments of each language held out."""
+"""The text that `tune` trains on, as windows of token ids, and the text that it holds out."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,15 +10,21 @@ import xxhash
 from numpy.typing import NDArray
 
 from tokstat.corpus import Batch, Corpus
+from tokstat.corpus.sampling import Reservoir, hash_keys, read_with_progress
 from tokstat.errors import TokstatError
 from tokstat.measure.encoding import ask
 from tokstat.model.checkpoints import Checkpoint
-from tokstat.progress import progress
+
+_Segment = tuple[int, str]
+"""A segment's record number and its text."""
 
 
 @dataclass(frozen=True)
 class TrainingText(torch.utils.data.Dataset[Any]):
-    """Segments lie end to end in `stream`, with the end and start tokens between. Every window opens with `start`."""
+    """Windows of `length` tokens from `stream`, each with the token `start` put in front.
+
+    `stream` holds the segments one after another, with the end and start tokens between them.
+    """
 
     stream: NDArray[np.int32]
     start: int
@@ -40,37 +46,35 @@ class TrainingText(torch.utils.data.Dataset[Any]):
 def read_training_text(corpus: Corpus, student: Checkpoint, length: int, held_out: int | list[Batch]) -> TrainingText:
     """Encode the corpus, leaving out every segment that equals a held-out one.
 
-    `held_out` is either the held-out text itself, or how many segments of each language to split off the corpus.
+    `held_out` is either the held-out text itself, or how many segments of each language to split off the corpus. Those
+    are the ones with the lowest hashes, and at most a tenth of the language.
     """
-    count, given = (held_out, []) if isinstance(held_out, int) else (0, held_out)
-    joint = list(dict.fromkeys([student.end, student.start]))
+    separator, seed = list(dict.fromkeys([student.end, student.start])), corpus.reading.seed
+    count = held_out if isinstance(held_out, int) else 0
+    lowest = defaultdict[str, Reservoir[_Segment]](lambda: Reservoir(count))
     parts, segments = [], Counter[str]()
-    lowest: dict[str, dict[int, tuple[int, str]]] = {}
-    with progress("Encoding the corpus", corpus.size) as advance:
-        for batch in corpus.batches():
-            ids = ask(student.tokenizer, student.tokenizer.ids, batch, range(len(batch.texts)))
-            hashes = [xxhash.xxh3_64_intdigest(data, corpus.reading.seed) for data in batch.encoded]
-            stream = np.insert(ids.flat, ids.bounds[1:].repeat(len(joint)), joint * len(hashes)).astype(np.int32)
-            parts.append((stream, np.array(hashes, np.uint64), ids.counts + len(joint)))
-            records = batch.record_numbers(segments[batch.language]).tolist()
-            numbered = zip(records, batch.texts, strict=True)
-            candidates = lowest.get(batch.language, {}) | dict(zip(hashes, numbered, strict=True))
-            lowest[batch.language] = dict(sorted(candidates.items())[:count])
-            segments[batch.language] += len(hashes)
-            advance(len(batch.data))
-    held = {language: list(found.items())[: max(1, segments[language] // 10)] for language, found in lowest.items()}
-    keys = [hashed for found in held.values() for hashed, _ in found]
-    keys += [xxhash.xxh3_64_intdigest(data, corpus.reading.seed) for batch in given for data in batch.encoded]
-    excluded = np.array(keys, np.uint64)
-    stream = np.concatenate([stream[~np.isin(hashes, excluded).repeat(sizes)] for stream, hashes, sizes in parts])
-    if len(stream) <= len(joint):
+    for batch in read_with_progress(corpus.batches(), "Encoding the corpus", corpus.size):
+        ids = ask(student.tokenizer, student.tokenizer.ids, batch, range(len(batch.texts)))
+        stream = np.insert(ids.flat, ids.bounds[1:].repeat(len(separator)), separator * len(batch.texts))
+        keys = hash_keys(batch.encoded, seed)
+        parts.append((stream.astype(np.int32), keys, ids.counts + len(separator)))
+        numbered = list(zip(batch.record_numbers(segments[batch.language]).tolist(), batch.texts, strict=True))
+        lowest[batch.language].add(keys, numbered.__getitem__)
+        segments[batch.language] += len(batch.texts)
+    if isinstance(held_out, int):
+        held_out = [
+            _as_batch(language, reservoir.items()[: max(1, segments[language] // 10)], corpus.name)
+            for language, reservoir in lowest.items()
+        ]
+    excluded = hash_keys((text for batch in held_out for text in batch.encoded), seed)
+    stream = np.concatenate([stream[~np.isin(keys, excluded).repeat(sizes)] for stream, keys, sizes in parts])
+    if len(stream) <= len(separator):
         raise TokstatError(f"{corpus.name} leaves nothing to train on beside the held-out text. Give more text.")
-    if given:
-        return TrainingText(stream, student.start, min(length, len(stream)), given)
-    batches = []
-    for language, found in held.items():
-        chosen = sorted(segment for _, segment in found)
-        # Intervals resample records, so the segments of one share a number.
-        numbers = np.unique([record for record, _ in chosen], return_inverse=True)[1].tolist()
-        batches.append(Batch(language, [text for _, text in chosen], corpus.name, records=numbers))
-    return TrainingText(stream, student.start, min(length, len(stream)), batches)
+    return TrainingText(stream, student.start, min(length, len(stream)), held_out)
+
+
+def _as_batch(language: str, segments: list[_Segment], source: str) -> Batch:
+    """Put the segments in corpus order, and renumber their records, which confidence intervals resample whole."""
+    segments = sorted(segments)
+    records = np.unique([record for record, _ in segments], return_inverse=True)[1].tolist()
+    return Batch(language, [text for _, text in segments], source, records=records)

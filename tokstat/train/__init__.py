@@ -1,1 +1,1 @@
-"""A new tokenizer from text in one or many languages."""
+"""Train a new tokenizer on text in one or many languages."""

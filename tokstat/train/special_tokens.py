@@ -1,4 +1,4 @@
-"""Special tokens: their roles, read from their spellings, and how they frame a text."""
+"""A new tokenizer's special tokens: the role that each spelling implies, and which ones are added to every text."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ DEFAULTS = {
     "unigram": ("<s>", "</s>", "<pad>", "<unk>"),
     "wordpiece": ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"),
 }
-# In order of preference, without brackets, bars or case.
+# Each role's spellings in order of preference, in lower case and without brackets or bars.
 _SPELLINGS = {
     "bos_token": ("s", "bos", "begin_of_text", "startoftext"),
     "eos_token": ("/s", "eos", "end_of_text", "endoftext"),
@@ -26,23 +26,28 @@ _SPELLINGS = {
 
 
 @dataclass(frozen=True)
-class Special:
+class SpecialTokens:
     tokens: list[str]
     """In the order of their ids, from 0."""
     roles: dict[str, str]
-    """Under transformers' names: `{"bos_token": "<s>"}`."""
+    """The token for each role, under the role's name in transformers: `{"bos_token": "<s>"}`."""
 
 
-def choose_special(typed: str | Sequence[str] | None, algorithm: str, blank: Tokenizer) -> Special:
-    """`blank` is the untrained tokenizer, whose pipeline the tokens must suit."""
-    listed = DEFAULTS[algorithm] if typed is None else typed.split(",") if isinstance(typed, str) else typed
+def choose_special_tokens(typed: str | Sequence[str] | None, algorithm: str, blank: Tokenizer) -> SpecialTokens:
+    """Check the tokens that the user gave, or take the defaults, and find their roles.
+
+    `blank` is the untrained tokenizer. Its pre-tokenizer decides which spellings are safe.
+    """
+    if typed is None:
+        typed = DEFAULTS[algorithm]
+    listed = typed.split(",") if isinstance(typed, str) else typed
     tokens = list(dict.fromkeys(filter(None, map(str.strip, listed))))
     for token in tokens:
         if not token.isascii() or not token.isprintable() or " " in token:
             raise TokstatError(
                 f"--special-tokens: {token!r} must be ASCII without spaces. Put commas between the tokens: '<s>,</s>'."
             )
-        # Only a spelling that the pre-tokenizer cuts can never be learned as an ordinary token too.
+        # Unless the pre-tokenizer splits it, the trainer could learn the same spelling as an ordinary token.
         if len(blank.pre_tokenizer.pre_tokenize_str(token)) < 2 or token.startswith(("##", "<0x")):
             raise TokstatError(f"--special-tokens: {token} could be an ordinary token. Use a name in brackets: <name>.")
     by_spelling = {token.strip("<>[]|").lower(): token for token in reversed(tokens)}
@@ -54,14 +59,14 @@ def choose_special(typed: str | Sequence[str] | None, algorithm: str, blank: Tok
     if algorithm != "bpe" and "unk_token" not in roles:
         roles["unk_token"] = "[UNK]" if algorithm == "wordpiece" else "<unk>"
         tokens.append(roles["unk_token"])
-        notice(f"{algorithm} needs an unknown token, so {roles['unk_token']} follows your special tokens.")
+        notice(f"{algorithm} needs an unknown token, so {roles['unk_token']} was added after your special tokens.")
     if "mask_token" in roles and {"bos_token", "eos_token"} <= roles.keys():  # an encoder in RoBERTa's style
         roles = {"cls_token": roles["bos_token"], "sep_token": roles["eos_token"], **roles}
-    return Special(tokens, roles)
+    return SpecialTokens(tokens, roles)
 
 
-def add_special(tokenizer: Tokenizer, special: Special) -> None:
-    """An encoder's text is framed on both sides, and a decoder's opens with BOS."""
+def add_special_tokens(tokenizer: Tokenizer, special: SpecialTokens) -> None:
+    """Register the tokens, and a template that puts CLS and SEP around every text, or else BOS before it."""
     tokenizer.add_special_tokens(special.tokens)
     bos, cls, sep = map(special.roles.get, ("bos_token", "cls_token", "sep_token"))
     if cls and sep:
