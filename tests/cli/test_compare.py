@@ -1,3 +1,5 @@
+"""The command line from end to end, mostly through `compare`."""
+
 import json
 import os
 import subprocess
@@ -57,11 +59,13 @@ def test_heavy_libraries_are_imported_only_when_used():
         report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
         return {line.rpartition("|")[2].strip() for line in report.splitlines()}
 
-    assert not imported("--help") & {"numpy", "rich", "polars"}
+    for arguments in (["--help"], ["--version"], ["tune", "--help"]):
+        assert not imported(*arguments) & {"numpy", "rich", "polars", "tokstat.commands", "tokstat.corpus"}
     heavy = {"torch", "transformers", "altair", "vl_convert", "gigatoken", "distributed", "polars", "pyarrow"}
     assert imported("compare", "-l", "ukr", "-t", "mistral", "-c", "sample") & {"numpy", *heavy} == {"numpy"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_an_installed_copy_runs_on_the_sample_outside_the_checkout(origin, tmp_path):
     def pip(*arguments):

@@ -1,12 +1,13 @@
 """Standard input and output, as shells set them up."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from tokstat import TokstatError, cli
+from tokstat import TokstatError
 from tokstat.cli.output import check_output
 
 TOKSTAT = [sys.executable, "-m", "tokstat"]
@@ -38,12 +39,22 @@ def test_closed_standard_output_is_one_message():
     assert (done.returncode, done.stderr.count("\n")) == (1, 1) and "standard output is closed" in done.stderr
 
 
-def test_a_glob_reaches_the_command_unexpanded_on_windows(monkeypatch):
-    """typer expands arguments only where os.name is "nt", which cannot be imitated, so its setting is checked."""
-    settings = {}
-    monkeypatch.setattr(cli, "app", lambda _, **given: settings.update(given))
-    cli.run([])
-    assert settings["windows_expand_args"] is False
+def test_a_reader_that_has_gone_gets_no_message():
+    """As under `| head`."""
+    read_end, write_end = os.pipe()
+    os.close(read_end)
+    done = subprocess.run([*TOKSTAT, "list", "-f", "csv"], stdout=write_end, stderr=subprocess.PIPE, text=True)
+    os.close(write_end)
+    assert (done.returncode, done.stderr) == (1, "")
+
+
+def test_ctrl_c_exits_quietly_with_130(cli, monkeypatch):
+    def interrupt(**_options):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("tokstat.commands.compare.compare", interrupt)
+    done = cli("compare")
+    assert (done.returncode, done.stdout, done.stderr) == (130, "", "")
 
 
 def test_the_output_never_replaces_a_config_beside_a_named_tokenizer_file(tmp_path):

@@ -1,74 +1,175 @@
-"""Options that mean the same in every command."""
+"""The options and sections that several commands share.
 
-from collections.abc import Mapping
+A name without dashes, such as "languages", is the library's name for the option. An option whose default depends on
+the command is made by a function.
+"""
+
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
+from typing import Any
 
-from typer import Option
+import click
 
-if TYPE_CHECKING:
-    from tokstat.corpus.options import ReadingOptions
+from tokstat.cli.parser import Option, Section
 
-Tokenizers = Annotated[
-    list[str] | None,
-    Option("--tokenizers", "-t", metavar="LIST", help="Aliases, Hub ids, folders or files, with commas between."),
-]
-Pattern = Annotated[
-    str | None,
-    Option(
-        metavar="REGEX", help="Split pattern of a rank file that tokstat does not know, or an alias that shares it."
-    ),
-]
-Lang = Annotated[
-    list[str] | None,
-    Option("--lang", "-l", metavar="LIST", help="Codes or English names, with commas between, or 'all'."),
-]
+PATH = click.Path(path_type=Path)
+POSITIVE = click.IntRange(min=1)
 
 
-def _as_names(values: list[str] | None) -> list[str] | None:
-    """A list from Python may hold the texts themselves; a mistyped path on the command line must never pass as one."""
+def corpus_option(*names: str, **settings: Any) -> Option:
+    """Make a repeatable option that names a corpus."""
+    return Option(*names, multiple=True, metavar="NAME|PATH", callback=_as_corpus_names, **settings)
+
+
+def _as_corpus_names(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> list[str] | None:
+    """Mark the values as names. The library also takes lists of texts, and a mistyped path must not pass as one."""
+    if not values:
+        return None
     from tokstat.corpus.options import CorpusName
 
-    return list(map(CorpusName, values)) if values else None
+    return [CorpusName(value) for value in values]
 
 
-Corpus = Annotated[
-    list[str] | None,
-    Option(
+def corpus(default_text: str | None = None, required: bool = False) -> Option:
+    return corpus_option(
         "--corpus",
         "-c",
-        metavar="NAME|PATH",
-        callback=_as_names,
-        help="flores, flores:dev, ntrex, sample (model-written), a path or LANG=PATH. Repeatable.",
-    ),
-]
-Baseline = Annotated[str | None, Option(metavar="LANG", help="The language that premiums are against: eng by default.")]
-Words = Annotated[Literal["unicode", "whitespace", "gold"], Option(help="What counts as a word; gold needs CoNLL-U.")]
-Engine = Annotated[Literal["auto", "reference"], Option(help="'reference' encodes with each tokenizer's own library.")]
-Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="Count on the workers of this Dask scheduler.")]
-
-Column = Annotated[str | None, Option(metavar="NAME", help="The column or field that holds the text.")]
-LangColumn = Annotated[str | None, Option(metavar="NAME", help="The column or field that names each row's language.")]
-Encoding = Annotated[
-    str | None, Option(metavar="NAME", help="The encoding of all the files, if not UTF-8: cp1251, shift_jis...")
-]
-Parallel = Annotated[bool, Option("--parallel", help="The LANG=PATH files are translations, line for line.")]
-Normalize = Annotated[Literal["nfc"] | None, Option(help="Normalise the text first. By default it is taken as given.")]
-Limit = Annotated[int | None, Option(min=1, metavar="N", help="Use only the first N segments of each language.")]
-Sample = Annotated[int | None, Option(min=1, metavar="N", help="Use N segments of each language, drawn with --seed.")]
-Seed = Annotated[int, Option(min=0, metavar="N", help="Seed of everything random.")]
-
-Format = Annotated[
-    Literal["table", "json", "csv", "markdown", "latex"] | None,
-    Option("--format", "-f", help="The output's format: table, unless -o implies another."),
-]
-OutputFile = Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Write the result to this file.")]
-OutputFolder = Annotated[Path, Option("--output", "-o", metavar="FOLDER", help="The folder to write.")]
-Force = Annotated[bool, Option("--force", help="Replace the files that tokstat wrote in the output folder.")]
+        help="The text: flores, flores:dev, ntrex, sample (model-written), a path, or LANG=PATH. Repeatable.",
+        default_text=default_text,
+        required=required,
+    )
 
 
-def reading(arguments: Mapping[str, Any]) -> "ReadingOptions":
-    """The options among a command's `locals()` that say how its corpus is read."""
-    from tokstat.corpus.options import ReadingOptions
+def held_out(default_text: str) -> Option:
+    return corpus_option("--held-out", help="Measure the result on this corpus. Repeatable.", default_text=default_text)
 
-    return cast(ReadingOptions, {name: arguments[name] for name in ReadingOptions.__annotations__ if name in arguments})
+
+def languages(default_text: str = "all of the corpus's") -> Option:
+    return Option(
+        "--lang",
+        "-l",
+        "languages",
+        multiple=True,
+        metavar="LIST",
+        help="Language codes or English names, separated by commas, or 'all'.",
+        default_text=default_text,
+    )
+
+
+def words(*units: str) -> Option:
+    meanings = {
+        "unicode": "unicode ignores punctuation and also splits scripts without spaces",
+        "whitespace": "whitespace splits at white space only",
+        "gold": "gold takes the words of a CoNLL-U file",
+    }
+    listed = "; ".join(meanings[unit] for unit in units)
+    return Option("--words", type=click.Choice(units), default="unicode", help=f"What counts as a word: {listed}.")
+
+
+def budget(megabytes: int) -> Option:
+    return Option(
+        "--budget",
+        type=float,
+        default=megabytes,
+        metavar="MB",
+        help="The most text to learn from. More text takes more memory.",
+    )
+
+
+def output(help: str, metavar: str, **settings: Any) -> Option:
+    return Option("--output", "-o", type=PATH, metavar=metavar, help=help, **settings)
+
+
+def output_format(default_text: str = "table") -> Option:
+    formats = click.Choice(["table", "json", "csv", "markdown", "latex"])
+    return Option("--format", "-f", type=formats, help="The format of the result.", default_text=default_text)
+
+
+TOKENIZERS = Option(
+    "--tokenizers",
+    "-t",
+    multiple=True,
+    metavar="LIST",
+    help="Aliases (see `tokstat list`), Hub ids, folders or files, separated by commas.",
+    default_text="gemma3, llama4, llama3, tekken, mistral",
+)
+PATTERN = Option(
+    "--pattern",
+    metavar="REGEX",
+    help="The split pattern of a tiktoken rank file, or the alias of a tokenizer with the same pattern.",
+    default_text="built in, for a known file",
+)
+BASELINE = Option(
+    "--baseline", metavar="LANG", help="The language that the others are compared with.", default_text="eng"
+)
+WORDS = words("unicode", "whitespace", "gold")
+NORMALIZE = Option(
+    "--normalize", type=click.Choice(["nfc"]), help="Normalise the text first.", default_text="use it as it is"
+)
+SEED = Option("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="The seed of every random choice.")
+ENGINE = Option(
+    "--engine",
+    type=click.Choice(["auto", "reference"]),
+    default="auto",
+    help="auto uses a faster encoder where it can; reference uses only each tokenizer's own library.",
+)
+CLUSTER = Option(
+    "--cluster",
+    metavar="ADDRESS",
+    help="Process the corpus on the workers of this Dask scheduler.",
+    default_text="this machine",
+)
+PLOT = Option("--plot", type=PATH, metavar="FILE", help="Also draw the result, as .svg, .png or .pdf.")
+
+INPUT = Section("Input", [languages(), TOKENIZERS, corpus("flores"), PATTERN])
+
+# For the commands that learn from text, and have no use for --parallel.
+READING_TEXT = Section(
+    "Reading the corpus",
+    [
+        Option("--column", metavar="NAME", help="The column or field that holds the text.", default_text="detected"),
+        Option(
+            "--lang-column",
+            metavar="NAME",
+            help="The column or field that names each row's language.",
+            default_text="detected",
+        ),
+        Option("--encoding", metavar="NAME", help="The files' encoding, such as cp1251.", default_text="UTF-8"),
+        NORMALIZE,
+        Option(
+            "--limit",
+            type=POSITIVE,
+            metavar="N",
+            help="Use only the first N segments (lines, rows or messages) of each language.",
+            default_text="all",
+        ),
+        Option(
+            "--sample", type=POSITIVE, metavar="N", help="Use N random segments of each language.", default_text="all"
+        ),
+        SEED,
+    ],
+)
+READING = Section(
+    READING_TEXT.heading,
+    [
+        Option("--parallel", is_flag=True, help="The LANG=PATH files are translations of each other, line by line."),
+        *READING_TEXT.options,
+    ],
+)
+
+FILE_OUTPUT = Section(
+    "Output",
+    [
+        output("Write the result to this file.", "FILE", default_text="standard output"),
+        output_format("from the extension of -o, else table"),
+    ],
+)
+FOLDER_OUTPUT = Section(
+    "Output",
+    [
+        output("The folder to write.", "FOLDER", required=True),
+        Option("--force", is_flag=True, help="Replace the files that tokstat wrote in that folder earlier."),
+        output_format(),
+    ],
+)
+
+PERFORMANCE = Section("Performance", [ENGINE, CLUSTER])

@@ -1,4 +1,4 @@
-"""A result on standard output or in a file, and the exit status that goes with it."""
+"""Checks a command's output file before the work, and prints or saves the result after it."""
 
 import os
 import sys
@@ -14,12 +14,12 @@ if TYPE_CHECKING:
 
 
 def is_printed(output: Path | None) -> bool:
-    """Whether `-o` means standard output. Saving to /dev/stdout would replace the log that it is appended to."""
+    """Return whether `-o` means standard output. Saving to /dev/stdout as a file would overwrite a redirected log."""
     return output is None or str(output) in ("-", "/dev/stdout")
 
 
 def check_output(output: Path | None, format: str | None, *inputs: Iterable[str | Path] | None) -> None:
-    """Refuse, before the work, a file that has no format, cannot be written or belongs to one of the inputs."""
+    """Refuse an output file that has no known format, cannot be written, or would overwrite one of the `inputs`."""
     from tokstat.files import check_file
     from tokstat.render.formats import format_of
 
@@ -31,7 +31,7 @@ def check_output(output: Path | None, format: str | None, *inputs: Iterable[str 
 
 
 def _local_inputs(typed: Iterable[str]) -> Iterator[str | Path]:
-    """The files and folders that option values may name. An alias or a named corpus wins over a folder of its name."""
+    """Yield the local paths that these option values may name. An alias or a corpus's name is not a path."""
     from tokstat.corpus import corpus_names
     from tokstat.corpus.locate import local_paths
     from tokstat.tokenizer.catalog import by_alias
@@ -42,17 +42,17 @@ def _local_inputs(typed: Iterable[str]) -> Iterator[str | Path]:
             yield from local_paths(item)
             if not by_alias(item) and item not in corpus_names():
                 yield os.path.expanduser(item)  # noqa: PTH111 (Path raises on an unknown user)
-            if Path(item).name in TOKENIZERS:  # its model's other files lie beside it
+            if Path(item).name in TOKENIZERS:  # the tokenizer's other files are inputs too
                 yield from (Path(item).parent / name for name in TOKENIZER_FILES)
 
 
 @contextmanager
 def printing() -> Iterator[None]:
-    """Flush standard output after the block, so that a full disk is an error and not a result cut short."""
+    """Flush standard output after the block, so that a full disk gives an error and not a truncated result."""
     try:
         yield
         sys.stdout.flush()
-    except BrokenPipeError:  # as under `| head`; typer ends quietly
+    except BrokenPipeError:  # as under `| head`; click exits quietly
         raise
     except OSError as error:
         # Python flushes again as it exits, and would print the failure a second time.
@@ -61,7 +61,7 @@ def printing() -> Iterator[None]:
 
 
 def emit(result: "Result", format: str | None, output: Path | None = None) -> None:
-    """Print or save the result. What could not be done is reported afterwards, and makes the exit status 1."""
+    """Print or save the result, and then report its failures."""
     if output is not None and not is_printed(output):
         result.save(output, format)
     elif format in (None, "table"):
@@ -72,5 +72,10 @@ def emit(result: "Result", format: str | None, output: Path | None = None) -> No
     else:
         with printing():
             sys.stdout.write(result.render(format))
+    raise_failures(result)
+
+
+def raise_failures(result: "Result") -> None:
+    """Report the parts of a command that failed, such as a tokenizer that did not load. The exit status becomes 1."""
     if result.failures:
         raise TokstatError("\n".join(result.failures))

@@ -1,0 +1,589 @@
+"""Every command, in the order of `tokstat --help`: its options, then a function that calls the library and prints.
+
+Options have the names of the library's arguments, so `**options` passes them on as they are. Each function imports
+the library only when it runs, which keeps --help quick.
+"""
+
+import logging
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+from click import Choice
+
+from tokstat.cli import options as shared
+from tokstat.cli.output import check_output, emit, is_printed, printing, raise_failures
+from tokstat.cli.parser import Option, Program, Section
+from tokstat.errors import TokstatError
+from tokstat.escapes import printable
+from tokstat.progress import log
+from tokstat.version import __version__
+
+COMPARE_EXAMPLE = "tokstat compare --lang ukr --tokenizers gemma,mistral,gpt4"
+
+
+def _print_version(context: click.Context, _option: click.Parameter, asked: bool) -> None:
+    if asked:
+        with printing():
+            print(f"tokstat {__version__}")
+        context.exit()
+
+
+@click.group("tokstat", cls=Program, example=COMPARE_EXAMPLE)
+@click.option("--version", is_flag=True, expose_value=False, callback=_print_version, help="Print the version.")
+def program() -> None:
+    """Measure what a language costs under each tokenizer (its fertility, or tokens per word), and give a model new
+    tokens for it.
+
+    `tokstat COMMAND --help` lists a command's options.
+    """
+
+
+@program.subcommand(
+    "compare",
+    shared.INPUT,
+    Section(
+        "Measuring",
+        [
+            shared.BASELINE,
+            shared.WORDS,
+            Option(
+                "--metrics",
+                multiple=True,
+                metavar="LIST",
+                help="Also show these metrics: bytes_per_token, characters_per_token, renyi_efficiency, "
+                "vocabulary_utilisation, mean_token_rank, gini, or all.",
+            ),
+            Option(
+                "--context",
+                type=shared.POSITIVE,
+                metavar="TOKENS",
+                help="Also show how much text fits in a context window of this size.",
+            ),
+            Option("--price", type=float, metavar="AMOUNT", help="Also show costs, at this price per million tokens."),
+            Option(
+                "--morphemes",
+                metavar="[LANG=]FILE",
+                help="Also score token boundaries against a table with the columns full_word, pt1 and rest.",
+            ),
+        ],
+    ),
+    shared.READING,
+    Section("Output", [*shared.FILE_OUTPUT.options, shared.PLOT]),
+    shared.PERFORMANCE,
+    example=COMPARE_EXAMPLE,
+)
+def compare(format: str | None, output: Path | None, plot: Path | None, **options: Any) -> None:
+    """Compare tokenizers by their fertility on a language.
+
+    Fertility is the number of tokens per word. Parallel text, such as the default FLORES-200 devtest, also gives the
+    premium: how many times more tokens the same content takes than in English.
+    """
+    from tokstat.commands.compare import compare
+    from tokstat.measure.morphemes import split_label
+
+    inputs = [options["corpus"], options["tokenizers"]]
+    if options["morphemes"]:
+        inputs.append([split_label(options["morphemes"])[1]])
+    check_output(output, format, *inputs)
+    if plot:
+        from tokstat.render import plots
+
+        plots.check_plot(plot)
+        check_output(plot, "picture", *inputs)
+        if output and output.resolve() == plot.resolve():
+            raise TokstatError(f"-o and --plot both name {plot}. Give each a file of its own.")
+    result = compare(**options)
+    try:
+        emit(result, format, output)
+    finally:  # the table comes first, so that it is not lost if the plot cannot be written
+        if plot:
+            plots.save_comparison(result, plot)
+
+
+@program.subcommand(
+    "scripts",
+    shared.INPUT,
+    Section("Measuring", [shared.BASELINE, shared.WORDS]),
+    shared.READING,
+    shared.FILE_OUTPUT,
+    shared.PERFORMANCE,
+    example="tokstat scripts --lang jpn --tokenizers mistral,llama3",
+)
+def scripts(format: str | None, output: Path | None, **options: Any) -> None:
+    """Find the writing systems in a text that are oversegmented.
+
+    A script is oversegmented if it takes many more tokens per character than the baseline language does.
+    """
+    from tokstat.commands.scripts import scripts
+
+    check_output(output, format, options["corpus"], options["tokenizers"])
+    emit(scripts(**options), format, output)
+
+
+@program.subcommand(
+    "show",
+    Section(
+        "Input",
+        [
+            shared.TOKENIZERS,
+            shared.PATTERN,
+            Option("--encoding", metavar="NAME", help="The encoding of standard input.", default_text="UTF-8"),
+            shared.NORMALIZE,
+        ],
+    ),
+    shared.FILE_OUTPUT,
+    example='tokstat show "Kia ora, Aotearoa" --tokenizers mistral,llama3',
+)
+@click.argument("text", nargs=-1, help="The text to split. Leave it out, or give '-', to read standard input.")
+def show(text: tuple[str, ...], encoding: str | None, format: str | None, output: Path | None, **options: Any) -> None:
+    """Show how a text is split into tokens.
+
+    If the text begins with a dash, put it last, after --.
+    """
+    from tokstat.commands.show import show
+    from tokstat.render.pieces import print_pieces
+
+    check_output(output, format, options["tokenizers"])
+    result = show(_read_standard_input(encoding) if text in ((), ("-",)) else " ".join(text), **options)
+    if is_printed(output) and format in (None, "table"):
+        with printing():
+            print_pieces(result, sys.stdout)
+        raise_failures(result)
+    else:
+        emit(result, format, output)
+
+
+def _read_standard_input(encoding: str | None) -> str:
+    """Read the text for `show`, without a byte-order mark or the final newline that `echo` and editors add."""
+    from tokstat.commands.show import MAX_CHARACTERS
+
+    if sys.stdin is None or sys.stdin.isatty():
+        raise TokstatError("there is no text to show. Give it in quotes, or on standard input.")
+    try:
+        with open(sys.stdin.fileno(), encoding=encoding or "utf-8", closefd=False) as file:
+            return file.read(MAX_CHARACTERS + 3).removeprefix("\ufeff").removesuffix("\n")
+    except UnicodeError:
+        raise TokstatError(
+            f"standard input is not {encoding or 'UTF-8'}. Name its encoding, as in --encoding cp1251 or utf-16."
+        ) from None
+    except LookupError:
+        raise TokstatError(f"--encoding {encoding} is not an encoding. Use a name such as cp1251 or utf-16.") from None
+
+
+@program.subcommand(
+    "words",
+    shared.INPUT,
+    Section(
+        "Measuring",
+        [
+            Option("--top", type=shared.POSITIVE, default=10, metavar="N", help="The length of each list."),
+            Option(
+                "--only",
+                type=Choice(["costliest", "mixed", "lost"]),
+                help="Show only this list. CSV holds one list.",
+                default_text="all three",
+            ),
+            shared.WORDS,
+        ],
+    ),
+    shared.READING,
+    shared.FILE_OUTPUT,
+    shared.PERFORMANCE,
+    example="tokstat words --lang mri --tokenizers llama3 --top 5",
+)
+def words(format: str | None, output: Path | None, **options: Any) -> None:
+    """List the words that waste the most tokens.
+
+    Also lists the words that mix scripts, and the characters that a tokenizer loses.
+    """
+    from tokstat.commands.words import words
+
+    check_output(output, format, options["corpus"], options["tokenizers"])
+    emit(words(**options), format, output)
+
+
+@program.subcommand(
+    "vocab",
+    Section("Input", [shared.TOKENIZERS, shared.languages(), shared.corpus("flores, given --lang"), shared.PATTERN]),
+    Section(
+        "Measuring",
+        [
+            Option(
+                "--only",
+                type=Choice(["sizes", "scripts", "overlap", "usage", "divergence", "unreachable", "whole-word"]),
+                help="Show only this table, in full. CSV holds one table.",
+                default_text="an overview",
+            )
+        ],
+    ),
+    shared.READING,
+    shared.FILE_OUTPUT,
+    shared.PERFORMANCE,
+    example="tokstat vocab --tokenizers mistral,gpt2 --lang ukr,rus",
+)
+def vocab(format: str | None, output: Path | None, **options: Any) -> None:
+    """Describe what each tokenizer's vocabulary holds.
+
+    With --lang or --corpus, also shows how much of the vocabulary each language uses, and how much the languages
+    differ in the tokens that they use.
+    """
+    from tokstat.commands.vocab import vocab
+
+    check_output(output, format, options["corpus"], options["tokenizers"])
+    emit(vocab(**options), format, output)
+
+
+@program.subcommand(
+    "report",
+    shared.INPUT,
+    Section("Measuring", [shared.BASELINE, shared.WORDS]),
+    shared.READING,
+    Section(
+        "Output",
+        [
+            shared.output("The page to write.", "FILE", default_text="report.html"),
+            Option("--title", metavar="TEXT", help="The page's heading.", default_text="names the languages"),
+            Option("--no-quotes", is_flag=True, help="Put no sentence or word of the corpus on the page."),
+            Option("--quote-sentences", is_flag=True, help="Also show a sentence in each language of your own corpus."),
+        ],
+    ),
+    shared.PERFORMANCE,
+    example="tokstat report --lang ukr,mri --tokenizers mistral,llama3 -o costs.html",
+)
+def report(output: Path | None, no_quotes: bool, **options: Any) -> None:
+    """Write costs and their causes on one web page to share.
+
+    The page needs no network. From your own corpus it quotes only a few short, common words.
+    """
+    from tokstat.commands.report import DEFAULT_PAGE, report
+    from tokstat.render.page.standings import headline
+
+    check_output(output or DEFAULT_PAGE, "html", options["corpus"], options["tokenizers"])
+    result = report(output=output, quotes=not no_quotes, **options)
+    with printing():
+        print(printable(headline(result)))
+        print(printable(f"Wrote {output or DEFAULT_PAGE}."))
+    raise_failures(result)
+
+
+@program.subcommand(
+    "extend",
+    Section(
+        "Input",
+        [
+            Option("--base", metavar="NAME", help="The tokenizer to extend: an alias, Hub id, folder or file."),
+            shared.corpus(),
+            shared.languages("take the corpus's main script"),
+            Option(
+                "--plan",
+                type=shared.PATH,
+                metavar="FOLDER",
+                help="Take the first --tokens tokens of this earlier extension, instead of learning from --corpus.",
+            ),
+            shared.PATTERN,
+        ],
+    ),
+    Section(
+        "New tokens",
+        [
+            Option("--tokens", type=shared.POSITIVE, metavar="N", help="How many tokens to add."),
+            Option("--phrases", is_flag=True, help="Also learn tokens that span several words."),
+            Option(
+                "--replace",
+                is_flag=True,
+                help="Keep the vocabulary's size, by reusing the ids of other scripts' tokens.",
+            ),
+            Option(
+                "--keep",
+                multiple=True,
+                metavar="SCRIPTS",
+                help="The scripts that --replace leaves alone, besides your language's.",
+                default_text="Latin",
+            ),
+            Option(
+                "--first-id",
+                type=shared.POSITIVE,
+                metavar="N",
+                help="The id of the first new token. Needed for a rank file that tokstat does not know.",
+                default_text="the first id that the model does not use",
+            ),
+        ],
+    ),
+    Section("Measuring", [shared.held_out("5% of --corpus, up to 300 kB"), shared.words("unicode", "whitespace")]),
+    shared.READING_TEXT,
+    Section("Output", [*shared.FOLDER_OUTPUT.options, shared.PLOT]),
+    Section("Performance", [shared.budget(100), shared.CLUSTER]),
+    example="tokstat extend --base distilbert/distilgpt2 --corpus sample --lang ukr \\\n  --tokens 200 -o ukr-tokens",
+)
+def extend(format: str | None, **options: Any) -> None:
+    """Add tokens for a language to a tokenizer.
+
+    Needs --base, --corpus and --tokens, unless --plan names an earlier extension. The new tokens are in the script of
+    --lang.
+    """
+    from tokstat.commands.extend import extend_tokenizer
+
+    emit(extend_tokenizer(**options), format)
+
+
+@program.subcommand(
+    "export",
+    Section(
+        "Input",
+        [
+            Option(
+                "--model", required=True, metavar="HUB_ID|FOLDER", help="The model to extend, with safetensors weights."
+            )
+        ],
+    ),
+    Section(
+        "New embedding rows",
+        [
+            Option(
+                "--init",
+                type=Choice(["mean", "weighted", "random"]),
+                help="How a new token's row starts: as the mean of its old pieces' rows, as their mean weighted by "
+                "position, or at random.",
+                default_text="mean for tied embeddings, else weighted",
+            ),
+            Option("--pad-to", default=64, metavar="N", help="Round the number of rows up to a multiple of N."),
+            shared.SEED,
+        ],
+    ),
+    shared.FOLDER_OUTPUT,
+    example="# after the example in `tokstat extend --help`\n"
+    "tokstat export ukr-tokens --model distilbert/distilgpt2 -o ukr-model",
+)
+@click.argument("extension", type=shared.PATH, help="A folder that `tokstat extend` wrote.")
+def export(format: str | None, **options: Any) -> None:
+    """Give a model the new tokens, as a checkpoint ready to train."""
+    from tokstat.commands.export import export_checkpoint
+
+    emit(export_checkpoint(**options), format)
+
+
+@program.subcommand(
+    "train",
+    Section("Input", [shared.corpus(required=True), shared.languages()]),
+    Section(
+        "The tokenizer",
+        [
+            Option(
+                "--algorithm",
+                type=Choice(["bpe", "unigram", "wordpiece"]),
+                default="bpe",
+                help="bpe is byte-level; unigram falls back to bytes.",
+            ),
+            Option(
+                "--vocab-size",
+                type=shared.POSITIVE,
+                default=32_000,
+                metavar="N",
+                help="The number of tokens, special ones included.",
+            ),
+            Option(
+                "--special-tokens",
+                multiple=True,
+                metavar="LIST",
+                help="Special tokens, which take the first ids in this order, as in '<s>,</s>,<pad>'.",
+                default_text="the usual ones for the algorithm",
+            ),
+            Option(
+                "--sampling",
+                default="proportional",
+                metavar="METHOD",
+                help="How the languages share the training text: proportional, alpha:0.3, unimax[:REPEATS] or parity.",
+            ),
+            shared.corpus_option(
+                "--steer",
+                help="The parallel text on which parity sampling evens out the languages' costs: flores:dev or "
+                "LANG=PATH. Repeatable.",
+            ),
+        ],
+    ),
+    shared.READING_TEXT,
+    shared.FOLDER_OUTPUT,
+    Section("Performance", [shared.budget(50)]),
+    example="tokstat train --corpus sample --lang eng,mri --vocab-size 1000 -o eng-mri",
+)
+def train(format: str | None, special_tokens: list[str] | None, **options: Any) -> None:
+    """Train a new tokenizer on one or many languages."""
+    from tokstat.commands.train import train_tokenizer
+
+    # The library splits a string at its commas, but takes each item of a list as one token.
+    joined = ",".join(special_tokens) if special_tokens else None
+    emit(train_tokenizer(special_tokens=joined, **options), format)
+
+
+@program.subcommand(
+    "tune",
+    Section("Input", [shared.corpus(required=True), shared.languages()]),
+    Section(
+        "What trains",
+        [
+            Option(
+                "--train",
+                type=Choice(["rows", "lora", "all"]),
+                help="The new tokens' embedding rows, those rows and LoRA adapters, or all weights.",
+                default_text="rows, or all with --from-config",
+            ),
+            Option("--lora-rank", default=16, metavar="N", help="The rank of the LoRA adapters."),
+            Option(
+                "--from-config",
+                type=shared.PATH,
+                metavar="FILE",
+                help="Train the architecture in this config from random weights, with CHECKPOINT's tokenizer.",
+            ),
+        ],
+    ),
+    Section(
+        "Steps",
+        [
+            Option("--steps", type=int, metavar="N", help="Steps to train.", default_text="one pass over the corpus"),
+            Option("--batch-size", default=4, metavar="N", help="Sequences in a batch, on each device."),
+            Option("--accumulate", default=1, metavar="N", help="Batches in a step."),
+            Option("--length", default=256, metavar="N", help="Tokens in a sequence."),
+            Option(
+                "--row-rate",
+                default=0.02,
+                metavar="X",
+                help="The learning rate of the new rows, as a share of the matrix's standard deviation.",
+            ),
+            Option(
+                "--learning-rate",
+                type=float,
+                metavar="X",
+                help="The learning rate of the other weights.",
+                default_text="2e-4 for lora, 2e-5 for all, 1e-3 with --from-config",
+            ),
+            Option("--save-every", default=100, metavar="N", help="Save and measure after every N steps."),
+        ],
+    ),
+    Section(
+        "Distillation",
+        [
+            Option(
+                "--teacher",
+                "teachers",
+                multiple=True,
+                metavar="MODEL",
+                help="Also learn from this model: the base model, or one with CHECKPOINT's vocabulary. Repeatable.",
+            ),
+            Option("--alpha", default=0.5, metavar="X", help="The text's share of the loss. Teachers have the rest."),
+            Option("--temperature", default=2.0, metavar="X", help="The softmax temperature of the teachers' labels."),
+        ],
+    ),
+    Section(
+        "Measuring",
+        [
+            shared.held_out("a part of --corpus, which is not trained on"),
+            Option(
+                "--held-out-lang",
+                "held_out_languages",
+                multiple=True,
+                metavar="LIST",
+                help="The languages to measure in --held-out.",
+                default_text="the training languages",
+            ),
+            Option(
+                "--held-out-segments",
+                default=50,
+                metavar="N",
+                help="Segments of each language to measure on. At most a tenth of --corpus is held out.",
+            ),
+        ],
+    ),
+    shared.READING,
+    shared.FOLDER_OUTPUT,
+    example="# after the example in `tokstat export --help`\n"
+    "tokstat tune ukr-model --corpus sample --lang ukr --steps 5 --length 64 \\\n  -o ukr-tuned",
+)
+@click.argument("checkpoint", help="A folder that `tokstat export` wrote, or any causal language model.")
+def tune(format: str | None, **options: Any) -> None:
+    """Train a model to use its new tokens.
+
+    After an interruption, the same command resumes. --force also discards the saved progress of a different run.
+
+    For several GPUs: accelerate launch -m tokstat tune ...
+    """
+    from tokstat.commands.tune import tune
+    from tokstat.model.saves import is_first_process
+
+    if is_first_process():
+        emit(tune(**options), format)
+    else:  # accelerate starts a process for each GPU, and only the first one prints
+        log.setLevel(logging.ERROR)
+        tune(**options)
+
+
+@program.subcommand(
+    "evaluate",
+    Section("Bits per byte", [shared.corpus("flores, given --lang or --translate"), shared.languages()]),
+    Section(
+        "Other tasks",
+        [
+            Option("--pairs", metavar="FILE", help="Score minimal pairs: a table with columns good and bad, or DaLAJ."),
+            Option("--choices", metavar="FILE", help="Score multiple-choice questions."),
+            Option("--translate", metavar="SOURCE:TARGET", help="Translate --corpus between these two languages."),
+            Option(
+                "--hypotheses",
+                multiple=True,
+                metavar="FILE",
+                help="Also score another system's translations, one for each line of the corpus. Repeatable.",
+            ),
+        ],
+    ),
+    Section(
+        "What a model sees",
+        [
+            Option("--shots", default=5, metavar="N", help="Examples in a translation prompt."),
+            Option("--context", default=2048, metavar="N", help="Score longer texts in windows of this many tokens."),
+        ],
+    ),
+    shared.READING,
+    shared.FILE_OUTPUT,
+    example="tokstat evaluate distilbert/distilgpt2 --lang ukr,eng --limit 10",
+)
+@click.argument("models", nargs=-1, metavar="[MODEL]...", help="Folders or Hub ids.")
+def evaluate(format: str | None, output: Path | None, **options: Any) -> None:
+    """Score models side by side, with confidence intervals.
+
+    Give at least one task. Each model is tested for a significant difference from the first.
+    """
+    from tokstat.commands.evaluate import evaluate
+
+    task_files = [path for path in (options["pairs"], options["choices"]) if path]
+    check_output(output, format, options["models"], options["corpus"], options["hypotheses"], task_files)
+    emit(evaluate(**options), format, output)
+
+
+@program.subcommand("list", shared.FILE_OUTPUT, example="tokstat list flores")
+@click.argument("corpus", required=False, help="List this corpus's languages instead: flores, ntrex or sample.")
+def list_(corpus: str | None, format: str | None, output: Path | None) -> None:
+    """List the tokenizers and corpora that tokstat knows by name."""
+    from tokstat.commands.list import list_languages, list_names
+
+    check_output(output, format)
+    emit(list_languages(corpus) if corpus else list_names(), format, output)
+
+
+@program.subcommand(
+    "fetch",
+    Section("Input", [shared.languages()]),
+    Section(
+        "Output",
+        [
+            shared.output("Also copy the files to this folder, to use as TOKSTAT_MIRROR on another machine.", "FOLDER"),
+            shared.output_format(),
+        ],
+    ),
+    example="tokstat fetch mistral,gpt4 ntrex --lang ukr -o mirror",
+)
+@click.argument("names", nargs=-1, required=True, help="Aliases, Hub ids, corpora, or 'all'.")
+def fetch(names: tuple[str, ...], languages: list[str] | None, output: Path | None, format: str | None) -> None:
+    """Download tokenizers and corpora, for use without internet."""
+    from tokstat.commands.fetch import fetch
+
+    emit(fetch(names, languages, output), format)
