@@ -1,11 +1,11 @@
-"""Escapes that keep a user's text text, wherever it is shown."""
+"""Escapes a user's text, so that no terminal, document or spreadsheet takes it for markup or a command."""
 
 import re
 from collections.abc import Mapping
 from typing import Any
 
 # Controls, line separators and direction overrides could move a terminal's cursor or reorder a row.
-# Surrogates cannot be written in UTF-8, nor the last two in an SVG file.
+# Surrogates cannot be written in UTF-8, and U+FFFE and U+FFFF cannot be written in an SVG file.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|~&$_#]")
@@ -30,12 +30,12 @@ _LATEX = str.maketrans(
 
 
 def _spelt(found: re.Match[str]) -> str:
-    """Python holds each byte of a file name that is not UTF-8 as a surrogate. It is spelt as that byte."""
+    """Write a character as an escape. A surrogate that stands for a file name's non-UTF-8 byte becomes that byte."""
     return f"\\x{ord(found[0]) - 0xDC00:02x}" if "\udc80" <= found[0] <= "\udcff" else ascii(found[0])[1:-1]
 
 
 def encodable(value: Any) -> Any:
-    """JSON-like data whose strings UTF-8 can hold: surrogates are spelt out, and nothing else changes."""
+    """Escape the surrogates in JSON-like data, so that it can be written in UTF-8. Nothing else changes."""
     if isinstance(value, str):
         return _SURROGATE.sub(_spelt, value)
     if isinstance(value, Mapping):
@@ -44,7 +44,7 @@ def encodable(value: Any) -> Any:
 
 
 def printable(text: str, keep_newlines: bool = False) -> str:
-    r"""Spell out what a terminal would obey: ESC becomes `\x1b`."""
+    r"""Escape the control characters that a terminal would obey: ESC becomes `\x1b`."""
     return _UNPRINTABLE.sub(lambda found: "\n" if keep_newlines and found[0] == "\n" else _spelt(found), text)
 
 

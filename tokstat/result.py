@@ -1,4 +1,4 @@
-"""What every command returns: rows for programs, views for people, and the signature."""
+"""`Result`, which every command returns."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,16 +15,26 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class Result(ResultData):
-    """`rows` are JSON's `results` and CSV's lines; `details` are JSON's further keys.
+    """The result of a command. It prints as a table, in a terminal or in Jupyter, and can be pickled.
 
-    `failures` name what was asked for and could not be done, such as a tokenizer that did not load.
-    `inputs` are the files that were read, which `save` does not replace. No format shows them.
+    Attributes:
+        rows: One dictionary for each row. They are `results` in JSON, and the lines of CSV.
+        signature: The versions, hashes and options that the numbers depend on.
+        views: The tables that are shown to people.
+        summary: Sentences that are shown under the tables, such as which tokenizer is cheapest.
+        details: The other keys of the JSON output.
+        failures: A message for each thing that could not be done, such as a tokenizer that did not load.
+        inputs: The files that were read, which `save` refuses to replace. No format shows them.
     """
 
     inputs: Sequence[Path] = field(default=(), compare=False)
 
     def read_from(self, paths: Iterable[str | Path | None]) -> Self:
-        """The same result, knowing more of its inputs. Names that are no local paths do no harm."""
+        """Return a copy of the result with more `inputs`.
+
+        Args:
+            paths: The files or folders that were read. None, and names that are not local paths, have no effect.
+        """
         return replace(self, inputs=[*self.inputs, *(Path(path).absolute() for path in paths if path)])
 
     @cached_property
@@ -35,13 +45,22 @@ class Result(ResultData):
         return pl.DataFrame(encodable(self.rows), infer_schema_length=None).cast({pl.Null: pl.Float64})
 
     def render(self, format: str = "table") -> str:
-        """The result as `table`, `json`, `csv`, `markdown` or `latex` text."""
+        """Return the result as text.
+
+        Args:
+            format: "table", "json", "csv", "markdown" or "latex".
+        """
         from tokstat.render.formats import render
 
         return render(self, format)
 
     def save(self, path: str | Path, format: str | None = None) -> None:
-        """Write the result to a file, in the format that its extension implies unless one is given."""
+        """Write the result to a file.
+
+        Args:
+            path: The file to write. It may not be one of the `inputs`.
+            format: As for `render`. By default the extension decides: .txt, .json, .csv, .md or .tex.
+        """
         from tokstat.files import protect_inputs, write_file
         from tokstat.render.formats import format_of
 

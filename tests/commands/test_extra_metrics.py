@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 import tokstat
-from tokstat.measure import distributions
+from tokstat.measure import metrics
 from tokstat.measure.tally import Histogram
 
 LANGUAGES = ["ukr_Cyrl", "swe_Latn", "eng_Latn"]
@@ -87,16 +87,16 @@ def test_gini_is_half_the_relative_mean_difference(row, tokens):
 
 @given(st.lists(st.integers(1, 10**12), min_size=2, max_size=20), st.integers(1, 1000))
 def test_gini_keeps_to_its_range_and_ignores_scale(costs, scale):
-    assert 0 <= distributions.gini(costs) < 1 - 1 / len(costs)
-    assert distributions.gini([scale * cost for cost in costs]) == pytest.approx(distributions.gini(costs))
+    assert 0 <= metrics.gini(costs) < 1 - 1 / len(costs)
+    assert metrics.gini([scale * cost for cost in costs]) == pytest.approx(metrics.gini(costs))
 
 
 def test_the_worked_examples_in_the_docs():
     ids = Histogram.of(np.array([0, 0, 0, 0, 1, 1, 2, 3]))
-    assert round(distributions.renyi_efficiency(ids, 16), 3) == 0.365
-    assert round(distributions.renyi_efficiency(ids, 4), 3) == 0.730
-    assert distributions.mean_token_rank(ids) == 1.875
-    assert distributions.gini([100, 200, 300]) == pytest.approx(2 / 9)
+    assert round(metrics.renyi_efficiency(ids, 16), 3) == 0.365
+    assert round(metrics.renyi_efficiency(ids, 4), 3) == 0.730
+    assert metrics.mean_token_rank(ids) == 1.875
+    assert metrics.gini([100, 200, 300]) == pytest.approx(2 / 9)
 
 
 def test_gini_names_its_languages_and_leaves_out_a_baseline_that_was_not_chosen(load, tokens):
@@ -189,7 +189,7 @@ def test_a_bad_metric_name_lists_the_valid_ones(cli):
 
 @pytest.mark.parametrize("options", [{}, {"metrics": "gini,bytes_per_token", "price": 1}])
 def test_token_frequencies_are_counted_only_for_a_metric_that_needs_them(load, monkeypatch, options):
-    monkeypatch.delattr(distributions, "count_distributions")
+    monkeypatch.delattr("tokstat.commands.compare.count_in_detail")
     result = tokstat.compare("ukr,eng", load("gpt2"), "sample", **options)
     assert len(result.views) == (4 if options else 1)
 

@@ -9,7 +9,7 @@ from rich.cells import cell_len
 
 import tokstat
 from tokstat.commands.show import MAX_CHARACTERS
-from tokstat.measure.pieces import tokenized
+from tokstat.measure.encoding import tokenized
 from tokstat.render.pieces import spell
 
 UNCASED = "sentence-transformers/all-MiniLM-L6-v2"
@@ -56,8 +56,8 @@ def test_a_vowel_sign_that_starts_a_piece_gets_a_circle_to_sit_on(load):
 @given(texts=st.lists(st.text(min_size=1) | st.text("aї 🦔\n\u0301ﬁ中▁…", min_size=1), min_size=1, max_size=3))
 def test_pieces_join_to_the_text_and_hold_every_token(load, name, texts):
     for text, pieces in zip(texts, tokenized(load(name), texts), strict=True):
-        assert "".join(piece.text for piece in pieces) == text
-        assert sum(piece.tokens for piece in pieces) == len(load(name).ids([text]).flat)
+        assert "".join(piece["text"] for piece in pieces) == text
+        assert sum(piece["tokens"] for piece in pieces) == len(load(name).ids([text]).flat)
 
 
 def test_json_has_the_text_with_ids_and_offsets(cli):

@@ -85,8 +85,8 @@ def test_cuts_spell_their_words_and_hold_the_tokens_that_scripts_gives_them(load
     cuts = count_words(words, encoding).cuts
     found, tokens = Counter(), 0
     for cut, script, count in cuts.total.iter_rows():
-        found["".join(piece.text for piece in read_cut(cut)).lstrip(" ")] += count
-        tokens += count * sum(piece.tokens for piece in read_cut(cut)) * (script > 0)
+        found["".join(piece["text"] for piece in read_cut(cut)).lstrip(" ")] += count
+        tokens += count * sum(piece["tokens"] for piece in read_cut(cut)) * (script > 0)
     assert found == Counter(text[first:after] for first, after in zip(words.first, words.after, strict=True))
     assert tokens == count_by_script(words, encoding)[3, 1:].sum()
     assert tokens == cut_table(cuts).filter(pl.col("script") > 0)["tokens"].sum()

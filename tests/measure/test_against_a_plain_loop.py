@@ -126,10 +126,6 @@ def other_tokenizer(name):
     return tokstat.load_tokenizer("google-bert/bert-base-uncased")
 
 
-def by_script(words, encoding, position):
-    return count_by_script(words, encoding)
-
-
 ALIASES = ["gemma", "mistral", "llama3", "tekken", "gpt2", "smollm2", "xlm-r", "t5", "mbert"]
 
 
@@ -140,7 +136,7 @@ def test_counts_equal_a_plain_loop_for_any_batch_size(name, load, texts, size):
     batches = [Batch("und", texts[start : start + size]) for start in range(0, len(texts), size)]
     expected = plain_counts(tokenizer, texts)
 
-    table = Counting([tokenizer], by_script, "unicode")(batches, {})["und"].by_tokenizer[tokenizer.name]
+    table = Counting([tokenizer], count_by_script, "unicode")(batches, {})["und"].by_tokenizer[tokenizer.name]
     found = {
         script: +Counter(dict(zip(SCRIPT_FIELDS, row, strict=True)))
         for script, row in zip(SCRIPTS, table.T.tolist(), strict=True)

@@ -4,8 +4,7 @@ from xml.etree import ElementTree
 import pytest
 
 import tokstat
-from tokstat.render.plots import check_plot, save_comparison, save_curve
-from tokstat.render.scales import scale_of
+from tokstat.render.plots import check_plot, save_comparison, save_curve, scale_of
 
 ODD_NAME = "<b>a&b</b> 'x'"
 

@@ -1,28 +1,36 @@
 """`tokstat scripts`: which writing systems in a text are oversegmented."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from typing import Any, Unpack
 
 import numpy as np
 
 from tokstat.characters import COMMON, MIXED, SCRIPTS
-from tokstat.commands.inputs import DEFAULT_BASELINE, files_of, open_inputs
+from tokstat.commands.inputs import DEFAULT_BASELINE, input_paths, open_inputs
 from tokstat.corpus import Corpus, CorpusSpec, ReadingOptions, open_corpus
 from tokstat.errors import TokstatError
 from tokstat.languages import language_name, matches
-from tokstat.measure.counting import SCRIPT_FIELDS, count_by_script
-from tokstat.measure.encoding import Encoding
-from tokstat.measure.metrics import LOSSY_ABOVE, Row, rates, ratio, word_unit
+from tokstat.measure.counting import SCRIPT_FIELDS, TextCounts, count_by_script
+from tokstat.measure.metrics import Row, is_lossy, oversegmentation, rates, word_unit
 from tokstat.measure.survey import Engine, Survey, survey
 from tokstat.measure.tally import Integers
-from tokstat.measure.words import Words, WordUnit
-from tokstat.render.notes import LANGUAGE, word_notes
+from tokstat.measure.words import WordUnit
+from tokstat.render.notes import LANGUAGE_AND_TOKENIZER, word_notes
 from tokstat.render.views import Column, View, label, share
 from tokstat.result import Result
 from tokstat.tokenizer.loading import TokenizerSpecs
 
-_CHARACTERS, _TOKENS, _LOST = map(SCRIPT_FIELDS.index, ("characters", "tokens", "lost_characters"))
+_CHARACTERS = SCRIPT_FIELDS.index("characters")
+_COLUMNS = (
+    label("script", lambda row: row["script"] + (" †" if row["lossy"] else "")),
+    Column("words", "words", ","),
+    Column("tokens", "tokens", ","),
+    Column("per char", "tokens_per_character", ".3f"),
+    Column("overseg.", "oversegmentation", ".2f"),
+    share("split words", "split_word_rate"),
+    share("partial chars", "partial_character_rate"),
+    share("lost chars", "lost_character_rate"),
+)
 
 
 def scripts(
@@ -37,19 +45,33 @@ def scripts(
     cluster: str | None = None,
     **reading: Unpack[ReadingOptions],
 ) -> Result:
-    """One row for each language, tokenizer and script. The counts of a language's rows sum to its `compare` row."""
+    """Measure each writing system in a text separately, to show which ones are oversegmented.
+
+    Args:
+        languages: Codes or English names, as a list or with commas between, or "all".
+        tokenizers: Aliases, Hub ids, folders, files or tokenizer objects: one, a list, or a dictionary by name.
+        corpus: A corpus's name, a path or texts, in any form that `compare` takes. FLORES-200 devtest by default.
+        baseline: The language whose tokens per character each script is compared with. English by default. If the
+            corpus lacks it, it is measured on the model-written sample.
+        words: What counts as a word: "unicode", "whitespace", or "gold" for the tokens of a CoNLL-U treebank.
+        pattern: The split pattern of a rank file that tokstat does not know, or an alias that has the same pattern.
+        engine: "auto" uses a faster encoder where that saves time. "reference" uses only each tokenizer's own library.
+        cluster: The address of a Dask scheduler whose workers should do the counting.
+        **reading: How to read the corpus: `column`, `lang_column`, `encoding`, `parallel`, `normalize`, `limit`,
+            `sample` and `seed`, as in `compare`.
+
+    Returns:
+        A result with one row for each language, tokenizer and script. A language's rows sum to its `compare` row.
+    """
     baseline = baseline or DEFAULT_BASELINE
     opened, loaded, failures = open_inputs(languages, tokenizers, corpus, pattern, reading, baseline)
     if opened.languages and not opened.baseline:
-        _sample_in(baseline)  # to refuse before the count, and not after
-    return script_result(survey(opened, loaded, _count, words, engine, cluster), baseline, failures)
-
-
-def _count(words: Words, encoding: Encoding, position: int) -> Integers:
-    return count_by_script(words, encoding)
+        _sample_in(baseline)  # refuse an unknown baseline before the long count
+    return script_result(survey(opened, loaded, count_by_script, words, engine, cluster), baseline, failures)
 
 
 def _sample_in(baseline: str) -> Corpus:
+    """Open the built-in sample in the baseline language."""
     if not matches(baseline, open_corpus("sample").languages):
         raise TokstatError(
             f"--baseline {baseline} is neither among the languages measured nor in the model-written sample. "
@@ -58,42 +80,20 @@ def _sample_in(baseline: str) -> Corpus:
     return open_corpus("sample", [baseline])
 
 
-def _yardsticks(found: Survey[Integers], baseline: str) -> tuple[dict[str, float | None], str, Survey[Integers]]:
-    """Each tokenizer's tokens per character on the baseline's words in its main script; the language; its survey.
-
-    A tokenizer that loses the baseline's text has none.
-    """
+def script_result(found: Survey[Integers], baseline: str, failures: Sequence[str] = ()) -> Result:
+    """Make the result of `scripts`. If the corpus lacks the baseline language, it is measured on the sample."""
+    source = found
     if not matches(baseline, list(found.counts)):
         unit: WordUnit = "unicode" if found.words == "gold" else found.words
-        found = survey(_sample_in(baseline), found.tokenizers, _count, unit)
-    language = found.corpus.baseline or matches(baseline, list(found.counts))[0]
-    yardsticks = {}
-    for name, counts in found.counts[language].by_tokenizer.items():
-        main = 1 + int(np.argmax(counts[_CHARACTERS, 1:]))
-        is_lossy = counts[_LOST].sum() > LOSSY_ABOVE * found.counts[language].text.visible
-        yardsticks[name] = None if is_lossy else ratio(int(counts[_TOKENS, main]), int(counts[_CHARACTERS, main]))
-    return yardsticks, language, found
-
-
-def script_result(found: Survey[Integers], baseline: str, failures: Sequence[str] = ()) -> Result:
-    yardsticks, baseline, source = _yardsticks(found, baseline)
-    rows: list[Row] = []
-    for language in found.languages:
-        text = found.counts[language].text
-        unit = word_unit(text, found.words)
-        for name, counts in found.counts[language].by_tokenizer.items():
-            present = np.flatnonzero(counts.any(axis=0)).tolist()
-            for script in sorted(present, key=lambda script: (SCRIPTS[script] == COMMON, -counts[_CHARACTERS, script])):
-                fields: dict[str, Any] = dict(zip(SCRIPT_FIELDS, counts[:, script].tolist(), strict=True))
-                if not unit:
-                    fields["words"] = None
-                row = {"tokenizer": name, "language": language, "script": SCRIPTS[script]}
-                row |= {"word_unit": unit or found.words} | rates(**fields)
-                # Common's tokens are mostly outside words, so they have no figure per word and no yardstick.
-                if SCRIPTS[script] == COMMON:
-                    rows.append(row | {"tokens_per_word": None, "oversegmentation": None})
-                else:
-                    rows.append(row | {"oversegmentation": ratio(row["tokens_per_character"], yardsticks[name])})
+        source = survey(_sample_in(baseline), found.tokenizers, count_by_script, unit)
+    baseline = source.corpus.baseline or matches(baseline, list(source.counts))[0]
+    divisors = {name: _main_script(counts) for name, counts in source.counts[baseline].by_tokenizer.items()}
+    rows = [
+        {"tokenizer": name, "language": language} | row
+        for language in found.languages
+        for name, counts in found.counts[language].by_tokenizer.items()
+        for row in _script_rows(counts, found.counts[language].text, found.words, divisors[name])
+    ]
     notes = [
         f"Overseg.: tokens per character, over that of {language_name(baseline)} words in {source.title} under the "
         "same tokenizer. It is a diagnostic, not a cost: scripts pack different amounts into a character.",
@@ -101,28 +101,41 @@ def script_result(found: Survey[Integers], baseline: str, failures: Sequence[str
     ]
     if any(row["script"] == MIXED for row in rows):
         notes.append(f"{MIXED}: words with letters of several scripts; `tokstat words` lists them.")
-    if names := [name for name, yardstick in yardsticks.items() if yardstick is None]:
+    if names := [name for name, divisor in divisors.items() if divisor is None]:
         notes.append(
             f"No overseg. under {', '.join(names)}: the {language_name(baseline)} text is lost or has no words."
         )
     if any(row["lossy"] for row in rows):
-        notes.append("† Lossy: over 1% of this script's characters are lost, so its counts flatter the tokenizer.")
-    view = View(f"Scripts in {found.title}", _COLUMNS, rows, [*notes, *word_notes(rows)], _GROUP)
+        notes.append("† Lossy: over 1% of this script's characters are lost, so it looks cheaper than it is.")
+    view = View(f"Scripts in {found.title}", _COLUMNS, rows, [*notes, *word_notes(rows)], LANGUAGE_AND_TOKENIZER)
     signature = found.signature(baseline=baseline, baseline_corpus=source.corpus.name)
     details = {"credit": found.corpus.credit or None, "corpus_title": found.title, "baseline_title": source.title}
-    return Result(
-        rows, signature, [view], details=details, failures=failures, inputs=files_of(found.corpus, found.tokenizers)
-    )
+    result = Result(rows, signature, [view], details=details, failures=failures)
+    return result.read_from(input_paths(found.tokenizers, found.corpus))
 
 
-_GROUP = replace(LANGUAGE, heading="language, tokenizer", value=lambda row: f"{LANGUAGE.cell(row)}, {row['tokenizer']}")
-_COLUMNS = (
-    label("script", lambda row: row["script"] + (" †" if row["lossy"] else "")),
-    Column("words", "words", ","),
-    Column("tokens", "tokens", ","),
-    Column("per char", "tokens_per_character", ".3f"),
-    Column("overseg.", "oversegmentation", ".2f"),
-    share("split words", "split_word_rate"),
-    share("partial chars", "partial_character_rate"),
-    share("lost chars", "lost_character_rate"),
-)
+def _named(counts: Integers) -> dict[str, Any]:
+    """Name the counts in one column of the array from `count_by_script`."""
+    return dict(zip(SCRIPT_FIELDS, counts.tolist(), strict=True))
+
+
+def _main_script(counts: Integers) -> dict[str, int] | None:
+    """Return the counts of the baseline's most frequent script, or None if its text is lost or has no words."""
+    total = _named(counts.sum(axis=1))
+    main = _named(counts[:, 1 + np.argmax(counts[_CHARACTERS, 1:])])  # column 0 is Common
+    return None if is_lossy(total["lost_characters"], total["visible"]) or not main["characters"] else main
+
+
+def _script_rows(counts: Integers, text: TextCounts, words: WordUnit, baseline: dict[str, int] | None) -> Iterator[Row]:
+    """Yield a row for each script of one language under one tokenizer: the most frequent first, and Common last."""
+    unit = word_unit(text, words)
+    present = np.flatnonzero(counts.any(axis=0)).tolist()
+    for script in sorted(present, key=lambda script: (SCRIPTS[script] == COMMON, -counts[_CHARACTERS, script])):
+        own = _named(counts[:, script])
+        if not unit:
+            own["words"] = None
+        row = {"script": SCRIPTS[script], "word_unit": unit or words} | rates(**own)
+        if SCRIPTS[script] == COMMON:  # its tokens are mostly outside words, so these two figures would mislead
+            yield row | {"tokens_per_word": None, "oversegmentation": None}
+        else:
+            yield row | {"oversegmentation": oversegmentation(own, baseline)}

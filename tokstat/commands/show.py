@@ -1,16 +1,16 @@
-"""`tokstat show`: a text cut into tokens."""
+"""`tokstat show`: how each tokenizer splits one text."""
 
 import hashlib
 import unicodedata
 
 import numpy as np
 
+from tokstat.commands.inputs import input_paths
 from tokstat.corpus.batch import Batch
 from tokstat.errors import TokstatError
 from tokstat.languages import UNKNOWN_LANGUAGE
-from tokstat.measure.encoding import encode
+from tokstat.measure.encoding import character_spans, cut_segments, encode
 from tokstat.measure.metrics import Row
-from tokstat.measure.pieces import character_spans, cut_segments, piece_rows
 from tokstat.measure.signature import sign
 from tokstat.progress import notice
 from tokstat.render.pieces import PIECES, legend
@@ -20,23 +20,36 @@ from tokstat.tokenizer.base import Tokenizer
 from tokstat.tokenizer.loading import TokenizerSpecs, load_tokenizers
 
 MAX_CHARACTERS = 100_000
+_COLUMNS = (
+    label("tokenizer", "tokenizer"),
+    Column("tokens", "tokens", ","),
+    Column("chars", "characters", ","),
+    PIECES,
+)
 
 
 def show(
     text: str, tokenizers: TokenizerSpecs | None = None, *, pattern: str | None = None, normalize: str | None = None
 ) -> Result:
-    """One row for each tokenizer, with its `ids`, their `offsets` in characters, and `pieces` that join to the text."""
+    """Split one text into tokens under each tokenizer.
+
+    Args:
+        text: The text, of up to 100,000 characters.
+        tokenizers: Aliases, Hub ids, folders, files or tokenizer objects: one, a list, or a dictionary by name.
+        pattern: The split pattern of a rank file that tokstat does not know, or an alias that has the same pattern.
+        normalize: "nfc" to normalise the text first. By default it is shown as given.
+
+    Returns:
+        A result with one row for each tokenizer: its `ids`, their `offsets` in characters, and `pieces`, whose texts
+        join to the input.
+    """
     text = _checked(text, normalize)
     loaded, failures = load_tokenizers(tokenizers, pattern)
     rows = [_row(tokenizer, Batch(UNKNOWN_LANGUAGE, [text])) for tokenizer in loaded]
-    signature = sign(
-        tokenizers=loaded,
-        text_hash=hashlib.sha256(text.encode()).hexdigest(),
-        normalize=normalize,
-    )
+    signature = sign(tokenizers=loaded, text_hash=hashlib.sha256(text.encode()).hexdigest(), normalize=normalize)
     view = View("Tokens", _COLUMNS, rows, legend(piece for row in rows for piece in row["pieces"]))
     result = Result(rows, signature, [view], details={"text": text}, failures=failures)
-    return result.read_from(tokenizer.source.path for tokenizer in loaded)
+    return result.read_from(input_paths(loaded))
 
 
 def _checked(text: str, normalize: str | None) -> str:
@@ -68,13 +81,5 @@ def _row(tokenizer: Tokenizer, batch: Batch) -> Row:
         "lost_characters": len(encoding.lost),
         "ids": encoding.ids.flat.tolist(),
         "offsets": np.column_stack(character_spans(encoding)).tolist(),
-        "pieces": piece_rows(cut_segments(encoding)[0]),
+        "pieces": cut_segments(encoding)[0],
     }
-
-
-_COLUMNS = (
-    label("tokenizer", "tokenizer"),
-    Column("tokens", "tokens", ","),
-    Column("chars", "characters", ","),
-    PIECES,
-)

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cache
 from itertools import combinations
 from typing import Literal, Unpack
@@ -10,13 +9,12 @@ from typing import Literal, Unpack
 import numpy as np
 
 from tokstat.characters import COMMON, MIXED, SCRIPTS
-from tokstat.commands.inputs import files_of, open_inputs
-from tokstat.commands.sections import Section, check_only, sectioned
+from tokstat.commands.inputs import Section, check_only, input_paths, join_sections, open_inputs
 from tokstat.corpus import CorpusSpec, ReadingOptions
 from tokstat.errors import TokstatError
 from tokstat.languages import scripts_of
-from tokstat.measure.distributions import DetailedCounts, count_in_detail, jensen_shannon, utilisation, vocabulary_size
-from tokstat.measure.metrics import Row, cost, ratio
+from tokstat.measure.counting import DetailedCounts, count_in_detail
+from tokstat.measure.metrics import Row, is_lossy, jensen_shannon, overlap, utilisation, vocabulary_size
 from tokstat.measure.signature import sign
 from tokstat.measure.survey import Engine, Survey, survey
 from tokstat.measure.vocabulary import (
@@ -32,7 +30,7 @@ from tokstat.measure.vocabulary import (
 from tokstat.progress import progress
 from tokstat.render.notes import LANGUAGE, TOKENIZER, lossy_notes, spoken_names
 from tokstat.render.pieces import spell_text
-from tokstat.render.views import Column, View, label, share
+from tokstat.render.views import FEW_LANGUAGES, Column, View, label, share
 from tokstat.result import Result
 from tokstat.tokenizer.base import Tokenizer
 from tokstat.tokenizer.loading import TokenizerSpecs, load_tokenizers
@@ -40,9 +38,7 @@ from tokstat.tokenizer.loading import TokenizerSpecs, load_tokenizers
 Table = Literal["sizes", "scripts", "overlap", "usage", "divergence", "unreachable", "whole-word"]
 _Kinds = Callable[[Tokenizer], Counter[str]]
 _FEW_TOKENS = 100
-"""A script with fewer in every vocabulary gets no line of its own in the overview."""
-_PAIRS_UP_TO = 6
-"""Languages. For more, the overview has each one's nearest."""
+"""A script with fewer tokens than this in every vocabulary gets no line of its own in the overview."""
 
 
 def vocab(
@@ -56,11 +52,24 @@ def vocab(
     cluster: str | None = None,
     **reading: Unpack[ReadingOptions],
 ) -> Result:
-    """One row for each tokenizer. `details` holds `scripts`, `overlap` and, given languages or a corpus, `usage` and
-    `divergence`.
+    """Describe each vocabulary: its kinds of token, its scripts, its overlap with the others, and its use on a corpus.
 
-    `only` makes one table the whole result; the lists of `unreachable` tokens, and of those that only a `whole-word`
-    lookup gives, come in no other way.
+    Args:
+        languages: Codes or English names, as a list or with commas between, or "all". With neither these nor a
+            corpus, no text is measured.
+        tokenizers: Aliases, Hub ids, folders, files or tokenizer objects: one, a list, or a dictionary by name.
+        corpus: A corpus's name, a path or texts, in any form that `compare` takes. FLORES-200 devtest by default.
+        only: Return just one table, in full, as the result's rows: "sizes", "scripts", "overlap", "usage",
+            "divergence", "unreachable" or "whole-word". The last two, which list tokens, are given only in this way.
+        pattern: The split pattern of a rank file that tokstat does not know, or an alias that has the same pattern.
+        engine: "auto" uses a faster encoder where that saves time. "reference" uses only each tokenizer's own library.
+        cluster: The address of a Dask scheduler whose workers should do the counting.
+        **reading: How to read the corpus: `column`, `lang_column`, `encoding`, `parallel`, `normalize`, `limit`,
+            `sample` and `seed`, as in `compare`.
+
+    Returns:
+        A result with one row for each tokenizer. Its `details` hold the tables `scripts` and `overlap`, and, if text
+        was measured, `usage` and `divergence`.
     """
     check_only(only, Table)
     found = None
@@ -73,25 +82,23 @@ def vocab(
         loaded, failures = load_tokenizers(tokenizers, pattern)
     kinds: _Kinds = cache(_count_kinds)
     wanted = {script for code in (found.languages if found else ()) for script in scripts_of(code)}
-    makers: dict[str, Callable[[], Section]] = {
+    builders: dict[str, Callable[[], Section]] = {
         "sizes": lambda: _sizes(loaded, kinds),
         "scripts": lambda: _scripts(loaded, kinds, set(SCRIPTS) if only else wanted),
         "overlap": lambda: _overlap(loaded, "An overlap needs two tokenizers." if only else ""),
     }
     if only in ("unreachable", "whole-word"):
-        makers[only] = lambda: _unbuilt(loaded, whole_word=only == "whole-word")
+        builders[only] = lambda: _unbuilt(loaded, whole_word=only == "whole-word")
     if found:
-        makers |= {"usage": lambda: _usage(found), "divergence": lambda: _divergence(found, abridge=not only)}
+        builders |= {"usage": lambda: _usage(found), "divergence": lambda: _divergence(found, abridge=not only)}
         signature = {name: fact for name, fact in found.signature().items() if name != "words"}
     else:
         signature = sign(tokenizers=loaded)
-    sections = {name: make() for name, make in makers.items() if only in (None, name)}
+    sections = {name: build() for name, build in builders.items() if only in (None, name)}
     if only in ("overlap", "divergence") and not sections[only].rows:
         raise TokstatError(sections[only].if_empty)
-    if found:
-        result = sectioned(sections, signature, found.corpus.credit, failures)
-        return replace(result, inputs=files_of(found.corpus, loaded))
-    return sectioned(sections, signature, None, failures).read_from(tokenizer.source.path for tokenizer in loaded)
+    result = join_sections(sections, signature, found.corpus.credit if found else None, failures)
+    return result.read_from(input_paths(loaded, found.corpus if found else None))
 
 
 def _count_kinds(tokenizer: Tokenizer) -> Counter[str]:
@@ -104,20 +111,23 @@ def _sizes(tokenizers: Sequence[Tokenizer], kinds: _Kinds) -> Section:
         for tokenizer in tokenizers:
             unbuilt = unbuilt_ids(tokenizer)
             rows.append(
-                {"tokenizer": tokenizer.name, "algorithm": tokenizer.algorithm}
-                | {"vocabulary_size": vocabulary_size(tokenizer.vocabulary)}
-                | {f"{kind}_tokens": kinds(tokenizer)[kind] for kind in (SPECIAL, BYTE, PARTIAL)}
-                | {"unreachable_tokens": None if unbuilt is None else len(unbuilt.unreachable)}
-                | {"whole_word_only_tokens": None if unbuilt is None else len(unbuilt.whole_word_only)}
-                | {"looks_up_words": looks_up_words(tokenizer)}
+                {
+                    "tokenizer": tokenizer.name,
+                    "algorithm": tokenizer.algorithm,
+                    "vocabulary_size": vocabulary_size(tokenizer.vocabulary),
+                    **{f"{kind}_tokens": kinds(tokenizer)[kind] for kind in (SPECIAL, BYTE, PARTIAL)},
+                    "unreachable_tokens": None if unbuilt is None else len(unbuilt.unreachable),
+                    "whole_word_only_tokens": None if unbuilt is None else len(unbuilt.whole_word_only),
+                    "looks_up_words": looks_up_words(tokenizer),
+                }
             )
             advance(1)
     notes = [
         "Partial: several bytes that begin or end inside a character.",
-        "Unreachable: not even its own text is cut into this token; --only unreachable lists them.",
+        "Unreachable: even the token's own text is not encoded as that token; --only unreachable lists them.",
     ]
     if names := [row["tokenizer"] for row in rows if row["unreachable_tokens"] is None]:
-        notes.append(f"That test does not fit the layout of {', '.join(names)}.")
+        notes.append(f"Unreachable tokens cannot be found for this kind of tokenizer: {', '.join(names)}.")
     counts = [Column(kind, f"{kind}_tokens", ",") for kind in (SPECIAL, BYTE, PARTIAL, "unreachable")]
     if any(row["whole_word_only_tokens"] for row in rows):
         counts.append(Column("whole word only", "whole_word_only_tokens", ","))
@@ -130,6 +140,7 @@ def _sizes(tokenizers: Sequence[Tokenizer], kinds: _Kinds) -> Section:
 
 
 def _scripts(tokenizers: Sequence[Tokenizer], kinds: _Kinds, wanted: set[str]) -> Section:
+    """Count each vocabulary's tokens by script. In the view, rare scripts share one line unless they are `wanted`."""
     counts = [kinds(tokenizer) for tokenizer in tokenizers]
     rows = [
         {"tokenizer": tokenizer.name, "script": script, "tokens": tokens}
@@ -144,27 +155,26 @@ def _scripts(tokenizers: Sequence[Tokenizer], kinds: _Kinds, wanted: set[str]) -
         present += sorted(wanted.intersection(SCRIPTS).difference(present))
     rare = [script for script in present if script not in wanted and max(c[script] for c in counts) < _FEW_TOKENS]
     groups = {script: [script] for script in present if script not in rare or len(rare) == 1}
-    groups |= {f"{len(rare)} others": rare} if len(rare) > 1 else {}
+    notes = [
+        f"{COMMON}: no letters. {MIXED}: letters of several scripts. Special, byte and partial tokens are left out."
+    ]
+    if len(rare) > 1:
+        groups[f"{len(rare)} others"] = rare
+        notes.append("--only scripts lists every script.")
     lines: list[Row] = [
         {"script": name} | {str(at): sum(count[script] for script in group) for at, count in enumerate(counts)}
         for name, group in groups.items()
     ]
     columns = [label("script", "script"), *(Column(each.name, str(at), ",") for at, each in enumerate(tokenizers))]
-    notes = [f"{COMMON}: no letters. {MIXED}: letters of several scripts. Special, byte and partial tokens are apart."]
-    notes += ["--only scripts lists every script."] * (len(rare) > 1)
     return Section(rows, View("Tokens by script", columns, lines, notes))
 
 
 def _overlap(tokenizers: Sequence[Tokenizer], if_empty: str) -> Section:
     texts = {tokenizer.name: token_texts(tokenizer) for tokenizer in tokenizers if len(tokenizers) > 1}
-    rows = []
-    for first, second in combinations(texts, 2):
-        shared, sizes = len(texts[first] & texts[second]), (len(texts[first]), len(texts[second]))
-        rows.append(
-            {"tokenizer": first, "other": second, "shared_tokens": shared}
-            | {"share_of_tokenizer": ratio(shared, sizes[0]), "share_of_other": ratio(shared, sizes[1])}
-            | {"jaccard": ratio(shared, sum(sizes) - shared)}
-        )
+    rows = [
+        {"tokenizer": first, "other": second} | overlap(texts[first], texts[second])
+        for first, second in combinations(texts, 2)
+    ]
     columns = [
         label("first", "tokenizer"),
         label("second", "other"),
@@ -178,23 +188,27 @@ def _overlap(tokenizers: Sequence[Tokenizer], if_empty: str) -> Section:
 
 
 def _unbuilt(tokenizers: Sequence[Tokenizer], whole_word: bool) -> Section:
+    """List the unreachable tokens, or those that are reached only by looking up a whole word."""
     rows = []
     for tokenizer in tokenizers:
         if (unbuilt := unbuilt_ids(tokenizer)) is None:
-            raise TokstatError(f"the test for unreachable tokens does not fit the layout of {tokenizer.name}.")
+            raise TokstatError(
+                f"{tokenizer.name}: unreachable tokens cannot be found for this kind of tokenizer. "
+                "Leave it out of --tokenizers."
+            )
         ids = unbuilt.whole_word_only if whole_word else unbuilt.unreachable
         texts = (tokenizer.vocabulary.pieces[id_].decode(errors="backslashreplace") for id_ in ids)
         rows += [{"tokenizer": tokenizer.name, "id": id_, "text": text} for id_, text in zip(ids, texts, strict=True)]
     columns = [Column("id", "id"), label("text", lambda row: spell_text(row["text"]))]
     if whole_word:
-        view = View("Tokens that only a whole word gives", columns, rows, group=TOKENIZER)
+        view = View("Tokens that are reached only as whole words", columns, rows, group=TOKENIZER)
         return Section(rows, view, "No token depends on the lookup of whole words.")
     return Section(rows, View("Unreachable tokens", columns, rows, group=TOKENIZER), "Every token is reachable.")
 
 
 def _is_lossy(found: Survey[DetailedCounts], language: str, tokenizer: str) -> bool:
     counts = found.counts[language]
-    return bool(cost(counts.text, counts.by_tokenizer[tokenizer], found.words)["lossy"])
+    return is_lossy(counts.by_tokenizer[tokenizer].lost_characters, counts.text.visible)
 
 
 def _usage(found: Survey[DetailedCounts]) -> Section:
@@ -204,7 +218,7 @@ def _usage(found: Survey[DetailedCounts]) -> Section:
             counts = found.counts[language].by_tokenizer[tokenizer.name]
             rows.append(
                 {"tokenizer": tokenizer.name, "language": language, "tokens": counts.tokens}
-                | utilisation(counts.distributions.ids, tokenizer.vocabulary)
+                | utilisation(counts.ids, tokenizer.vocabulary)
                 | {"lossy": _is_lossy(found, language, tokenizer.name)}
             )
     columns = [
@@ -218,13 +232,14 @@ def _usage(found: Survey[DetailedCounts]) -> Section:
 
 
 def _divergence(found: Survey[DetailedCounts], abridge: bool) -> Section:
+    """Compare each pair of languages. With `abridge` and many languages, the view has only each one's nearest."""
     languages = found.languages
     rows: list[Row] = []
     nearest: list[Row] = []
     any_lossy = False
     for name in (tokenizer.name for tokenizer in found.tokenizers if len(languages) > 1):
-        matrix = jensen_shannon([found.counts[code].by_tokenizer[name].distributions.ids for code in languages])
-        # Languages whose text is lost are alike only in their UNK tokens.
+        matrix = jensen_shannon([found.counts[code].by_tokenizer[name].ids for code in languages])
+        # Two languages whose text is lost would look alike, since both are mostly UNK.
         lossy = [_is_lossy(found, code, name) for code in languages]
         matrix[lossy, :] = matrix[:, lossy] = np.nan
         any_lossy |= any(lossy)
@@ -236,7 +251,7 @@ def _divergence(found: Survey[DetailedCounts], abridge: bool) -> Section:
                 | {"divergence": None if np.isnan(matrix[a, b]) else float(matrix[a, b])}
                 for a, b in pairs
             ]
-    abridged, names = abridge and len(languages) > _PAIRS_UP_TO, spoken_names(languages)
+    abridged, names = abridge and len(languages) > FEW_LANGUAGES, spoken_names(languages)
     columns = [
         label("language", lambda row: names[row["language"]]),
         label("nearest" if abridged else "other", lambda row: names[row["other"]]),
@@ -244,7 +259,7 @@ def _divergence(found: Survey[DetailedCounts], abridge: bool) -> Section:
     ]
     notes = ["Of token frequencies, in bits: 0 if they are the same, 1 if no token is shared."]
     if any_lossy:
-        notes.append("A language has none under a tokenizer that loses over 1% of its characters.")
+        notes.append("There is no divergence for a language under a tokenizer that loses over 1% of its characters.")
     if abridged:
         notes.append("--only divergence lists every pair.")
     view = View(f"Jensen-Shannon divergence in {found.title}", columns, nearest if abridged else rows, notes, TOKENIZER)

@@ -1,1 +1,1 @@
-"""From a batch and its encoding to counts, and from counts to metrics. Nothing here reads or writes."""
+"""Counts a corpus's words and tokens, on threads or on a cluster, and computes metrics from the counts."""

@@ -1,7 +1,6 @@
-"""A pass over a corpus on Dask's workers, which read their own parts of it and return counts."""
+"""Runs a pass over a corpus on a Dask cluster. Each worker reads its own parts of the corpus and returns counts."""
 
 import pickle
-import warnings
 import zlib
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -25,22 +24,22 @@ Placed = Callable[[Iterable[Batch], Mapping[str, int]], T]
 
 CONNECT_SECONDS = 5
 WORKERS_SECONDS = 60
-"""How long a scheduler may have no worker."""
+"""How long to wait for a scheduler's first worker, or for a replacement."""
 PART_BYTES = (4 << 20, 512 << 20)
-"""The least and the most. Between them, each thread gets about four parts."""
+"""The smallest and largest size of a part. Within these bounds, each thread gets about four parts."""
 
 
 def map_corpus(corpus: Corpus, function: Callable[[Iterable[Batch]], T], address: str) -> T:
-    """The sum, in corpus order, of `function` over the batches of each part."""
+    """Call `function` on the batches of each part, and return the sum of the results, added in corpus order."""
     with _connected(address) as client:
         parts = _parts(client, corpus)
         return _sum(client, corpus, partial(_unplaced, function), parts, [Counter() for _ in parts])
 
 
 def map_placed(corpus: Corpus, function: Placed[T], address: str) -> T:
-    """As `map_corpus`, but `function` is also told how many segments of each language come before its part.
+    """Like `map_corpus`, but also pass `function` the number of segments of each language before its part.
 
-    That takes a first pass that only reads, and it is what makes blocks and hashes equal those of a local run.
+    Finding those numbers takes an extra pass that only reads. They make blocks and hashes equal those of a local run.
     """
     with _connected(address) as client:
         parts, befores, records = _parts(client, corpus), [Counter[str]()], Counter[str]()
@@ -56,7 +55,7 @@ def _unplaced(function: Callable[[Iterable[Batch]], T], batches: Iterable[Batch]
 
 
 def _sum(client: Any, corpus: Corpus, function: Placed[T], parts: list[Part], befores: list[Counter[str]]) -> T:
-    # Each task carries the function, tokenizers included, so no worker holds anything that its death would lose.
+    # Each task carries the function, tokenizers included, so nothing is lost if a worker dies.
     packed = zlib.compress(pickle.dumps(function), 1)
     tasks = [(packed, part, dict(before)) for part, before in zip(parts, befores, strict=True)]
     total: Any = None
@@ -100,18 +99,22 @@ def _parts(client: Any, corpus: Corpus) -> list[Part]:
 
 
 def _in_order(client: Any, what: str, task: Callable[..., T], arguments: Sequence[tuple[Any, ...]]) -> Iterator[T]:
-    """Each task's result. Only a few are ahead at any time, so memory does not follow their number."""
+    """Run `task` on each tuple of arguments, and yield the results in order.
+
+    Only a few tasks are submitted ahead, so memory does not grow with their number.
+    """
     waiting: deque[Any] = deque()
     with progress(what, len(arguments), "part") as advance:
         for index in range(len(arguments)):
             for ahead in arguments[index + len(waiting) : index + 3 * _threads(client) + 1]:
-                # Bound, as Dask would otherwise search the arguments for tasks of its own.
+                # The arguments are bound, or Dask would search them for nested tasks.
                 waiting.append(client.submit(partial(task, *ahead), pure=False))
             yield _result(client, waiting.popleft())
             advance(1)
 
 
 def _result(client: Any, future: Any) -> Any:
+    """Wait for a task's result, for as long as the scheduler has workers."""
     while True:
         try:
             return future.result(timeout=10)
@@ -131,6 +134,7 @@ def _await_workers(client: Any) -> None:
 
 @contextmanager
 def _connected(address: str) -> Iterator[Any]:
+    """Connect to the scheduler, check its workers, and turn Dask's failures into errors that say what to do."""
     require_extra("cluster", "--cluster", "distributed")
     import distributed
 
@@ -142,11 +146,10 @@ def _connected(address: str) -> Iterator[Any]:
             "that it prints."
         ) from error
     try:
-        with client, warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sending large graph")
+        with client:
             _await_workers(client)
             for worker, found in client.run(version, "tokstat-toolkit", on_error="return").items():
-                # A worker that dies while it is asked is Dask's to replace.
+                # An OSError means that the worker has just died. Dask replaces it.
                 if found != __version__ and not isinstance(found, OSError):
                     raise TokstatError(
                         f"the worker at {worker} lacks tokstat {__version__}. Install it on every worker."
@@ -155,4 +158,4 @@ def _connected(address: str) -> Iterator[Any]:
     except distributed.KilledWorker as error:
         raise TokstatError("several workers died on one part of the corpus. Give each worker 2 GB or more.") from error
     except (OSError, CancelledError) as error:
-        raise TokstatError(f"the run on the cluster at {address} broke off: {error}. Run it again.") from error
+        raise TokstatError(f"the run on the cluster at {address} was interrupted: {error}. Run it again.") from error

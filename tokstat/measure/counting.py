@@ -1,4 +1,7 @@
-"""One batch's counts: of its text, and of each tokenizer's tokens."""
+"""The counts of one batch: of its text, and of each tokenizer's tokens.
+
+Each `count_` function takes `position`, the number of segments of the same language that come before the batch.
+"""
 
 from dataclasses import dataclass
 from itertools import count
@@ -23,11 +26,13 @@ SCRIPT_FIELDS = (
     "lost_characters",
     "split_words",
 )
-"""The rows of `count_by_script`."""
+"""What each row of the array from `count_by_script` counts."""
 
 
 @dataclass(frozen=True)
 class TextCounts(Tally):
+    """The counts that do not depend on a tokenizer."""
+
     segments: int
     records: int
     bytes: int
@@ -36,36 +41,52 @@ class TextCounts(Tally):
     """Characters that are not white space."""
     words: int
     syllabic: int
+    """Characters of scripts that ICU splits into syllables."""
     uncut: int
-    """Characters with the flags of these names."""
+    """Characters of scripts that have no spaces and that ICU cannot split."""
     digest: int
     """The sum of the segments' hashes, each seeded with its position."""
     grouping: int
-    """Likewise, of the number of each segment's document or record."""
+    """A checksum of how the segments are grouped into documents or records. It is 0 if they are not grouped."""
 
 
 @dataclass(frozen=True)
 class TokenCounts(Tally):
+    """The counts behind the default metrics, for one tokenizer."""
+
     tokens: int
     unk_tokens: int
     partial_tokens: int
     lost_characters: int
     split_words: int
     blocks: Blocks
-    """Tokens in each block of documents or records."""
+    """The tokens in each block of documents or records, for intervals and tests."""
 
 
 @dataclass(frozen=True)
-class Distributions(Tally):
-    """What the default metrics do not need."""
+class DetailedCounts(TokenCounts):
+    """`TokenCounts` with the histograms that only some optional metrics need."""
 
     ids: Histogram
-    lengths: Histogram
-    """Of tokens per record, leaving out one that --limit or --sample cut short."""
+    record_lengths: Histogram
+    """In tokens. A record that --limit or --sample cut short is left out."""
+
+
+@dataclass(frozen=True)
+class MorphemeCounts(Tally):
+    """How a tokenizer splits a list of words that each have one gold boundary."""
+
+    words: int
+    characters: int
+    lost_characters: int
+    split_words: int
+    boundaries: int
+    """Token boundaries inside words."""
+    gold_boundaries: int
+    """Token boundaries that fall on a gold boundary."""
 
 
 def count_text(words: Words, position: int) -> TextCounts:
-    """`position` is the number of segments of this language before the batch."""
     batch, classes = words.batch, words.classes
     return TextCounts(
         segments=len(batch.texts),
@@ -82,7 +103,7 @@ def count_text(words: Words, position: int) -> TextCounts:
 
 
 def _units(batch: Batch, position: int) -> Indexes:
-    """What each segment is resampled with: its document, or else its record."""
+    """Return each segment's unit of resampling: its document, or else its record."""
     return batch.record_numbers(position) if batch.documents is None else np.asarray(batch.documents)
 
 
@@ -93,7 +114,7 @@ def _grouping(batch: Batch, position: int) -> int:
 
 
 def split_words(words: Words, encoding: Encoding) -> NDArray[np.bool_]:
-    """For each word, whether more than one token overlaps it: one ends in it, and the next starts in it."""
+    """Return, for each word, whether more than one token overlaps it: one ends in it, and the next starts in it."""
     starts, ends = encoding.starts, encoding.ends
     if not encoding.lossless:
         starts, ends = starts[ends > starts], ends[ends > starts]
@@ -105,7 +126,10 @@ def split_words(words: Words, encoding: Encoding) -> NDArray[np.bool_]:
 
 
 def token_words(words: Words, encoding: Encoding) -> Indexes:
-    """The word that each token counts for: the first that it overlaps, or the one after a lone space; else -1."""
+    """Return the word that each token belongs to, or -1.
+
+    That is the first word that the token overlaps. A token that is only a space belongs to the word after it.
+    """
     following = np.searchsorted(words.ends, encoding.starts, side="right")
     reach = encoding.ends + encoding.tokenizer.vocabulary.blank.take(encoding.ids.flat)
     return np.where(np.append(words.starts, np.iinfo(np.intp).max).take(following) < reach, following, -1)
@@ -123,14 +147,18 @@ def count_tokens(words: Words, encoding: Encoding, position: int) -> TokenCounts
     )
 
 
-def count_distributions(batch: Batch, encoding: Encoding) -> Distributions:
-    records = batch.record_numbers(0)
+def count_in_detail(words: Words, encoding: Encoding, position: int) -> DetailedCounts:
+    records = words.batch.record_numbers(0)
     lengths = sum_by(records - records[0], encoding.ids.counts)
-    return Distributions(Histogram.of(encoding.ids.flat), Histogram.of(lengths[:-1] if batch.cut else lengths))
+    return DetailedCounts(
+        **vars(count_tokens(words, encoding, position)),
+        ids=Histogram.of(encoding.ids.flat),
+        record_lengths=Histogram.of(lengths[:-1] if words.batch.cut else lengths),
+    )
 
 
-def count_by_script(words: Words, encoding: Encoding) -> Integers:
-    """A row for each of SCRIPT_FIELDS and a column for each of SCRIPTS. What belongs to no word is `Common`."""
+def count_by_script(words: Words, encoding: Encoding, position: int = 0) -> Integers:
+    """Return a row for each of SCRIPT_FIELDS and a column for each of SCRIPTS. Text outside words is `Common`."""
     vocabulary, ids, size = encoding.tokenizer.vocabulary, encoding.ids.flat, len(SCRIPTS)
     of_character = spread(words.scripts, words.first, words.after, len(words.classes))
     of_token = np.append(words.scripts, np.uint8(0)).take(token_words(words, encoding))

@@ -1,10 +1,10 @@
-"""A batch's tokens, each with the bytes of the text that it covers."""
+"""Encodes a batch, and finds the text that each token covers: as offsets for counting, and as pieces for showing."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
-from typing import TypeVar
+from itertools import chain, pairwise
+from typing import TypedDict, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,19 +12,25 @@ from numpy.typing import NDArray
 from tokstat.characters import CLASSES, SPACE
 from tokstat.corpus.batch import Batch
 from tokstat.errors import TokstatError
+from tokstat.languages import UNKNOWN_LANGUAGE
 from tokstat.measure.losses import Stretches, missing
 from tokstat.measure.words import Indexes
 from tokstat.tokenizer.base import Ids, Located, Tokenizer
 
 T = TypeVar("T")
 _NO_SPANS = np.zeros((0, 2), np.intp)
+_NO_UNK = "It lacks a character and has no UNK token for it: train it with one, or leave it out of --tokenizers"
+
+
+class DisagreementError(Exception):
+    """The fast encoder and the tokenizer's own library gave different ids. The argument is the tokenizer's name."""
 
 
 @dataclass(frozen=True)
 class Encoding:
-    """Token `i` is `ids.flat[i]` and covers `batch.data[starts[i]:ends[i]]`.
+    """A batch's tokens. Token `i` is `ids.flat[i]` and covers `batch.data[starts[i]:ends[i]]`.
 
-    A space that the tokenizer put in covers nothing. Where the library had to be asked for offsets, the tokens that
+    A space that the tokenizer added covers nothing. Where the offsets come from the tokenizer's library, tokens that
     share a character each cover all of it.
     """
 
@@ -34,9 +40,9 @@ class Encoding:
     starts: Indexes
     ends: Indexes
     changed: NDArray[np.bool_]
-    """For each segment, whether its tokens spell anything but the segment, byte for byte."""
+    """For each segment, whether the bytes of its tokens differ from its own."""
     dropped: Indexes
-    """Rows of the start and end, in `batch.code_points`, of what a model without UNK left out."""
+    """The text that a model without UNK left out, as (start, end) rows that index `batch.code_points`."""
 
     @property
     def lossless(self) -> bool:
@@ -44,8 +50,11 @@ class Encoding:
 
     @cached_property
     def lost(self) -> Indexes:
-        """As indexes into `batch.code_points`: the characters that the model does not know, and the visible ones that
-        the tokens do not spell in their place. White space is never lost."""
+        """The lost characters, as indexes into `batch.code_points`.
+
+        A character is lost if the model does not know it, or if it is visible and the tokens do not spell it. White
+        space is never lost.
+        """
         if self.lossless:
             return np.zeros(0, np.intp)
         code_points, at = self.batch.code_points, self.batch.character_starts
@@ -56,7 +65,10 @@ class Encoding:
         return np.flatnonzero(lost & (CLASSES[code_points] != SPACE))
 
     def _unspelled(self, unknown: NDArray[np.bool_], is_unk: NDArray[np.bool_]) -> Indexes:
-        """Set the changed segments beside what their tokens spell, both cut wherever a token or a segment starts."""
+        """Compare the changed segments with the text of their tokens, and return the characters that are missing.
+
+        Both sides are split wherever a token or a segment starts.
+        """
         batch, vocabulary = self.batch, self.tokenizer.vocabulary
         segment_starts = np.searchsorted(batch.character_starts, batch.starts)
         characters = np.flatnonzero(np.repeat(self.changed, np.diff(segment_starts)) & ~unknown)
@@ -75,7 +87,7 @@ class Encoding:
 
 
 def _covered(spans: Indexes, size: int) -> NDArray[np.bool_]:
-    """Which of `size` places are inside one of the spans."""
+    """Return, for each of `size` positions, whether it is inside one of the spans."""
     if not len(spans):
         return np.zeros(size, np.bool_)
     depth = np.bincount(spans[:, 0], minlength=size + 1) - np.bincount(spans[:, 1], minlength=size + 1)
@@ -83,7 +95,7 @@ def _covered(spans: Indexes, size: int) -> NDArray[np.bool_]:
 
 
 def encode(tokenizer: Tokenizer, batch: Batch, ids: Ids | None = None) -> Encoding:
-    """Encode the batch, or place the `ids` that a faster encoder gave for it."""
+    """Encode a batch and find its tokens' offsets. If the fast encoder has given `ids`, only find the offsets."""
     everything = range(len(batch.texts))
     if not tokenizer.keeps_spaces:
         located = ask(tokenizer, tokenizer.locate, batch, everything)
@@ -101,15 +113,8 @@ def encode(tokenizer: Tokenizer, batch: Batch, ids: Ids | None = None) -> Encodi
     return Encoding(tokenizer, batch, ids, starts, ends, changed, dropped)
 
 
-class DisagreementError(Exception):
-    """A fast encoder's ids are not the maker's. Its argument is the tokenizer's name."""
-
-
-_NO_UNK = "It lacks a character and has no UNK token for it: train it with one, or leave it out of --tokenizers"
-
-
 def ask(tokenizer: Tokenizer, call: Callable[[Sequence[str]], T], batch: Batch, segments: Sequence[int]) -> T:
-    """Call the maker's library on some segments. If it fails, name the segment that makes it fail."""
+    """Call the tokenizer's own library on some segments. If it fails, raise an error that names the segment."""
     try:
         return call([batch.texts[segment] for segment in segments])
     except (KeyboardInterrupt, SystemExit, MemoryError):
@@ -128,7 +133,10 @@ def ask(tokenizer: Tokenizer, call: Callable[[Sequence[str]], T], batch: Batch, 
 
 
 def _spans_from_lengths(tokenizer: Tokenizer, batch: Batch, ids: Ids) -> tuple[Indexes, Indexes, NDArray[np.bool_]]:
-    """Offsets as a running sum of token lengths, and the segments where that fails as the tokens change the text."""
+    """Return the starts and ends that a running sum of token lengths gives, and the `changed` segments.
+
+    In those the tokens differ from the text, so the sum is wrong and the library must be asked.
+    """
     vocabulary, counts = tokenizer.vocabulary, ids.counts
     lengths = vocabulary.text_lengths.take(ids.flat)
     if tokenizer.adds_space:
@@ -150,13 +158,67 @@ def _spans_from_lengths(tokenizer: Tokenizer, batch: Batch, ids: Ids) -> tuple[I
 
 
 def _place(tokenizer: Tokenizer, batch: Batch, segments: Indexes, located: Located) -> tuple[Indexes, Indexes, Indexes]:
-    """What was located within `segments`, within the batch: the `starts`, `ends` and `dropped` of an `Encoding`."""
+    """Convert the library's offsets within `segments` to the `starts`, `ends` and `dropped` of an `Encoding`."""
     ids, at = located.ids, batch.character_starts
     characters = np.fromiter(chain.from_iterable(chain.from_iterable(located.spans)), np.intp, 2 * len(ids.flat))
     segment_starts = np.searchsorted(at, batch.starts.take(segments))
     shift = np.repeat(segment_starts, ids.counts)
     first, after = characters[::2] + shift, characters[1::2] + shift
-    # The libraries give a space that they put in the span of the character after it.
-    put_in = tokenizer.vocabulary.blank.take(ids.flat) & (CLASSES[batch.code_points.take(first)] != SPACE)
+    # The libraries give an added space the span of the next character. Here its span is empty.
+    added_space = tokenizer.vocabulary.blank.take(ids.flat) & (CLASSES[batch.code_points.take(first)] != SPACE)
     dropped = [np.array(spans, np.intp) + segment_starts[index] for index, spans in located.dropped.items()]
-    return at.take(first), at.take(np.where(put_in, first, after)), np.concatenate([_NO_SPANS, *dropped])
+    return at.take(first), at.take(np.where(added_space, first, after)), np.concatenate([_NO_SPANS, *dropped])
+
+
+class Piece(TypedDict):
+    """The shortest run of whole characters that whole tokens spell, so that showing it never breaks a character.
+
+    `tokens` is above 1 where a character is split, and 0 for text that no token covers, such as WordPiece's spaces.
+    `text` is empty for a space that the tokenizer added. `lost` indexes the characters of `text` that are lost.
+    """
+
+    text: str
+    tokens: int
+    lost: list[int]
+
+
+def character_spans(encoding: Encoding) -> tuple[Indexes, Indexes]:
+    """Return the start and end of the characters that each token touches, as indexes into `batch.code_points`."""
+    at = encoding.batch.character_starts
+    return np.searchsorted(at, encoding.starts, side="right") - 1, np.searchsorted(at, encoding.ends)
+
+
+def opens_piece(encoding: Encoding) -> NDArray[np.bool_]:
+    """Return, for each token, whether it starts a piece: it shares no character with the token before it."""
+    opens = np.frombuffer(encoding.batch.data, np.uint8).take(encoding.starts) & 0xC0 != 0x80
+    opens[1:] &= encoding.starts[1:] >= encoding.ends[:-1]
+    return np.asarray(opens)
+
+
+def cut_segments(encoding: Encoding) -> list[list[Piece]]:
+    """Split each segment into pieces whose texts join to the segment. Too slow for a whole corpus."""
+    batch, lost = encoding.batch, set(encoding.lost.tolist())
+    first, after = (offsets.tolist() for offsets in character_spans(encoding))
+    opens, text = opens_piece(encoding).tolist(), "\n".join(batch.texts)
+
+    def piece(start: int, end: int, tokens: int) -> Piece:
+        return Piece(text=text[start:end], tokens=tokens, lost=[at - start for at in range(start, end) if at in lost])
+
+    segments = []
+    segment_starts = np.searchsorted(batch.character_starts, batch.starts).tolist()
+    for (low, high), (done, following) in zip(pairwise(encoding.ids.bounds), pairwise(segment_starts), strict=True):
+        pieces = []
+        for token, next_opener in pairwise([*(token for token in range(low, high) if opens[token]), int(high)]):
+            if first[token] > done:
+                pieces.append(piece(done, first[token], 0))
+            start, done = max(done, first[token]), max(done, *after[token:next_opener])
+            pieces.append(piece(start, done, next_opener - token))
+        if following - 1 > done:
+            pieces.append(piece(done, following - 1, 0))
+        segments.append(pieces)
+    return segments
+
+
+def tokenized(tokenizer: Tokenizer, texts: Sequence[str]) -> list[list[Piece]]:
+    """Split each of a few texts into pieces."""
+    return cut_segments(encode(tokenizer, Batch(UNKNOWN_LANGUAGE, list(texts))))

@@ -1,4 +1,4 @@
-"""Seeded resampling of per-block sums: intervals for a ratio, and a paired test."""
+"""Confidence intervals and paired tests, by seeded resampling of the sums of blocks of text."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike, NDArray
 
 RESAMPLES = 2000
 MIN_BLOCKS = 8
-"""With fewer, a bootstrap interval is far too narrow, so none is given."""
+"""With fewer blocks, a bootstrap interval is far too narrow, so none is given."""
 MAX_QUANTILE = 5
-"""In standard errors. Where nearly all blocks agree, many resamples have no spread, and the quantile has no bound."""
+"""A cap on the margin, in standard errors. If nearly all blocks agree, the quantile would be unbounded."""
 SIGNIFICANCE = 0.05
 
 Statistic = Callable[[NDArray[np.float64]], float]
@@ -18,7 +18,7 @@ Statistic = Callable[[NDArray[np.float64]], float]
 
 @lru_cache(maxsize=2)
 def _draws(blocks: int, seed: int) -> NDArray[np.float64]:
-    """How often each block is drawn in each resample. Every row of a table uses the same draws."""
+    """Return how often each block is drawn in each resample. Every row of a table uses the same draws."""
     drawn = np.random.default_rng(seed).integers(blocks, size=(RESAMPLES, blocks))
     drawn += np.arange(RESAMPLES)[:, None] * blocks
     return np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).astype(np.float64)
@@ -35,16 +35,16 @@ def _weighted_sums(weights: NDArray[np.float64], values: NDArray[np.float64]) ->
 
 
 def _in_use(first: ArrayLike, second: ArrayLike) -> NDArray[np.float64]:
-    """Both series, without the blocks that hold nothing (documents that a sample passed over)."""
+    """Stack both series, without the empty blocks (documents that a sample skipped)."""
     pair = np.array([first, second], np.float64)
     return np.ascontiguousarray(pair[:, pair.any(axis=0)])
 
 
 def _margin(left_out: NDArray[np.float64], seed: int) -> float:
-    """Half the width of the 95% interval of a statistic, given its value without each block in turn.
+    """Return half the width of a statistic's 95% interval, given its value with each block left out in turn.
 
-    It is the jackknife's standard error times a symmetric bootstrap-t quantile. A plain percentile
-    bootstrap takes the spread of a few blocks for the true one, and covers 88% with 8 of them.
+    It is the jackknife's standard error times a symmetric bootstrap-t quantile. A plain percentile bootstrap
+    underestimates the spread of a few blocks: with 8 of them it covers only 88%.
     """
     count = len(left_out)
     deviations = left_out - left_out.mean()
@@ -53,13 +53,13 @@ def _margin(left_out: NDArray[np.float64], seed: int) -> float:
     draws = _draws(count, seed)
     means = _weighted_sums(draws, deviations) / count
     variances = np.maximum(_weighted_sums(draws, deviations**2) / count - means**2, 1e-12 * deviations.var())
-    # Dividing by `count`, not `count - 1`, errs wide on few blocks, which in real text are not quite independent.
+    # Dividing by `count`, not `count - 1`, widens the interval for few blocks: real ones are not independent.
     quantile = np.quantile(np.abs(means) / np.sqrt(variances / count), 0.95)
     return float(min(quantile, MAX_QUANTILE) * np.sqrt((count - 1) * deviations.var()))
 
 
 def ratio_interval(numerators: ArrayLike, denominators: ArrayLike, seed: int = 0) -> tuple[float, float] | None:
-    """The 95% interval of sum(numerators) / sum(denominators), resampling blocks in pairs, on a log scale."""
+    """Return the 95% interval of sum(numerators) / sum(denominators), resampling blocks in pairs, on a log scale."""
     above, below = _in_use(numerators, denominators)
     if min(np.count_nonzero(above), np.count_nonzero(below)) < MIN_BLOCKS:
         return None
@@ -69,7 +69,7 @@ def ratio_interval(numerators: ArrayLike, denominators: ArrayLike, seed: int = 0
 
 
 def paired_p_value(first: ArrayLike, second: ArrayLike, seed: int = 0) -> float | None:
-    """Two-sided: how often swapping the two within random blocks gives a gap in their sums as wide as the real one."""
+    """Return the two-sided p-value of the gap between two sums, by swapping the two series within random blocks."""
     gaps = np.subtract(*_in_use(first, second))
     if len(gaps) < MIN_BLOCKS:
         return None
@@ -78,14 +78,14 @@ def paired_p_value(first: ArrayLike, second: ArrayLike, seed: int = 0) -> float 
 
 
 def statistic_interval(blocks: NDArray[np.float64], statistic: Statistic, seed: int = 0) -> tuple[float, float] | None:
-    """As `ratio_interval`, for any function of summed counts, such as BLEU. `blocks` has a row for each block."""
+    """Like `ratio_interval`, for any function of summed counts, such as BLEU. `blocks` has a row for each block."""
     if len(blocks) < MIN_BLOCKS:
         return None
     total = blocks.sum(axis=0)
     value, margin = statistic(total), _margin(np.array([statistic(total - block) for block in blocks]), seed)
     if not margin:  # 20 right answers of 20 do not show that every answer would be right
         return None
-    # A score has bounds that are not known here, such as 100%. Those that single blocks reach are possible.
+    # The score's bounds, such as 100%, are not known here, so stay within the values that single blocks reach.
     reached = [value, *map(statistic, blocks)]
     return max(value - margin, min(reached)), min(value + margin, max(reached))
 
@@ -93,7 +93,7 @@ def statistic_interval(blocks: NDArray[np.float64], statistic: Statistic, seed: 
 def statistic_p_value(
     first: NDArray[np.float64], second: NDArray[np.float64], statistic: Statistic, seed: int = 0
 ) -> float | None:
-    """As `paired_p_value`, for the gap in any function of summed counts."""
+    """Like `paired_p_value`, for the gap in any function of summed counts."""
     if len(first) < MIN_BLOCKS:
         return None
     ours, theirs = first.sum(axis=0), second.sum(axis=0)

@@ -1,7 +1,7 @@
-"""Which characters of a text its tokens do not spell.
+"""Finds the characters of a text that its tokens do not spell.
 
-Both sides are taken apart into the same parts, so that case, composition, compatibility forms, the order of marks,
-white space and invisible characters make no difference. A character is missing if one of its parts is.
+Both the text and the tokens' spelling are decomposed into *parts*, so that case, composition, compatibility forms, the
+order of marks, white space and invisible characters make no difference. A character is missing if any of its parts is.
 """
 
 import unicodedata
@@ -22,15 +22,15 @@ _CODE_POINT_BITS = 21
 
 
 def parts(character: str) -> str:
-    """`Ā` is `a` and a macron, `ﬁ` is `f` and `i`, and a space or a soft hyphen is nothing."""
-    # By way of upper case, since Turkish lowers `I` to `ı`.
+    """Decompose a character: `Ā` gives `a` and a macron, `ﬁ` gives `f` and `i`, and a space gives nothing."""
+    # Upper case comes first, since Turkish lowers `I` to `ı`.
     folded = unicodedata.normalize("NFKD", character).upper().casefold()
     return _INVISIBLE.sub("", unicodedata.normalize("NFKD", folded))
 
 
 @cache
 def _fingerprints() -> CharacterTable[np.uint64]:
-    """Numbers whose sums are equal for two texts with the same parts."""
+    """Return a number for each character, such that two texts with the same parts have the same sum."""
     return CharacterTable(lambda c: sum(xxhash.xxh3_64_intdigest(b"%d" % ord(p)) >> 8 for p in parts(c)), np.uint64)
 
 
@@ -43,7 +43,10 @@ class Stretches:
 
     @classmethod
     def of_bytes(cls, data: bytes, cuts: Indexes) -> Self:
-        """From cuts between bytes. A character goes with its last byte, and a stray byte stands for itself."""
+        """Decode bytes that are cut at byte offsets. A character belongs to the stretch that has its last byte.
+
+        An invalid byte counts as one character.
+        """
         text = data.decode(errors="surrogateescape")
         code_points = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
         widths = 1 + (code_points >= 0x80).view(np.int8) + (code_points >= 0x800) + (code_points >= 0x10000)
@@ -56,7 +59,7 @@ class Stretches:
         return np.diff(running.take(self.cuts))
 
     def parts(self, chosen: NDArray[np.bool_]) -> tuple[Indexes, Indexes, Indexes]:
-        """Each part in the chosen stretches: its code point, its character's index and its stretch."""
+        """Return the code point, the character's index and the stretch of each part in the chosen stretches."""
         sizes = np.diff(self.cuts)
         characters = np.flatnonzero(np.repeat(chosen, sizes))
         stretches = np.repeat(np.flatnonzero(chosen), sizes[chosen])
@@ -70,10 +73,10 @@ class Stretches:
 
 
 def missing(text: Stretches, spelling: Stretches, segments: Indexes) -> Indexes:
-    """The indexes of the characters of `text` that `spelling` lacks. `segments` has each stretch's segment.
+    """Return the indexes of the characters of `text` that `spelling` lacks. `segments` has each stretch's segment.
 
-    Stretch `i` of the spelling is what the tokens make of stretch `i` of the text, as far as the library's offsets
-    can be trusted. They only place a loss: a part that turns up elsewhere in its segment is not missing.
+    Stretch `i` of the spelling should be the tokens of stretch `i` of the text, but the library's offsets can be off.
+    So they are used only to locate a loss: a part that turns up elsewhere in its segment is not missing.
     """
     differs = text.fingerprints() != spelling.fingerprints()
     if not differs.any():
@@ -90,7 +93,7 @@ def missing(text: Stretches, spelling: Stretches, segments: Indexes) -> Indexes:
 
 
 def _unmatched(keys: Indexes, others: Indexes) -> NDArray[np.bool_]:
-    """Which of `keys` are left when each of `others` has struck out the first that equals it."""
+    """Return which of `keys` remain after each of `others` has removed the first key that equals it."""
     order = np.argsort(keys, kind="stable")
     keys, others = keys.take(order), np.sort(others)
     earlier = np.arange(len(keys)) - np.searchsorted(keys, keys)

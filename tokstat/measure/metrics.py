@@ -1,30 +1,49 @@
-"""The metrics of a row, each a ratio of sums. docs/metrics.md gives a worked example of each."""
+"""The formula of every metric. docs/metrics.md and docs/more-metrics.md give a worked example of each.
 
-from typing import TYPE_CHECKING, Any
+Every rate is a ratio of sums over the corpus. A value that cannot be known is None, never 0.
+"""
 
-if TYPE_CHECKING:
-    pass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
 
-from tokstat.measure.counting import TextCounts, TokenCounts
+from tokstat.measure.counting import DetailedCounts, MorphemeCounts, TextCounts, TokenCounts
 from tokstat.measure.intervals import ratio_interval
+from tokstat.measure.tally import Histogram
 from tokstat.measure.words import WordUnit
+from tokstat.tokenizer.base import Vocabulary
+
+Row = dict[str, Any]
+"""One line of a result: its fields, by the names that they have in JSON."""
 
 LOSSY_ABOVE = 0.01
+RENYI_POWER = 2.5
 
 
 def ratio(above: float | None, below: float | None) -> float | None:
-    """Unknown where either is unknown or there is nothing to divide by."""
+    """Divide, or return None if either side is unknown or the divisor is 0."""
     return above / below if above is not None and below else None
 
 
+def is_lossy(lost_characters: int, visible: int) -> bool:
+    """Return whether over 1% of a text's visible characters are lost. A lossy count is shown but never ranked."""
+    return lost_characters > LOSSY_ABOVE * visible
+
+
 def word_unit(text: TextCounts, unit: WordUnit) -> str | None:
-    """What a word is in this text; None where its words cannot be found."""
+    """Return what counts as a word in this text: `unit`, "syllable", or None if its words cannot be found."""
     if unit != "unicode":
         return unit
-    if text.uncut > 0.1 * text.visible:  # about two in five of Shan's characters are its own, the rest Burmese's
+    # The threshold is low because only about 40% of Shan's characters are specific to it. The rest are Burmese.
+    if text.uncut > 0.1 * text.visible:
         return None
     return "syllable" if text.syllabic > 0.5 * text.visible else unit
+
+
+# The default metrics of `compare` and `scripts`
 
 
 def rates(
@@ -37,9 +56,8 @@ def rates(
     partial_tokens: int,
     lost_characters: int,
     split_words: int,
-) -> dict[str, Any]:
-    """What a `compare` row and a `scripts` row share."""
-    lost_character_rate = ratio(lost_characters, visible)
+) -> Row:
+    """Return fertility and the other rates of a text or a script, with the counts behind them."""
     return {
         "characters": characters,
         "words": words,
@@ -49,8 +67,8 @@ def rates(
         "unk_tokens": unk_tokens,
         "unk_rate": ratio(unk_tokens, tokens),
         "lost_characters": lost_characters,
-        "lost_character_rate": lost_character_rate,
-        "lossy": (lost_character_rate or 0) > LOSSY_ABOVE,
+        "lost_character_rate": ratio(lost_characters, visible),
+        "lossy": is_lossy(lost_characters, visible),
         "partial_tokens": partial_tokens,
         "partial_character_rate": ratio(partial_tokens, tokens),
         "split_words": None if words is None else split_words,
@@ -58,7 +76,8 @@ def rates(
     }
 
 
-def cost(text: TextCounts, counts: TokenCounts, unit: WordUnit) -> dict[str, Any]:
+def cost(text: TextCounts, counts: TokenCounts, unit: WordUnit) -> Row:
+    """Return the size of a text and its `rates` under one tokenizer."""
     found_unit = word_unit(text, unit)
     return {"segments": text.segments, "bytes": text.bytes, "word_unit": found_unit or unit} | rates(
         characters=text.characters,
@@ -72,8 +91,8 @@ def cost(text: TextCounts, counts: TokenCounts, unit: WordUnit) -> dict[str, Any
     )
 
 
-def premium(counts: TokenCounts, baseline: TokenCounts | None, seed: int) -> dict[str, float | None]:
-    """Tokens over the baseline language's tokens on the same segments."""
+def premium(counts: TokenCounts, baseline: TokenCounts | None, seed: int) -> Row:
+    """Divide a language's tokens by the baseline language's tokens on the same segments, with a 95% interval."""
     interval = baseline and ratio_interval(counts.blocks.units(), baseline.blocks.units(), seed)
     low, high = interval or (None, None)
     return {
@@ -83,4 +102,208 @@ def premium(counts: TokenCounts, baseline: TokenCounts | None, seed: int) -> dic
     }
 
 
-Row = dict[str, Any]
+def oversegmentation(script: Mapping[str, int], baseline: Mapping[str, int] | None) -> float | None:
+    """Divide a script's tokens per character by those of the baseline language's main script."""
+    if baseline is None:
+        return None
+    return ratio(ratio(script["tokens"], script["characters"]), ratio(baseline["tokens"], baseline["characters"]))
+
+
+# `compare --metrics`
+
+
+def renyi_efficiency(ids: Histogram, size: int) -> float | None:
+    """Divide the Rényi entropy of the token frequencies by that of `size` equally frequent tokens."""
+    if not len(ids.keys) or size < 2:
+        return None
+    entropy = np.log(np.sum((ids.counts / ids.counts.sum()) ** RENYI_POWER)) / (1 - RENYI_POWER)
+    return abs(float(entropy / np.log(size)))  # a text of one token would give -0.0
+
+
+def vocabulary_size(vocabulary: Vocabulary) -> int:
+    """Count the tokens, special ones included. An id that no token has is not counted."""
+    return int(np.count_nonzero((vocabulary.lengths > 0) | ~vocabulary.special))
+
+
+def utilisation(ids: Histogram, vocabulary: Vocabulary) -> Row:
+    """Return how many of the vocabulary's tokens occur in a text. UNK does not count."""
+    used, size = int(np.count_nonzero(~vocabulary.special[ids.keys])), vocabulary_size(vocabulary)
+    return {"vocabulary_size": size, "tokens_used": used, "vocabulary_utilisation": used / size}
+
+
+def mean_token_rank(ids: Histogram) -> float | None:
+    """Rank the distinct tokens by frequency, from 1, and return the mean rank over the text."""
+    if not len(ids.keys):
+        return None
+    return float(np.average(np.arange(1, len(ids.keys) + 1), weights=np.sort(ids.counts)[::-1]))
+
+
+def gini(costs: Sequence[int]) -> float | None:
+    """Divide half the mean absolute difference between two costs by the mean cost. Equal costs give 0."""
+    size, total = len(costs), sum(costs)
+    if size < 2 or not total:
+        return None
+    return sum((2 * rank - size - 1) * cost for rank, cost in enumerate(sorted(costs), 1)) / (size * total)
+
+
+@dataclass(frozen=True)
+class Measured:
+    """What an optional metric is computed from: one language's text under one tokenizer."""
+
+    text: TextCounts
+    counts: TokenCounts
+    vocabulary: Vocabulary
+
+    @property
+    def ids(self) -> Histogram:
+        """How often each token occurs. This is counted only if a metric sets `needs_ids`."""
+        assert isinstance(self.counts, DetailedCounts)
+        return self.counts.ids
+
+
+@dataclass(frozen=True)
+class Metric:
+    """An optional metric. Its `formula` returns the fields to add to a row, one of which has the metric's name."""
+
+    formula: Callable[[Measured], Row]
+    heading: str
+    spec: str
+    """How its column is formatted, as in `render.views.Column`."""
+    note: str = ""
+    """Printed under the table."""
+    alias: str | None = None
+    """A shorter name that --metrics also accepts."""
+    needs_ids: bool = False
+    constants: Mapping[str, float] = field(default_factory=dict)
+    """Added to the signature."""
+
+
+METRICS = {
+    "bytes_per_token": Metric(
+        formula=lambda of: {"bytes_per_token": ratio(of.text.bytes, of.counts.tokens)},
+        heading="bytes per token",
+        spec=".2f",
+    ),
+    "characters_per_token": Metric(
+        formula=lambda of: {"characters_per_token": ratio(of.text.characters, of.counts.tokens)},
+        heading="chars per token",
+        spec=".2f",
+        alias="chars_per_token",
+    ),
+    "renyi_efficiency": Metric(
+        formula=lambda of: {
+            "renyi_efficiency": renyi_efficiency(of.ids, vocabulary_size(of.vocabulary)),
+            "renyi_efficiency_observed": renyi_efficiency(of.ids, len(of.ids.keys)),
+        },
+        heading="Rényi efficiency",
+        spec=".3f",
+        note=f"Rényi efficiency: entropy (power {RENYI_POWER}) over log of the full vocabulary size.",
+        alias="renyi",
+        needs_ids=True,
+        constants={"renyi_power": RENYI_POWER},
+    ),
+    "vocabulary_utilisation": Metric(
+        formula=lambda of: utilisation(of.ids, of.vocabulary),
+        heading="vocabulary used",
+        spec="%",
+        note="Vocabulary used grows with the amount of text.",
+        alias="utilisation",
+        needs_ids=True,
+    ),
+    "mean_token_rank": Metric(
+        formula=lambda of: {"mean_token_rank": mean_token_rank(of.ids)},
+        heading="mean rank",
+        spec=",.1f",
+        note="Mean rank: tokens are ranked by frequency in this text; higher means more varied.",
+        alias="rank",
+        needs_ids=True,
+    ),
+}
+"""The optional metrics of one language under one tokenizer. A new one is one more entry.
+
+`gini` is not here, since it is taken over all the languages and has a table of its own.
+"""
+
+
+# `compare --context`, `--price` and `--morphemes`
+
+
+def context_fit(row: Row, window: int, record_lengths: Histogram, reference_tokens: int | None) -> Row:
+    """Return how much of a `compare` row's text fits in a context window.
+
+    `reference_tokens` is the baseline's count under the tokenizer that is cheapest on it. Unlike the premium's divisor,
+    it is the same for every row, so the `same_content` fields can be compared across tokenizers.
+    """
+    overflowing = int(record_lengths.counts[record_lengths.keys > window].sum())
+    return {
+        "context_words": ratio(window, row["tokens_per_word"]),
+        "context_share": ratio(1, row["premium"]),
+        "same_content_share": ratio(1, ratio(row["tokens"], reference_tokens)),
+        "overflow_rate": ratio(overflowing, int(record_lengths.counts.sum())),
+    }
+
+
+def cost_at_price(row: Row, price: float, reference_tokens: int | None) -> Row:
+    """Return what a `compare` row's text costs at `price` per million tokens. `context_fit` explains the reference."""
+    relative = ratio(row["tokens"], reference_tokens)
+    return {
+        "cost": price * row["tokens"] / 1e6,
+        "cost_per_million_baseline_tokens": None if row["premium"] is None else price * row["premium"],
+        "same_content_cost": None if relative is None else price * relative,
+    }
+
+
+def morph_score(counts: MorphemeCounts) -> Row:
+    """Return MorphScore and its precision. As in MorphScore, a word that is one token is not scored."""
+    return {
+        "morpheme_words": counts.words,
+        "morpheme_split_words": counts.split_words,
+        "morph_score": ratio(counts.gold_boundaries, counts.split_words),
+        "morph_precision": ratio(counts.gold_boundaries, counts.boundaries),
+        "morpheme_lossy": is_lossy(counts.lost_characters, counts.characters),
+    }
+
+
+# `words` and `vocab`
+
+
+def word_cost(count: int, tokens: int, extra_tokens: int, text_tokens: int) -> Row:
+    """Return the cost of a word that occurs `count` times. Extra tokens are those beyond the first of each use."""
+    return {
+        "count": count,
+        "tokens": tokens,
+        "tokens_per_word": tokens / count,
+        "extra_tokens": extra_tokens,
+        "extra_share": ratio(extra_tokens, text_tokens),
+    }
+
+
+def overlap(first: set[bytes], second: set[bytes]) -> Row:
+    """Return how many tokens two vocabularies share, as a count, as a share of each, and as the Jaccard index."""
+    shared = len(first & second)
+    return {
+        "shared_tokens": shared,
+        "share_of_tokenizer": ratio(shared, len(first)),
+        "share_of_other": ratio(shared, len(second)),
+        "jaccard": ratio(shared, len(first) + len(second) - shared),
+    }
+
+
+def jensen_shannon(histograms: Sequence[Histogram]) -> NDArray[np.float64]:
+    """Return the divergence in bits between each pair of histograms: 0 if they are equal, 1 if they share no key.
+
+    Only shared keys take it below 1, so a pair takes time in proportion to one histogram. An empty histogram gives NaN.
+    """
+    shares = [histogram.counts / histogram.counts.sum() for histogram in histograms]
+    divergences = np.zeros((len(histograms), len(histograms)))
+    size = 1 + max(histogram.keys.max(initial=0) for histogram in histograms)
+    for row, histogram in enumerate(histograms):
+        dense = np.zeros(size)
+        dense[histogram.keys] = shares[row]
+        for column in range(row):
+            theirs = dense.take(histograms[column].keys)
+            p, q = theirs[theirs > 0], shares[column][theirs > 0]
+            divergences[row, column] = 1 + np.sum(p * np.log2(p / (p + q)) + q * np.log2(q / (p + q))) / 2
+    empty = np.array([not len(histogram.keys) for histogram in histograms])
+    divergences[empty] = np.nan
+    return np.clip(divergences + divergences.T, 0, 1)

@@ -1,10 +1,12 @@
-"""Token boundaries against a list of words that are each cut once, between two morphemes."""
+"""Reads the word list of --morphemes, and compares token boundaries with its gold morpheme boundaries."""
 
 import hashlib
 import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +17,8 @@ from tokstat.corpus import read_records
 from tokstat.corpus.batch import Batch
 from tokstat.errors import TokstatError
 from tokstat.languages import UNKNOWN_LANGUAGE, as_language, matches, scripts_of
-from tokstat.measure.encoding import encode
-from tokstat.measure.metrics import LOSSY_ABOVE, ratio
-from tokstat.measure.pieces import opens_piece
+from tokstat.measure.counting import MorphemeCounts
+from tokstat.measure.encoding import encode, opens_piece
 from tokstat.progress import notice
 from tokstat.tokenizer.base import Tokenizer
 
@@ -26,11 +27,13 @@ _BATCH_WORDS = 20_000
 
 @dataclass(frozen=True)
 class GoldWords:
+    """A list of words, each with one boundary between two morphemes."""
+
     path: Path
     words: list[tuple[str, str]]
-    """Each as the text before its boundary and the text after."""
+    """For each word, the text before its boundary and the text after it."""
     language: str | None = None
-    """As the user typed it, if they did."""
+    """The LANG of LANG=FILE, as typed."""
 
     @property
     def name(self) -> str:
@@ -41,36 +44,34 @@ class GoldWords:
         return hashlib.sha256("\n".join(map("\t".join, self.words)).encode()).hexdigest()
 
 
-def _count(tokenizer: Tokenizer, name: str, words: list[tuple[str, str]]) -> list[int]:
-    """Words that are split; those cut at their gold boundary; token boundaries inside words; lost characters."""
+def _count(tokenizer: Tokenizer, name: str, words: list[tuple[str, str]]) -> MorphemeCounts:
     space = "" if tokenizer.adds_space else " "
     batch = Batch(UNKNOWN_LANGUAGE, [space + first + rest for first, rest in words], name)
     encoding = encode(tokenizer, batch)
     owners = np.repeat(np.arange(len(words)), encoding.ids.counts)
     word_starts = batch.starts[:-1] + len(space)
     gold = word_starts + [len(first.encode()) for first, _ in words]
-    in_word = encoding.ends > word_starts.take(owners)  # unlike a token that is only the leading space
+    in_word = encoding.ends > word_starts.take(owners)  # false for a token that is only the leading space
     boundaries = np.maximum(np.bincount(owners[in_word], minlength=len(words)) - 1, 0)
     at_gold = np.isin(gold, encoding.starts[opens_piece(encoding)]) & (boundaries > 0)
-    return [int(np.count_nonzero(boundaries)), int(at_gold.sum()), int(boundaries.sum()), len(encoding.lost)]
+    return MorphemeCounts(
+        words=len(words),
+        characters=sum(len(first + rest) for first, rest in words),
+        lost_characters=len(encoding.lost),
+        split_words=int(np.count_nonzero(boundaries)),
+        boundaries=int(boundaries.sum()),
+        gold_boundaries=int(at_gold.sum()),
+    )
 
 
-def score_morphemes(tokenizer: Tokenizer, gold: GoldWords) -> dict[str, Any]:
-    """As in MorphScore, a word that is one token counts neither for nor against."""
+def count_morphemes(tokenizer: Tokenizer, gold: GoldWords) -> MorphemeCounts:
+    """Encode each word with a leading space, as in running text, and count its token boundaries."""
     starts = range(0, len(gold.words), _BATCH_WORDS)
-    counts = [_count(tokenizer, gold.name, gold.words[start : start + _BATCH_WORDS]) for start in starts]
-    split, matched, boundaries, lost = np.sum(counts, axis=0).tolist()
-    return {
-        "morpheme_words": len(gold.words),
-        "morpheme_split_words": split,
-        "morph_score": ratio(matched, split),
-        "morph_precision": ratio(matched, boundaries),
-        "morpheme_lossy": lost > LOSSY_ABOVE * sum(len(first + rest) for first, rest in gold.words),
-    }
+    return reduce(add, (_count(tokenizer, gold.name, gold.words[start : start + _BATCH_WORDS]) for start in starts))
 
 
 def split_label(typed: str | Path) -> tuple[str | None, str | Path]:
-    """The language and the file of LANG=FILE. A file that has such a name is only a file."""
+    """Split LANG=FILE into its language and its file. If a file has that whole name, there is no language."""
     label, equals, path = str(typed).partition("=")
     if isinstance(typed, str) and equals and not os.path.exists(typed) and as_language(label):  # noqa: PTH110
         return label, path
@@ -78,7 +79,10 @@ def split_label(typed: str | Path) -> tuple[str | None, str | Path]:
 
 
 def _records(path: str | Path, encoding: str | None) -> list[tuple[int, dict[str, Any]]]:
-    """--encoding is there for the corpus, and would garble a list in UTF-8 without an error."""
+    """Read the list as UTF-8, or failing that in `encoding`.
+
+    UTF-8 comes first because --encoding is meant for the corpus, and would silently garble a list in UTF-8.
+    """
     try:
         return list(read_records(path))
     except TokstatError:
@@ -90,7 +94,7 @@ def _records(path: str | Path, encoding: str | None) -> list[tuple[int, dict[str
 
 
 def read_word_list(typed: str | Path, encoding: str | None) -> GoldWords:
-    """A table in MorphScore's layout. Rows that do not give one boundary inside their word are left out."""
+    """Read a table in MorphScore's layout. Rows that do not give one boundary inside their word are skipped."""
     language, path = split_label(typed)
     words, skipped = [], []
     for line, record in _records(path, encoding):
@@ -116,7 +120,10 @@ def read_word_list(typed: str | Path, encoding: str | None) -> GoldWords:
 
 
 def language_of(gold: GoldWords, measured: Sequence[str]) -> str | None:
-    """The one that the list is labelled with, or else the only one measured, if the list is in its script."""
+    """Return the measured language that the list is in, or None with a notice.
+
+    It is the one that LANG=FILE names, or else the only one measured. The list must be in its script.
+    """
     scripts = Counter(script_of(letter) for word in gold.words for letter in "".join(word) if letter.isalpha())
     script = max(scripts, key=scripts.__getitem__, default=None)
     named = matches(gold.language, measured) if gold.language else measured if len(measured) == 1 else []
@@ -128,6 +135,6 @@ def language_of(gold: GoldWords, measured: Sequence[str]) -> str | None:
     elif gold.language:
         reason = f"{gold.language} is not exactly one of the languages measured"
     else:
-        reason = "nothing says which language it is in (--morphemes LANG=FILE does)"
-    notice(f"The score on {gold.name} has a table of its own, and is in no language's rows: {reason}.")
+        reason = "its language is not known (give it with --morphemes LANG=FILE)"
+    notice(f"The score on {gold.name} is shown in its own table, but not added to any language's rows: {reason}.")
     return None

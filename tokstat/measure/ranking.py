@@ -5,13 +5,12 @@ from dataclasses import dataclass, field
 
 from tokstat.measure.counting import TokenCounts
 from tokstat.measure.intervals import SIGNIFICANCE, paired_p_value
-from tokstat.measure.metrics import Row, cost
-from tokstat.measure.survey import Survey
+from tokstat.measure.metrics import Row
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """Cheapest means fewest tokens on the same text, among the tokenizers that are not lossy."""
+    """One language's cheapest tokenizer and its lead. `cheapest` is None if every tokenizer is lossy."""
 
     language: str
     cheapest: str | None = None
@@ -24,28 +23,36 @@ class Verdict:
     """All the tokenizers that share the fewest tokens, if several do."""
 
 
-def whole_counts(found: Survey[TokenCounts], language: str) -> dict[str, TokenCounts]:
-    """A language's counts under the tokenizers that are not lossy on it."""
-    own = found.counts[language]
-    return {
-        name: counts for name, counts in own.by_tokenizer.items() if not cost(own.text, counts, found.words)["lossy"]
-    }
+def cheapest(rows: Sequence[Row]) -> dict[str, list[str]]:
+    """Return, for each language of `compare`'s rows, the tokenizers with the fewest tokens that are not lossy on it.
+
+    The list has several names for a tie, in the order of the rows, and none if every tokenizer is lossy.
+    """
+    winners: dict[str, list[str]] = {row["language"]: [] for row in rows}
+    fewest: dict[str, int] = {}
+    for row in sorted((row for row in rows if not row["lossy"]), key=lambda row: row["tokens"]):
+        if row["tokens"] == fewest.setdefault(row["language"], row["tokens"]):
+            winners[row["language"]].append(row["tokenizer"])
+    return winners
 
 
-def judge(language: str, candidates: Mapping[str, TokenCounts], seed: int) -> Verdict:
-    ranked = sorted(candidates, key=lambda name: candidates[name].tokens)
-    if len(ranked) < 2:
-        return Verdict(language, ranked[0] if ranked else None)
-    first, second = candidates[ranked[0]], candidates[ranked[1]]
+def judge(rows: Sequence[Row], counts: Mapping[str, TokenCounts], seed: int) -> Verdict:
+    """Find the cheapest tokenizer in one language's rows, and test its lead. `counts` are by tokenizer."""
+    language = rows[0]["language"]
+    winners = cheapest(rows)[language]
+    if not winners:
+        return Verdict(language)
+    runners_up = cheapest([row for row in rows if row["tokenizer"] != winners[0]]).get(language)
+    if not runners_up:
+        return Verdict(language, winners[0])
+    first, second = counts[winners[0]], counts[runners_up[0]]
     p_value = paired_p_value(first.blocks.units(), second.blocks.units(), seed)
-    significant = None if p_value is None else p_value < SIGNIFICANCE
-    saving = 1 - first.tokens / second.tokens if second.tokens else 0.0
-    tied = [name for name in ranked if candidates[name].tokens == first.tokens] if saving == 0 else []
-    return Verdict(language, ranked[0], ranked[1], saving, p_value, significant, tied)
-
-
-def cheapest(rows: Sequence[Row]) -> set[tuple[str, str]]:
-    """Each language of `compare`'s rows with its cheapest tokenizer, or with all those that tie."""
-    ranked = sorted((row for row in rows if not row["lossy"]), key=lambda row: -row["tokens"])
-    fewest = {row["language"]: row["tokens"] for row in ranked}
-    return {(row["language"], row["tokenizer"]) for row in ranked if row["tokens"] == fewest[row["language"]]}
+    return Verdict(
+        language,
+        cheapest=winners[0],
+        runner_up=runners_up[0],
+        saving=1 - first.tokens / second.tokens if second.tokens else 0.0,
+        p_value=p_value,
+        significant=None if p_value is None else p_value < SIGNIFICANCE,
+        tied=winners if len(winners) > 1 else [],
+    )

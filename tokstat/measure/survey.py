@@ -1,4 +1,4 @@
-"""The one pass that every analysis makes: corpus, words, encodings, counts."""
+"""The pass over a corpus that every measuring command makes: find the words, encode, count and sum."""
 
 import hashlib
 import os
@@ -23,7 +23,7 @@ from tokstat.tokenizer.base import Tokenizer
 T = TypeVar("T")
 Engine = Literal["auto", "reference"]
 MAX_THREADS = 16
-"""Each holds a batch's arrays, and beyond this they only wait for the interpreter."""
+"""More threads would only wait for the interpreter lock, and each holds a batch's arrays in memory."""
 
 
 @dataclass(frozen=True)
@@ -56,11 +56,12 @@ class Counting(Generic[T]):
         return encode(tokenizer, batch, fast_ids(tokenizer, batch, position) if tokenizer.name in self.fast else None)
 
     def __call__(self, batches: Iterable[Batch], before: Mapping[str, int]) -> dict[str, Counts[T]]:
-        """Count on this thread. `before` is each language's number of segments ahead of these batches."""
+        """Count on this thread. `before` has the number of segments of each language before these batches."""
         return reduce(add, (self.batch(*placed) for placed in _placed(batches, before)), {})
 
 
 def _placed(batches: Iterable[Batch], before: Mapping[str, int]) -> Iterator[tuple[Batch, int]]:
+    """Yield (batch, the number of segments of its language before it)."""
     positions = Counter(before)
     for batch in batches:
         yield batch, positions[batch.language]
@@ -68,7 +69,7 @@ def _placed(batches: Iterable[Batch], before: Mapping[str, int]) -> Iterator[tup
 
 
 def _count_on_threads(corpus: Corpus, counting: Counting[T]) -> dict[str, Counts[T]]:
-    """The encoders and numpy release the interpreter lock, so threads use every core and share one vocabulary."""
+    """Count on every core. The encoders and numpy release the interpreter lock, and threads share one vocabulary."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     threads = min(cores, MAX_THREADS)
     total: dict[str, Counts[T]] = {}
@@ -95,15 +96,17 @@ def _count_on_threads(corpus: Corpus, counting: Counting[T]) -> dict[str, Counts
 
 @dataclass(frozen=True)
 class Survey(Generic[T]):
+    """The summed counts of a corpus, with what they were counted on."""
+
     corpus: Corpus
     tokenizers: Sequence[Tokenizer]
     words: WordUnit
     counts: dict[str, Counts[T]]
-    """By language, the baseline included."""
+    """By language. The baseline is here even if it was not asked for."""
 
     @property
     def languages(self) -> list[str]:
-        """Those asked for, in order."""
+        """The languages that were asked for, in order."""
         return [language for language in self.corpus.languages or sorted(self.counts) if language in self.counts]
 
     @property
@@ -123,6 +126,7 @@ class Survey(Generic[T]):
         return None if others and others <= self.not_translations.keys() else self.corpus.baseline
 
     def signature(self, **more: Any) -> dict[str, Any]:
+        """Return the signature of a result made from these counts, with `more` facts at its end."""
         digests = sorted((language, counts.text.digest) for language, counts in self.counts.items())
         groupings = sorted((language, counts.text.grouping) for language, counts in self.counts.items())
         resampling = self.corpus.resampling
@@ -147,7 +151,7 @@ def survey(
     engine: Engine = "auto",
     cluster: str | None = None,
 ) -> Survey[T]:
-    """Sum `count` over the corpus for each language and tokenizer. Its values must add, and pickle."""
+    """Sum `count` over the corpus for each language and tokenizer. Its results must support `+` and pickling."""
     for option, value, kind in (("words", words, WordUnit), ("engine", engine, Engine)):
         if value not in get_args(kind):
             raise TokstatError(f"{option} is {value!r}. Use {' or '.join(get_args(kind))}.")

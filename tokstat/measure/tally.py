@@ -1,7 +1,7 @@
-"""Counts that add, so that batches, files, threads and cluster workers need no code of their own."""
+"""Counts that can be added, so that batches, files, threads and cluster workers are all combined in the same way."""
 
 from dataclasses import dataclass, fields
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,12 +10,8 @@ Integers = NDArray[np.int64]
 MAX_BLOCKS = 1024
 
 
-class Adds(Protocol):
-    def __add__(self, other: Self, /) -> Self: ...
-
-
 def add(left: Any, right: Any) -> Any:
-    """Dictionaries add key by key. None, which stands for what was not counted, adds nothing."""
+    """Add two counts. Dictionaries are added key by key, and None (not counted) adds nothing."""
     if left is None or right is None:
         return right if left is None else left
     if type(left) is dict:
@@ -25,7 +21,7 @@ def add(left: Any, right: Any) -> Any:
 
 @dataclass(frozen=True)
 class Tally:
-    """A dataclass whose sum is the sum of each field."""
+    """A dataclass of counts that is added field by field."""
 
     def __add__(self, other: Self) -> Self:
         return type(self)(*(add(getattr(self, field.name), getattr(other, field.name)) for field in fields(self)))
@@ -33,7 +29,7 @@ class Tally:
 
 @dataclass(frozen=True)
 class Histogram:
-    """How often each of the rising `keys` occurs."""
+    """How often each key occurs. `keys` are in ascending order."""
 
     keys: Integers
     counts: Integers
@@ -50,7 +46,7 @@ class Histogram:
 
 
 def sum_by(groups: NDArray[np.integer], values: NDArray[np.integer] | NDArray[np.bool_], size: int = 0) -> Integers:
-    """Each group's sum. Exact, as every count here is far below 2**53."""
+    """Sum the values of each group. It uses floats, but is exact, as every count here is far below 2**53."""
     return np.bincount(groups, values, size).astype(np.int64)
 
 
@@ -58,8 +54,8 @@ def sum_by(groups: NDArray[np.integer], values: NDArray[np.integer] | NDArray[np
 class Blocks:
     """Sums over the units that are resampled: documents where they are known, else runs of whole records.
 
-    Unit `u` counts in block `u >> level`, with the lowest level that keeps to MAX_BLOCKS. The blocks therefore depend
-    on the corpus alone, and not on how it was cut into batches or shared among workers.
+    Unit `u` is counted in block `u >> level`, with the lowest level that gives at most MAX_BLOCKS. The blocks therefore
+    depend on the corpus alone, and not on how it was cut into batches or shared among workers.
     """
 
     sums: Integers
@@ -82,7 +78,10 @@ class Blocks:
         return type(self)(sums, level, self.documents and other.documents, self.segments + other.segments)
 
     def units(self) -> Integers:
-        """The sums to resample. Neighbouring segments are alike, so of n of them a run holds about n ** (1/3)."""
+        """Return the sums to resample.
+
+        Neighbouring segments are alike, so without documents, n segments are resampled in runs of about n ** (1/3).
+        """
         if self.documents:
             return self.sums
         records = len(self.sums) << self.level

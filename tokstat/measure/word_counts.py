@@ -1,7 +1,7 @@
-"""How often each word is cut each way, in context.
+"""Counts for each distinct word: how it is split into tokens, and whether it is common enough to quote.
 
-An occurrence is written as its *cut*: the word with a marker before each of its tokens. Counting is then one group-by
-on strings. The markers are control characters that count as white space, so no word holds them.
+Each use of a word is written as its *cut*: the word with a marker before each of its tokens. Counting is then one
+group-by on strings. The markers are control characters that count as white space, so no word holds them.
 """
 
 import re
@@ -14,13 +14,16 @@ import polars as pl
 
 from tokstat.errors import TokstatError
 from tokstat.measure.counting import token_words
-from tokstat.measure.encoding import Encoding
-from tokstat.measure.pieces import Piece, opens_piece
+from tokstat.measure.encoding import Encoding, Piece, opens_piece
 from tokstat.measure.tally import Histogram, Tally
 from tokstat.measure.words import Words
 
 MAX_CUTS = 10_000_000
-"""Distinct cuts of one language under one tokenizer."""
+"""The most distinct cuts that are kept for one language under one tokenizer."""
+LONGEST_WORD = 20
+"""A common word has at most this many characters."""
+MIN_NEIGHBOURS = 10
+"""A common word follows at least this many different words, each in a different record, and precedes as many."""
 
 _SPACE = "\x0b"  # a token that is only the space before the word
 _OPENS = "\x1f"  # a token that starts at the next character
@@ -29,12 +32,16 @@ _LOST = "\x1d"  # the next character is lost
 _END = "\x1c"
 _TOKEN_MARKERS = [_SPACE, _OPENS, _JOINS]
 
+# No capitals, which keeps out names. Marks, apostrophes and joiners are parts of words in many languages.
+_LETTERS = r"^[\p{Ll}\p{Lo}\p{Lm}][\p{Ll}\p{Lo}\p{Lm}\p{M}'’\u200c\u200d]*$"
+_SIDES = ("before", "after")
+
 
 @dataclass(frozen=True, eq=False)
 class Tables:
-    """Tables with a row for each distinct word, or a few, that stand for their sum.
+    """A sum of tables of words that are merged lazily. `total` merges them all.
 
-    Adding merges only tables of like size. Merging each batch into the total would take time in proportion to the
+    Adding merges only tables of similar size. Merging each batch into the total would take time in proportion to the
     number of batches times the number of distinct words.
     """
 
@@ -58,7 +65,7 @@ class Tables:
 
 @dataclass(frozen=True, eq=False)
 class Cuts(Tables):
-    """Of `cut`, `script` and `count`."""
+    """How often each cut occurs. The columns are `cut`, `script` and `count`."""
 
     @staticmethod
     def merge(tables: list[pl.DataFrame]) -> pl.DataFrame:
@@ -68,7 +75,7 @@ class Cuts(Tables):
                 f"the corpus has over {MAX_CUTS:,} distinct words in one language, more than tokstat keeps in memory. "
                 "Use part of it, with --sample N: the costliest words are frequent, so a sample finds them."
             )
-        # A string is a view into the text that it was split from; copying it lets go of the batch.
+        # A string is a view into the text that it was split from; copying it frees the batch's memory.
         return total.with_columns(pl.concat_str("cut", pl.lit("")))
 
     def __eq__(self, other: object) -> bool:
@@ -77,15 +84,17 @@ class Cuts(Tables):
 
 @dataclass(frozen=True)
 class WordCounts(Tally):
+    """The counts behind `tokstat words`, for one tokenizer."""
+
     cuts: Cuts
     lost: Histogram
-    """Of the code points that are lost, in words or outside them."""
+    """How often each code point is lost, in words or outside them."""
     tokens: int
-    """All of them, in words or outside them."""
+    """All the text's tokens, in words or outside them."""
 
 
 def _write_cuts(words: Words, encoding: Encoding) -> str:
-    """Every word's cut, each followed by _END."""
+    """Return one string with every word's cut, each followed by _END."""
     data, lost = np.frombuffer(words.batch.data, np.uint8), words.batch.character_starts.take(encoding.lost)
     owners = token_words(words, encoding)
     counted = np.flatnonzero(owners >= 0)
@@ -96,7 +105,7 @@ def _write_cuts(words: Words, encoding: Encoding) -> str:
     for _ in range(3):  # back to the start of the character
         places -= data.take(places) & 0xC0 == 0x80
     lost = lost[words.at_byte.take(lost) > 0]
-    # Markers at one place keep this order.
+    # Markers at the same offset keep this order.
     places = np.concatenate([words.ends, places, lost])
     markers = np.concatenate([np.full(len(words), ord(_END)), markers, np.full(len(lost), ord(_LOST))])
     order = np.argsort(places, kind="stable")
@@ -112,7 +121,7 @@ def count_words(words: Words, encoding: Encoding, position: int = 0) -> WordCoun
 
 
 def cut_table(cuts: Cuts) -> pl.DataFrame:
-    """Each cut with its `word`, and its `tokens` and `extra_tokens` (beyond one a use) over all its uses."""
+    """Return each cut with its `word`, and the `tokens` and `extra_tokens` (beyond the first) of all its uses."""
     cut, count = pl.col("cut"), pl.col("count")
     table = cuts.total.with_columns(word=cut.str.replace_many(_TOKEN_MARKERS, [""] * len(_TOKEN_MARKERS)))
     tokens = (cut.str.len_bytes() - pl.col("word").str.len_bytes()).cast(pl.Int64)
@@ -124,7 +133,7 @@ def cut_table(cuts: Cuts) -> pl.DataFrame:
 
 
 def top_words(table: pl.DataFrame, by: str, top: int) -> pl.DataFrame:
-    """The words of a `cut_table` with the largest positive sums of a column, each with its commonest cut."""
+    """Return the `top` words of a `cut_table` by the sum of a column, each with its most frequent cut."""
     sums = table.filter(pl.col(by) > 0).group_by("word").agg(pl.sum(by))
     chosen = sums.top_k(min(top, len(sums)), by=[by, "word"], reverse=[False, True])
     return (
@@ -137,12 +146,63 @@ def top_words(table: pl.DataFrame, by: str, top: int) -> pl.DataFrame:
 
 
 def read_cut(cut: str) -> list[Piece]:
-    """A word's pieces. What a token holds beyond the word is left out, except for a token that is only a space."""
-    pieces = [Piece(" ", 1)] * cut.count(_SPACE)
+    """Turn a cut into pieces. Text outside the word is left out, except for a token that is only a space."""
+    pieces = [Piece(text=" ", tokens=1, lost=[]) for _ in range(cut.count(_SPACE))]
     for index, marked in enumerate(cut.replace(_SPACE, "").split(_OPENS)):
         characters = re.findall(f"{_LOST}?.", marked.replace(_JOINS, ""))
-        lost = tuple(at for at, character in enumerate(characters) if len(character) > 1)
+        lost = [at for at, character in enumerate(characters) if len(character) > 1]
         if marked or index:
             text = "".join(character[-1] for character in characters)
-            pieces.append(Piece(text, marked.count(_JOINS) + (index > 0), lost))
+            pieces.append(Piece(text=text, tokens=marked.count(_JOINS) + (index > 0), lost=lost))
     return pieces
+
+
+@dataclass(frozen=True, eq=False)
+class Neighbours(Tables):
+    """Finds the common words of a text, which the report may quote even if the text is private.
+
+    Frequency alone is not enough: a password is frequent in a log. But it stands beside the same words each time, as
+    does every word of a repeated line, whereas an ordinary word has many different neighbours. So the tables hold, for
+    the hash of each `word`, up to MIN_NEIGHBOURS different values of `neighbour` on each `side`.
+    """
+
+    @staticmethod
+    def merge(tables: list[pl.DataFrame]) -> pl.DataFrame:
+        table, word, side = pl.concat(tables).unique().sort("word", "side"), pl.col("word"), pl.col("side")
+        return table.filter(word.ne_missing(word.shift(MIN_NEIGHBOURS)) | side.ne_missing(side.shift(MIN_NEIGHBOURS)))
+
+    @classmethod
+    def of(cls, words: Words, position: int) -> Self:
+        """Count each word's first use in each record. Numbers, keys and addresses all count as the same neighbour."""
+        batch = words.batch
+        segments = np.searchsorted(batch.starts, words.starts, side="right") - 1
+        records = batch.record_numbers(position).take(segments)
+        text, word, segment = pl.col("text"), pl.col("word"), pl.col("segment")
+        first_uses = (
+            pl.DataFrame({"text": _texts(words), "segment": segments, "record": records})
+            .with_columns(word=pl.when(_is_plain(text)).then(text.hash()))
+            .with_columns(
+                before=pl.when(segment.shift(1) == segment).then(word.shift(1)),
+                after=pl.when(segment.shift(-1) == segment).then(word.shift(-1)),
+            )
+            .drop_nulls("word")
+            .unique(["word", "record"], keep="first")
+        )
+        sides = [first_uses.select(word, side=pl.lit(at, pl.UInt8), neighbour=side) for at, side in enumerate(_SIDES)]
+        return cls((cls.merge(sides),))
+
+    def is_common(self, word: pl.Expr) -> pl.Expr:
+        """Return a filter that keeps the common words of a column."""
+        common = self.total.group_by("word").len().filter(pl.col("len") == MIN_NEIGHBOURS * len(_SIDES))
+        return _is_plain(word) & word.hash().is_in(common["word"].implode())
+
+
+def _is_plain(word: pl.Expr) -> pl.Expr:
+    return (word.str.len_chars() <= LONGEST_WORD) & word.str.contains(_LETTERS)
+
+
+def _texts(words: Words) -> pl.Series:
+    """Return the text of each word."""
+    data = np.where(words.at_byte > 0, np.frombuffer(words.batch.data, np.uint8), np.uint8(0xFF))  # UTF-8 has no 0xFF
+    marked = np.insert(data, words.ends, 0x1C)  # white space, so no word holds it
+    return pl.Series([str(marked[marked != 0xFF].tobytes(), "utf-8")]).str.split("\x1c")[0].head(len(words))  # type: ignore[no-any-return]

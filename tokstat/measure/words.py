@@ -1,4 +1,4 @@
-"""The words of a batch and their scripts, found once and shared by all tokenizers."""
+"""Finds the words of a batch and their scripts. This is done once, and shared by all tokenizers."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -25,6 +25,7 @@ _SCRIPT_BITS = np.array(
 
 
 def _system(bits: int) -> int:
+    """Return the script of a word whose letters are of several scripts, given as bits: Han, kana or Mixed."""
     names = [name for index, name in enumerate(_EAST_ASIAN) if bits >> index & 1]
     is_one_system = 0 < bits < _ELSEWHERE and any(system.issuperset(names) for system in _SYSTEMS)
     return SCRIPTS.index(names[0] if is_one_system else MIXED)
@@ -34,7 +35,7 @@ _SYSTEM_OF_BITS = np.array([_system(bits) for bits in range(2 * _ELSEWHERE)], np
 
 
 def spread(values: NDArray[np.integer], starts: Indexes, ends: Indexes, size: int) -> NDArray[np.integer]:
-    """An array of `size` zeros in which each of the ordered spans holds its value."""
+    """Return an array of `size` zeros in which each span is filled with its value. The spans must be in order."""
     edges = np.empty(2 * len(starts) + 2, np.intp)
     edges[0], edges[1:-1:2], edges[2:-1:2], edges[-1] = 0, starts, ends, size
     filling = np.zeros(len(edges) - 1, values.dtype)
@@ -44,7 +45,7 @@ def spread(values: NDArray[np.integer], starts: Indexes, ends: Indexes, size: in
 
 @dataclass(frozen=True)
 class Words:
-    """Word `i` is `batch.code_points[first[i]:after[i]]`, which is `batch.data[starts[i]:ends[i]]`."""
+    """A batch's words. Word `i` is `batch.code_points[first[i]:after[i]]`, or `batch.data[starts[i]:ends[i]]`."""
 
     batch: Batch
     classes: NDArray[np.uint8]
@@ -65,7 +66,7 @@ class Words:
 
     @cached_property
     def at_byte(self) -> NDArray[np.integer]:
-        """For each byte, its word counted from 1, or 0 outside words."""
+        """For each byte, the number of its word, counted from 1, or 0 outside words."""
         return spread(np.arange(1, len(self) + 1, dtype=np.int32), self.starts, self.ends, len(self.batch.data))
 
     @cached_property
@@ -76,7 +77,7 @@ class Words:
         letters = LETTER_SCRIPTS[self.batch.code_points]
         spans = np.column_stack([self.first, self.after]).ravel()
         highest = np.maximum.reduceat(letters, spans)[::2]
-        # Taking 1 from each wraps Common round to the top, out of the minimum's way.
+        # Subtracting 1 wraps Common (0) round to 255, so that the minimum ignores it.
         lowest = np.minimum.reduceat(letters - np.uint8(1), spans)[::2] + np.uint8(1)
         bits = np.bitwise_or.reduceat(_SCRIPT_BITS.take(letters), spans)[::2]
         return np.where(lowest == highest, highest, _SYSTEM_OF_BITS.take(bits))
@@ -92,7 +93,7 @@ def find_words(batch: Batch, unit: WordUnit = "unicode") -> Words:
 
 
 def icu_version() -> str:
-    """ICU's dictionaries decide what a word is in scripts without spaces, and they change between versions."""
+    """Return ICU's version. Its dictionaries find words in scripts without spaces, and change between versions."""
     import icu4py
 
     return str(icu4py.icu_version)
@@ -104,7 +105,7 @@ def _runs(inside: NDArray[np.bool_]) -> tuple[Indexes, Indexes]:
 
 
 def _unicode_words(kinds: NDArray[np.integer], cuts: NDArray[np.bool_] | None) -> tuple[Indexes, Indexes]:
-    """In each chunk between spaces or cuts: from the first letter or digit to the last, with its marks."""
+    """Find the word in each chunk between spaces or cuts: from its first letter or digit to its last, with marks."""
     changes = np.ones(len(kinds), np.bool_)
     np.not_equal(kinds[1:], kinds[:-1], out=changes[1:])
     edges = np.flatnonzero(changes if cuts is None else changes | cuts)
@@ -121,7 +122,10 @@ def _unicode_words(kinds: NDArray[np.integer], cuts: NDArray[np.bool_] | None) -
 
 
 def _icu_cuts(batch: Batch, classes: NDArray[np.uint8]) -> NDArray[np.bool_] | None:
-    """Whether ICU starts a word at each character, in the whitespace runs that hold an unspaced script."""
+    """Return whether ICU starts a word at each character, or None if no script here is written without spaces.
+
+    Only the runs between white space that hold such a script are given to ICU.
+    """
     unspaced = classes & UNSPACED
     if not unspaced.any():
         return None
@@ -140,9 +144,9 @@ def _icu_cuts(batch: Batch, classes: NDArray[np.uint8]) -> NDArray[np.bool_] | N
 
 
 def _gold_words(batch: Batch, classes: NDArray[np.uint8]) -> tuple[Indexes, Indexes]:
-    """The treebank's tokens that hold a letter or digit."""
+    """Return the spans of the treebank's tokens that hold a letter or digit."""
     if batch.gold_words is None:
-        raise TokstatError(f"{batch.source} has no words of its own: --words gold needs a CoNLL-U file.")
+        raise TokstatError(f"{batch.source} has no gold words: --words gold needs a CoNLL-U file.")
     spans = np.array([span for segment in batch.gold_words for span in segment], np.intp).reshape(-1, 2)
     segment_starts = np.searchsorted(batch.character_starts, batch.starts[:-1])
     spans += np.repeat(segment_starts, [len(segment) for segment in batch.gold_words])[:, None]

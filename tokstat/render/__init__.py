@@ -1,1 +1,1 @@
-"""Results as text, files and pictures."""
+"""Renders results as tables, files, plots and the report's page."""

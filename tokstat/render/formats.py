@@ -1,16 +1,16 @@
-"""A result as JSON, CSV, Markdown, LaTeX or HTML."""
+"""Renders a result as a text table, JSON, CSV, Markdown, LaTeX or HTML."""
 
 import csv
 import html
 import io
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from tokstat.errors import TokstatError
 from tokstat.escapes import encodable, latex, markdown, printable, spreadsheet
-from tokstat.render.views import Column, ResultData, View
+from tokstat.render.views import Column, ResultData, View, signature_line
 
 _EXTENSIONS = {
     ".json": "json",
@@ -20,27 +20,13 @@ _EXTENSIONS = {
     ".tex": "latex",
     ".txt": "table",
 }
-_SHORT_HASH = 12
 
 
 def format_of(path: Path) -> str:
+    """Return the format that a file's extension implies."""
     if format := _EXTENSIONS.get(path.suffix.lower()):
         return format
     raise TokstatError(f"{path}: its extension implies no format. Use {', '.join(_EXTENSIONS)}, or add --format.")
-
-
-def signature_line(signature: Mapping[str, Any]) -> str:
-    """The signature on one line, in sacrebleu's manner, with hashes cut short."""
-
-    def spell(value: Any) -> str:
-        if isinstance(value, Mapping):
-            return ", ".join(f"{key}={spell(item)}" for key, item in value.items())
-        if isinstance(value, list | tuple):
-            return ", ".join(map(spell, value))
-        text = "none" if value is None else str(value)
-        return text[:_SHORT_HASH] if len(text) >= 32 and not text.strip("0123456789abcdef") else text
-
-    return " | ".join(f"{key}: {spell(value)}" for key, value in signature.items() if key != "format_version")
 
 
 def to_json(result: ResultData) -> str:
@@ -53,7 +39,7 @@ def to_json(result: ResultData) -> str:
 
 
 def to_csv(result: ResultData) -> str:
-    """A header and one line a row, so that any reader takes it. That leaves no room for the signature."""
+    """Write a header and one line for each row. The signature is left out, since it would break CSV readers."""
 
     def cell(value: Any) -> Any:
         if isinstance(value, str):
@@ -69,7 +55,7 @@ def to_csv(result: ResultData) -> str:
 
 
 def _grid(view: View, escape: Callable[[str], str]) -> tuple[list[Column], list[str], list[list[str]]]:
-    """The columns, headings and cells of a view, its group as the first column."""
+    """Return the columns, headings and cells of a view. Its group becomes the first column."""
     columns = [view.group, *view.columns] if view.group else list(view.columns)
     headings = [escape(column.heading) for column in columns]
     return columns, headings, [[escape(column.cell(row)) for column in columns] for row in view.rows]
@@ -86,7 +72,7 @@ def to_markdown(result: ResultData) -> str:
 
 
 def to_latex(result: ResultData) -> str:
-    """Tables for the booktabs package. The summary and the signature are comments."""
+    """Write tables for the booktabs package. The summary and the signature become comments."""
     lines = [f"% {printable(text)}" for text in (signature_line(result.signature), *result.summary)]
     for view in result.views:
         columns, headings, cells = _grid(view, latex)
@@ -107,7 +93,7 @@ def to_latex(result: ResultData) -> str:
 
 
 def to_html(result: ResultData) -> str:
-    """A fragment for notebooks. The classes stop their maths renderers from reading `$` in a token."""
+    """Write an HTML fragment for notebooks. Its classes stop MathJax from reading a `$` in a token as maths."""
 
     def escape(text: str) -> str:
         return html.escape(printable(text))
@@ -130,7 +116,7 @@ def to_html(result: ResultData) -> str:
 
 
 def to_table(result: ResultData) -> str:
-    from tokstat.render.terminal import print_result
+    from tokstat.render.terminal import print_result  # only this format needs rich
 
     text = io.StringIO()
     print_result(result, text)

@@ -1,4 +1,4 @@
-"""Tokenizers' names on a page or a figure, which travel to other people."""
+"""Shortens tokenizers' names for pages and plots, which are sent to other people."""
 
 import os
 from collections.abc import Iterable
@@ -11,7 +11,7 @@ def _is_local(name: str) -> bool:
 
 
 def without_folders(names: Iterable[str]) -> dict[str, str]:
-    """Each name as it is shown. A local path keeps its last part, and only as many more as tell it from the others."""
+    """Map each name to a form without private folders: a local path keeps only as many parts as make it unique."""
     parts = {name: (PurePath(name).parts if _is_local(name) else ()) or (name,) for name in names}
 
     def shortened(name: str) -> str:

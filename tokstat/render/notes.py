@@ -1,4 +1,4 @@
-"""Columns and notes that the analyses' tables share."""
+"""The columns, notes and names that several commands' tables share."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -10,23 +10,24 @@ from tokstat.render.views import ResultData, label
 _MOST_REASONS = 3
 LANGUAGE = label("language", lambda row: f"{language_name(row['language'])} ({row['language']})")
 TOKENIZER = label("tokenizer", lambda row: row["tokenizer"] + (" †" if row.get("lossy") else ""))
+LANGUAGE_AND_TOKENIZER = label("language, tokenizer", lambda row: f"{LANGUAGE.cell(row)}, {row['tokenizer']}")
 
 
 def lossy_notes(rows: Sequence[Row]) -> list[str]:
-    """What TOKENIZER's mark means, if a row has it."""
+    """Explain the † that TOKENIZER puts on a lossy row, if there is one."""
     note = "† Lossy: over 1% of the characters are lost, so the count flatters it and it is not ranked."
     return [note] if any(row["lossy"] for row in rows) else []
 
 
 def premium_caveat(baseline: str) -> str:
-    """For wherever the premiums of several tokenizers stand side by side."""
+    """Return the warning to show wherever the premiums of several tokenizers stand side by side."""
     return (
         f"The lowest premium need not be the fewest tokens, since tokenizers differ on {language_name(baseline)} too."
     )
 
 
 def withheld_notes(result: ResultData, shown: Mapping[str, str] | None = None) -> list[str]:
-    """Why some of `compare`'s rows have no premium. `shown` renames the tokenizers."""
+    """Explain why some of `compare`'s rows have no premium. `shown` maps tokenizers to the names to use."""
     reasons = list(result.details.get("not_translations", {}).items())
     notes = [f"No premium for {language_name(code)}. {reason}" for code, reason in reasons[:_MOST_REASONS]]
     if more := len(reasons[_MOST_REASONS:]):
@@ -38,7 +39,7 @@ def withheld_notes(result: ResultData, shown: Mapping[str, str] | None = None) -
 
 
 def word_notes(rows: Sequence[Row]) -> list[str]:
-    """Where the figures per word mean something else, or nothing."""
+    """Name the languages whose figures per word count syllables, or are missing."""
     notes = []
     if codes := dict.fromkeys(row["language"] for row in rows if row["word_unit"] == "syllable"):
         notes.append(f"Syllables stand for words in {', '.join(codes)}.")
@@ -48,7 +49,7 @@ def word_notes(rows: Sequence[Row]) -> list[str]:
 
 
 def spoken_names(languages: Sequence[str]) -> dict[str, str]:
-    """Each language's name, with its code where two share one."""
+    """Map each language's code to its name. If two have the same name, each gets its code in brackets."""
     names = {code: "this text" if code == UNKNOWN_LANGUAGE else language_name(code) for code in languages}
     uses = Counter(names.values())
     return {code: name if uses[name] == 1 else f"{name} ({code})" for code, name in names.items()}

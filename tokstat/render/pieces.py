@@ -1,21 +1,20 @@
-"""Tokenized text for people: plain in a table's cell, coloured in a terminal."""
+"""Shows tokenized text: as plain text in a table's cell, or in colour in a terminal."""
 
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import cycle
-from typing import IO, Any
+from typing import IO
 
 from rich.console import Console
 from rich.text import Text
 
 from tokstat.escapes import printable
+from tokstat.measure.encoding import Piece
 from tokstat.render.terminal import print_result
 from tokstat.render.views import ResultData, label
 
-Piece = Mapping[str, Any]
-"""`measure.pieces.Piece`, as a result's row holds it."""
-
 BAR = "│"
+PIECES = label("pieces", lambda row: spell(row["pieces"]))
 _WHITE_SPACE = {" ": "␣", "\n": "↵", "\t": "⇥"}
 _COLOURS = ("grey3 on light_sky_blue1", "grey3 on navajo_white1", "grey3 on dark_sea_green2", "grey3 on thistle1")
 _LOST_COLOUR = "bright_white on red3"
@@ -36,7 +35,7 @@ def _text(piece: Piece) -> str:
         opens, closes = at in lost and at - 1 not in lost, at in lost and at + 1 not in lost
         # A mark with no letter before it would sit on the bar or the bracket.
         bare = unicodedata.category(character)[0] == "M" and (at == 0 or (at in lost) != (at - 1 in lost))
-        parts += ["⟦" * opens, "◌" * bare, _visible(character), "⟧" * closes]
+        parts += ["⟦" if opens else "", "◌" if bare else "", _visible(character), "⟧" if closes else ""]
     return "".join(parts)
 
 
@@ -45,21 +44,22 @@ def _count(piece: Piece) -> str:
 
 
 def _is_gap(piece: Piece) -> bool:
+    """Return whether a piece is white space that no token covers."""
     return bool(piece["tokens"] == 0 and piece["text"].isspace())
 
 
 def spell(pieces: Iterable[Piece]) -> str:
-    """`␣при│ві│ї×2│⟦ā⟧`; `legend` explains the signs."""
+    """Write pieces as plain text, such as `␣при│ві│ї×2│⟦ā⟧`. `legend` explains the signs."""
     return BAR.join(" " if _is_gap(piece) else _text(piece) + _count(piece) for piece in pieces).replace("│ │", " ")
 
 
 def spell_text(text: str) -> str:
-    """A lone token or character, with its white space and bare marks made visible."""
-    return _text({"text": text, "lost": ()})
+    """Write one token or character with its white space and unattached marks made visible."""
+    return _text(Piece(text=text, tokens=1, lost=[]))
 
 
 def legend(pieces: Iterable[Piece]) -> list[str]:
-    """A note on the signs that these pieces need, if any."""
+    """Return a note that explains the signs that these pieces use, if any."""
     shown = [piece for piece in pieces if not _is_gap(piece)]
     characters = {character for piece in shown for character in piece["text"]}
     signs = {
@@ -75,7 +75,7 @@ def legend(pieces: Iterable[Piece]) -> list[str]:
 
 
 def _lines(pieces: Sequence[Piece], width: int) -> Iterator[Text]:
-    """Lines that break between pieces. The bars stay in colour too, for a copy that is pasted as plain text."""
+    """Yield coloured lines that break between pieces. The bars are kept, so that a plain-text copy is readable."""
     line, colours, after_token = Text(), cycle(_COLOURS), False
     for piece in pieces:
         if _is_gap(piece):
@@ -83,7 +83,8 @@ def _lines(pieces: Sequence[Piece], width: int) -> Iterator[Text]:
         else:
             colour = _LOST_COLOUR if piece["lost"] else next(colours)
             cell = Text.assemble((printable(_text(piece)), colour), (_count(piece), "bold"))
-            line.append(BAR * after_token, "dim")
+            if after_token:
+                line.append(BAR, "dim")
             if line and line.cell_len + cell.cell_len >= width:
                 yield line
                 line = Text()
@@ -97,19 +98,17 @@ def _lines(pieces: Sequence[Piece], width: int) -> Iterator[Text]:
 
 
 def print_pieces(result: ResultData, file: IO[str]) -> None:
-    """`show`'s result, one tokenizer under another."""
+    """Print the result of `show`, one tokenizer under another."""
     console = Console(file=file, highlight=False, force_jupyter=False)
     for row in result.rows:
         counts = [
-            f"{row[field]:,} {noun}{'s' * (row[field] != 1)}"
+            f"{row[field]:,} {noun}{'' if row[field] == 1 else 's'}"
             for field, noun in (("tokens", "token"), ("characters", "character"))
         ]
-        counts += [f"{row['lost_characters']:,} lost"] if row["lost_characters"] else []
+        if row["lost_characters"]:
+            counts.append(f"{row['lost_characters']:,} lost")
         console.print(Text.assemble((printable(row["tokenizer"]), "bold"), f": {', '.join(counts)}"))
         for line in _lines(row["pieces"], console.width):
             console.print(line, overflow="fold")
         console.print()
     print_result(ResultData([], result.signature, summary=result.views[0].notes), file)
-
-
-PIECES = label("pieces", lambda row: spell(row["pieces"]))

@@ -1,7 +1,13 @@
-"""Figures as SVG, PNG or PDF. Each is a Vega-Lite specification; the renderer is imported only to draw one."""
+"""Draws plots as SVG, PNG or PDF, and defines the colour scale that the report's page also uses.
+
+Each plot is a Vega-Lite specification. The renderer is imported only when one is drawn.
+"""
 
 import math
+from bisect import bisect_right
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from textwrap import wrap
 from typing import Any
@@ -9,20 +15,23 @@ from typing import Any
 from tokstat.errors import TokstatError
 from tokstat.escapes import printable
 from tokstat.files import write_file
+from tokstat.languages import language_name
 from tokstat.measure.metrics import Row
 from tokstat.measure.ranking import cheapest
 from tokstat.render.names import without_folders
 from tokstat.render.notes import lossy_notes, premium_caveat, spoken_names, withheld_notes, word_notes
-from tokstat.render.scales import FIRST_DARK, RAMP, Scale, scale_of
-from tokstat.render.views import UNKNOWN, ResultData
+from tokstat.render.views import FEW_LANGUAGES, UNKNOWN, ResultData
 
 Spec = dict[str, Any]
 
+RAMP = ("#fbf6e9", "#f9e6b4", "#f6cc7d", "#f0a954", "#e3833b", "#b84e22", "#8a2d1b", "#521517")
+"""The heat map's colours. Each is darker than the last, so their order is clear in grey or with colour blindness."""
+FIRST_DARK = 5
+"""From this step of the ramp on, text must be white."""
 _EXTENSIONS = (".svg", ".png", ".pdf")
-_BARS_UP_TO = 6
-"""Languages. More go in a heat map."""
 _HEAT_ROWS, _HEAT_COLUMNS = 52, 4
 _INK, _MUTED, _RULE, _BAR, _LOSSY = "#1d2228", "#59626d", "#e3e6ea", "#5b9bd0", "#d3d7dc"
+_NOT_RANKED = "not ranked"
 _WEIGHT = {"expr": "datum.cheapest ? 'bold' : 'normal'"}
 _STYLE = {
     "font": "Helvetica, Arial, Liberation Sans, sans-serif",
@@ -36,8 +45,45 @@ _STYLE = {
 }
 
 
+@dataclass(frozen=True)
+class Scale:
+    """The field of `compare`'s rows that a picture shows, with the values at which its colour changes.
+
+    The steps are fixed, so a colour means the same in every report.
+    """
+
+    field: str
+    name: str
+    meaning: str
+    steps: tuple[float, ...]
+
+    @property
+    def is_premium(self) -> bool:
+        return self.field == "premium"
+
+    def step(self, value: float) -> int:
+        """Return a value's index in RAMP, after rounding: 1.996 is printed as 2.00, so it has the colour of 2."""
+        return bisect_right(self.steps, round(value, 2))
+
+    @property
+    def ranges(self) -> list[str]:
+        inner = [f"{low:g}–{high:g}" for low, high in pairwise(self.steps)]
+        return [f"under {self.steps[0]:g}", *inner, f"{self.steps[-1]:g} or more"]
+
+
+def scale_of(result: ResultData) -> Scale:
+    """Choose the premium if there is one, else fertility: per word if every language has words, else per character."""
+    baseline, steps = result.signature.get("baseline"), (1.25, 1.5, 2, 3, 4, 6, 10)
+    if baseline and any(row["premium"] is not None and row["language"] != baseline for row in result.rows):
+        return Scale("premium", "Premium", f"Tokens for the same text, relative to {language_name(baseline)}", steps)
+    if all(row["tokens_per_word"] is not None for row in result.rows):
+        units = {"syllable" if row.get("word_unit") == "syllable" else "word" for row in result.rows}
+        return Scale("tokens_per_word", "Fertility", f"Tokens per {' or '.join(sorted(units, reverse=True))}", steps)
+    return Scale("tokens_per_character", "Fertility", "Tokens per character", (0.25, 0.35, 0.5, 0.75, 1, 1.5, 2))
+
+
 def check_plot(path: Path) -> None:
-    """Refuse, before the work, a file name that implies no picture format."""
+    """Refuse a file name that implies no picture format. Call it before long work."""
     if path.suffix.lower() not in _EXTENSIONS:
         raise TokstatError(f"{path}: its extension implies no picture format. Use {', '.join(_EXTENSIONS)}.")
 
@@ -47,25 +93,27 @@ def save_comparison(result: ResultData, path: Path) -> None:
     scale = scale_of(result)
     languages = list(dict.fromkeys(row["language"] for row in result.rows))
     shown = without_folders(row["tokenizer"] for row in result.rows)
-    best = cheapest(result.rows) if len(shown) > 1 else set()
+    winners = cheapest(result.rows) if len(shown) > 1 else {}
     rows = [
-        row | {"tokenizer": shown[row["tokenizer"]], "cheapest": (row["language"], row["tokenizer"]) in best}
+        row | {"tokenizer": shown[row["tokenizer"]], "cheapest": row["tokenizer"] in winners.get(row["language"], ())}
         for row in result.rows
     ]
     notes = [f"Measured on {result.details['corpus_title']} by tokstat {result.signature['tokstat']}."]
-    if len(languages) <= _BARS_UP_TO:
+    if len(languages) <= FEW_LANGUAGES:
         chart = _bars(rows, languages, scale)
-        if scale.field == "premium" and any(row["premium_low"] is not None for row in rows):
+        if scale.is_premium and any(row["premium_low"] is not None for row in rows):
             notes.append("Whiskers are 95% intervals.")
     else:
         chart = _heat_map(rows, languages, scale)
-    if best:
+    if any(winners.values()):
         notes.append("Bold: the cheapest tokenizer for that language.")
-    if best and scale.field == "premium":
-        notes.append(premium_caveat(result.signature["baseline"]))
-    if scale.field != "premium" and len(languages) > 1:
+        if scale.is_premium:
+            notes.append(premium_caveat(result.signature["baseline"]))
+    if not scale.is_premium and len(languages) > 1:
         notes.append("Compare within a language only: languages pack different amounts into a word or a character.")
-    notes += lossy_notes(rows) + (word_notes(rows) if scale.field == "tokens_per_word" else [])
+    notes += lossy_notes(rows)
+    if scale.field == "tokens_per_word":
+        notes += word_notes(rows)
     notes += withheld_notes(result, shown)
     _save(chart, path, scale.meaning, notes)
 
@@ -99,21 +147,22 @@ def _number(field: str, **more: Any) -> Spec:
 
 
 def _category(field: str, **more: Any) -> Spec:
-    """In the order of the data."""
+    """Encode a field as categories, in the order of the data."""
     return {"field": field, "type": "nominal", "sort": None, "title": None, **more}
 
 
 def _mark(row: Row, scale: Scale) -> Spec:
-    """What bars and cells both need of a row."""
+    """Return the data of a row that bars and heat map cells both need."""
     value = row[scale.field]
     label = UNKNOWN if value is None else f"{value:.2f}"
-    label += "†" if row["lossy"] else ""
+    if row["lossy"]:
+        label += "†"
     return {"tokenizer": printable(row["tokenizer"]), "value": value, "label": label, "cheapest": row["cheapest"]}
 
 
 def _bars(rows: Sequence[Row], languages: Sequence[str], scale: Scale) -> Spec:
     def bar(row: Row) -> Spec:
-        low, high = (row["premium_low"], row["premium_high"]) if scale.field == "premium" else (None, None)
+        low, high = (row["premium_low"], row["premium_high"]) if scale.is_premium else (None, None)
         end = max(high or 0, row[scale.field] or 0)
         return _mark(row, scale) | {"low": low, "high": high, "end": end, "fill": _LOSSY if row["lossy"] else _BAR}
 
@@ -128,7 +177,7 @@ def _bars(rows: Sequence[Row], languages: Sequence[str], scale: Scale) -> Spec:
             "encoding": {"x": _number("end"), "text": {"field": "label"}},
         },
     ]
-    if scale.field == "premium":
+    if scale.is_premium:
         parity = {"type": "rule", "color": _MUTED, "strokeDash": [3, 3]}
         layers.append({"data": {"values": [{}]}, "mark": parity, "encoding": {"x": {"datum": 1}, "y": None}})
     panels = [
@@ -146,13 +195,16 @@ def _bars(rows: Sequence[Row], languages: Sequence[str], scale: Scale) -> Spec:
 
 
 def _heat_map(rows: Sequence[Row], languages: Sequence[str], scale: Scale) -> Spec:
-    """Languages by name, in as many columns as keep the figure near the shape of a page."""
+    """Lay out the languages by name, in enough columns to keep the plot near the shape of a page."""
+
+    def is_ranked(row: Row) -> bool:
+        return not row["lossy"] and row[scale.field] is not None
 
     def cell(row: Row) -> Spec:
-        step = None if row["lossy"] or row[scale.field] is None else scale.step(row[scale.field])
+        step = scale.step(row[scale.field]) if is_ranked(row) else None
         return _mark(row, scale) | {
             "language": names[row["language"]],
-            "range": "not ranked" if step is None else scale.ranges[step],
+            "range": _NOT_RANKED if step is None else scale.ranges[step],
             "ink": "white" if (step or 0) >= FIRST_DARK else _INK,
         }
 
@@ -162,7 +214,8 @@ def _heat_map(rows: Sequence[Row], languages: Sequence[str], scale: Scale) -> Sp
     size = math.ceil(len(languages) / columns) * (len(rows) // len(languages))
     slanted = columns > 1 or any(len(row["tokenizer"]) > 8 for row in rows)
     colours = dict(zip(scale.ranges, RAMP, strict=True))
-    colours |= {"not ranked": _LOSSY} if any(cell["range"] == "not ranked" for cell in cells) else {}
+    if not all(map(is_ranked, rows)):
+        colours[_NOT_RANKED] = _LOSSY
     fill = _category("range", scale={"domain": list(colours), "range": list(colours.values())})
     panels = [
         {
@@ -191,7 +244,8 @@ def _save(chart: Spec, path: Path, title: str, notes: Sequence[str]) -> None:
     import vl_convert
 
     heading = {"text": wrap(printable(title), 70), "fontSize": 15, "offset": 14}
-    heading |= {"subtitle": [line for note in notes for line in wrap(printable(note), 100)]} if notes else {}
+    if notes:
+        heading["subtitle"] = [line for note in notes for line in wrap(printable(note), 100)]
     spec = chart | {"title": heading, "config": _STYLE}
     match path.suffix.lower():
         case ".svg":

@@ -1,4 +1,4 @@
-"""A result as tables that fit the terminal. Every string goes in as `Text`, so rich reads no markup in it."""
+"""Prints a result as tables that fit the terminal. Strings are passed as `Text`, so rich reads no markup in them."""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -12,8 +12,7 @@ from rich.text import Text
 
 from tokstat.escapes import printable
 from tokstat.measure.metrics import Row
-from tokstat.render.formats import signature_line
-from tokstat.render.views import Column, ResultData, View
+from tokstat.render.views import Column, ResultData, View, signature_line
 
 _GAP = 2
 _NARROWEST_TEXT = 14
@@ -44,12 +43,15 @@ def print_result(result: ResultData, file: IO[str]) -> None:
 
 
 def _natural_width(column: Column, rows: Sequence[Row]) -> int:
-    """A heading may wrap between its words; a cell would rather not."""
+    """Return the width at which no cell wraps. The heading may still wrap between its words."""
     return max(map(cell_len, [*column.heading.split(), *(printable(column.cell(row)) for row in rows), " "]))
 
 
 def _pages(view: View, width: int) -> Iterator[list[tuple[Column, int]]]:
-    """The columns with their widths. Text folds and numbers never do, so what will not fit goes in a further table."""
+    """Yield the columns, with their widths, of each table that the view needs.
+
+    Text may wrap and numbers may not, so columns that do not fit go in a further table.
+    """
     sized = [(column, _natural_width(column, view.rows)) for column in view.columns]
 
     def needs(page: list[tuple[Column, int]]) -> int:

@@ -1,4 +1,4 @@
-"""The verdicts of a comparison, as sentences."""
+"""Puts the verdicts of a comparison into sentences."""
 
 import math
 from collections import Counter
@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from tokstat.errors import listed
 from tokstat.measure.ranking import Verdict
 from tokstat.render.notes import spoken_names
-
-_SENTENCES_UP_TO = 6
+from tokstat.render.views import FEW_LANGUAGES
 
 
 def _sentence(verdict: Verdict, name: str) -> str:
@@ -22,7 +21,7 @@ def _sentence(verdict: Verdict, name: str) -> str:
     lead = f"{verdict.cheapest} is cheapest for {name}, with {saving} fewer tokens than {verdict.runner_up}"
     if verdict.p_value is None:
         return f"{lead}; there is too little text to test the lead."
-    # Cut and not rounded, so that a significant 0.0497 does not read as 0.050.
+    # Truncated rather than rounded, so that a significant 0.0497 does not read as 0.050.
     p_value = "p < 0.001" if verdict.p_value < 0.001 else f"p = {math.floor(verdict.p_value * 1000) / 1000:.3f}"
     return (
         f"{lead}; the lead is {'significant' if verdict.significant else 'not significant'} (paired test, {p_value})."
@@ -30,8 +29,8 @@ def _sentence(verdict: Verdict, name: str) -> str:
 
 
 def summarise(verdicts: Sequence[Verdict]) -> list[str]:
-    """A sentence for each of a few languages, or one for many."""
-    if len(verdicts) <= _SENTENCES_UP_TO:
+    """Return a sentence for each verdict if there are few, or else one sentence for all."""
+    if len(verdicts) <= FEW_LANGUAGES:
         names = spoken_names([verdict.language for verdict in verdicts])
         return [_sentence(verdict, names[verdict.language]) for verdict in verdicts]
     wins = Counter(verdict.cheapest for verdict in verdicts if verdict.saving)

@@ -1,20 +1,23 @@
-"""Tables for people, before they are drawn in any format."""
+"""What every format renders: a result's data, and its tables for people, which are called views."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tokstat.measure.metrics import Row
 
-if TYPE_CHECKING:
-    pass
-
 UNKNOWN = "–"
+FEW_LANGUAGES = 6
+"""Up to this many languages are named or drawn one by one. More are summarised."""
+_SHORT_HASH = 12
 
 
 @dataclass(frozen=True)
 class Column:
-    """A column of a view: a row's field under a format spec (",", ".2f", ".1%"), or a function of the row."""
+    """A column of a view. `value` is a function of the row, or the name of a field to format with `spec`.
+
+    `spec` is a format specification such as "," or ".2f", or "%" for `percent`.
+    """
 
     heading: str
     value: str | Callable[[Row], str]
@@ -24,17 +27,19 @@ class Column:
     def cell(self, row: Row) -> str:
         if callable(self.value):
             return self.value(row)
+        if self.spec == "%":
+            return percent(row[self.value])
         return UNKNOWN if row[self.value] is None else format(row[self.value], self.spec)
 
 
 def label(heading: str, value: str | Callable[[Row], str]) -> Column:
-    """A column of text."""
+    """Make a column of text."""
     return Column(heading, value, numeric=False)
 
 
 @dataclass(frozen=True)
 class View:
-    """One table for people. Rows that share their `group` field stand under one sub-heading."""
+    """One table for people. Neighbouring rows with the same cell in `group` are shown under one sub-heading."""
 
     title: str
     columns: Sequence[Column]
@@ -43,7 +48,7 @@ class View:
     group: Column | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A column's function need not pickle, so a copy holds the text of each cell in its place."""
+        """Pickle the text of each cell, since a column's function may not be picklable."""
         columns = [*self.columns, *([self.group] if self.group else [])]
         rows = [{str(at): column.cell(row) for at, column in enumerate(columns)} for row in self.rows]
         plain = [Column(column.heading, str(at), numeric=column.numeric) for at, column in enumerate(columns)]
@@ -52,7 +57,7 @@ class View:
 
 
 def percent(rate: float | None) -> str:
-    """Only a true zero reads as 0%, and only the whole as 100%."""
+    """Format a rate as a percentage. Only exactly 0 is shown as 0%, and only exactly 1 as 100%."""
     if rate is None:
         return UNKNOWN
     if 0.9995 <= rate < 1:
@@ -61,12 +66,13 @@ def percent(rate: float | None) -> str:
 
 
 def share(heading: str, field: str) -> Column:
-    return Column(heading, lambda row: percent(row[field]))
+    """Make a column that shows a rate as a percentage."""
+    return Column(heading, field, "%")
 
 
 @dataclass(frozen=True, repr=False)
 class ResultData:
-    """The content of a result, which every format renders. `tokstat.Result` adds the methods that users call."""
+    """The content of a result, which every format renders. `tokstat.Result` documents it, and adds the methods."""
 
     rows: list[Row]
     signature: Mapping[str, Any]
@@ -74,3 +80,25 @@ class ResultData:
     summary: Sequence[str] = ()
     details: Mapping[str, Any] = field(default_factory=dict)
     failures: Sequence[str] = ()
+
+
+def signature_line(signature: Mapping[str, Any]) -> str:
+    """Format a signature on one line, as sacrebleu does, with its hashes shortened."""
+
+    def spell(value: Any) -> str:
+        if isinstance(value, Mapping):
+            return ", ".join(f"{key}={spell(item)}" for key, item in value.items())
+        if isinstance(value, list | tuple):
+            return ", ".join(map(spell, value))
+        text = "none" if value is None else str(value)
+        return text[:_SHORT_HASH] if len(text) >= 32 and not text.strip("0123456789abcdef") else text
+
+    return " | ".join(f"{key}: {spell(value)}" for key, value in signature.items() if key != "format_version")
+
+
+def group(rows: Sequence[Row], field: str) -> dict[str, list[Row]]:
+    """Group rows by a field, keeping their order."""
+    groups: dict[str, list[Row]] = {}
+    for row in rows:
+        groups.setdefault(row[field], []).append(row)
+    return groups

@@ -13,7 +13,7 @@ import pytest
 
 import tokstat
 from tokstat.corpus import Batch
-from tokstat.measure.common_words import Uses
+from tokstat.measure.word_counts import Neighbours
 from tokstat.measure.words import find_words
 
 KEY, ACCOUNT = "Xq4fQ9zX2LmP8vR1tY6bN3cK7wE5uH0aJd", "UA001234567890123456789012345"
@@ -88,7 +88,9 @@ def test_what_one_conversation_repeats_is_not_quoted(make, lines, tmp_path):
 
 def test_common_words_do_not_depend_on_the_batches(lines):
     def common(size):
-        parts = [Uses.of(find_words(Batch("und", lines[at : at + size])), at) for at in range(0, len(lines), size)]
+        parts = [
+            Neighbours.of(find_words(Batch("und", lines[at : at + size])), at) for at in range(0, len(lines), size)
+        ]
         words = pl.DataFrame({"word": sorted(set(" ".join(lines).split()))})
         return words.filter(reduce(add, parts).is_common(pl.col("word")))["word"].to_list()
 

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tokstat
-from tokstat.measure.pieces import piece_rows, tokenized
-from tokstat.render.page.quotes import attributes, cut
+from tokstat.measure.encoding import tokenized
 from tokstat.render.page.standings import headline, standings
+from tokstat.render.report_page import attributes, cut
 from tokstat.result import Result
 
 
@@ -125,7 +125,7 @@ def test_text_with_no_premium_shows_its_fertility(make, corpus, measure):
 
 @given(st.text(st.characters(categories=["L", "N", "P", "S"]) | st.sampled_from(" <>&'"), min_size=1).filter(str.strip))
 def test_boxes_spell_the_text_and_count_its_tokens(tokenizers, text):
-    markup = str(cut(piece_rows(tokenized(tokenizers["gpt2"], [text])[0])))
+    markup = str(cut(tokenized(tokenizers["gpt2"], [text])[0]))
     further = sum(int(count) - 1 for count in re.findall(r"<sup>(\d+)</sup>", markup))
     assert markup.count("</b>") + further == len(tokenizers["gpt2"].backend.encode(text).ids)
     assert html.unescape(re.sub(r"<sup>\d+</sup>|</?b[^>]*>|<wbr>", "", markup)) == text

@@ -1,1 +1,1 @@
-"""`tokstat report`: a comparison and the reasons for it, on one page that needs no network."""
+"""The summary at the top of the report's page."""
