@@ -142,6 +142,7 @@ def test_the_sample_passes_whole_in_cuts_and_sorted(sample, write):
         )
 
 
+@pytest.mark.slow
 def test_every_flores_and_ntrex_language_passes_as_a_users_file(data):
     flores = data / "mirror" / "flores200_dataset"
     corpora = [{path.stem: path for path in (flores / split).iterdir()} for split in ("dev", "devtest")]
@@ -151,6 +152,7 @@ def test_every_flores_and_ntrex_language_passes_as_a_users_file(data):
         assert not objections(files)
 
 
+@pytest.mark.slow
 def test_every_flores_language_fails_with_a_slip_half_way(flores):
     texts = {code: flores(code) for code in catalog()["flores"]["languages"]}
     found = objections(

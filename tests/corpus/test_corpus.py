@@ -6,8 +6,7 @@ from pathlib import Path
 import polars
 import pytest
 
-from tokstat.corpus import Batch, Reading, open_corpus
-from tokstat.corpus import parallel as alignment
+from tokstat.corpus import Batch, Reading, open_corpus, parallel
 from tokstat.corpus.sampling import split_held_out
 
 
@@ -40,7 +39,7 @@ def test_other_names_are_not_taken_for_codes(pair, read, both, names):
     assert read("set") == {"und": both["eng_Latn"] + both["ukr_Cyrl"]}
 
 
-def test_labelled_files_and_folders_are_parallel_only_when_told(pair, read, both):
+def test_labelled_files_and_folders_are_parallel_only_with_the_option(pair, read, both):
     pair("en/a.txt", "uk/a.txt")
     for corpus in (["eng=en/a.txt", "Ukrainian=uk/a.txt"], ["en", "uk/"], {"en": "en", "uk": Path("uk/a.txt")}):
         assert read(corpus) == both
@@ -50,7 +49,7 @@ def test_labelled_files_and_folders_are_parallel_only_when_told(pair, read, both
 
 @pytest.mark.parametrize("checked_first", [0, 1000])
 def test_parallel_files_of_different_lengths_give_both_counts(write, refusal, monkeypatch, checked_first):
-    monkeypatch.setattr(alignment, "CHECKED_FIRST_BYTES", checked_first)
+    monkeypatch.setattr(parallel, "CHECKED_FIRST_BYTES", checked_first)
     files = [write("x.eng", "a\nb\nc\n"), write("x.ukr", "а\nб\n")]
     assert "x.eng has 3 lines, x.ukr has 2 lines" in refusal(files)
 
@@ -101,7 +100,7 @@ def test_parallel_and_other_text_together_have_no_premium(write, read, sample, c
     assert open_corpus(corpus).name == "the model-written sample + a.txt"
 
 
-def test_a_folder_passes_over_what_is_no_text_and_says_so(write, read, caplog):
+def test_a_folder_skips_what_is_not_text_and_says_so(write, read, caplog):
     for number in range(40):
         write(f"crawl/{number}.jsonl", [{"text": f"page {number}"}])
     write("crawl/logo.png", b"\x89PNG")
@@ -118,7 +117,18 @@ def test_a_list_of_sentences_is_text(read, texts):
     assert read(texts) == read({"und": texts}) == read(polars.Series([*texts, None])) == {"und": texts}
 
 
-@pytest.mark.parametrize("corpus", ["my corpos", ["my corpus.txt"], ["data/тексти"], ["flroes"], [Path("a b")]])
+@pytest.mark.parametrize(
+    "corpus",
+    [
+        "my corpos",
+        "~nobody-here/a.txt",
+        [Path("~nobody-here")],
+        ["my corpus.txt"],
+        ["data/тексти"],
+        ["flroes"],
+        [Path("a b")],
+    ],
+)
 def test_a_mistyped_path_is_never_text(refusal, corpus):
     assert "no such file" in refusal(corpus)
 
@@ -148,7 +158,7 @@ def test_bad_requests_get_one_message(refusal, corpus, reading, message):
     assert message in refusal(corpus, **reading)
 
 
-def test_remote_files_and_folders_are_read_through_fsspec(write, read, refusal, server):
+def test_remote_files_and_folders_are_read(write, read, refusal, server):
     import fsspec
 
     write("a.jsonl.gz", gzip.compress(b'{"text": "one"}\n' * 3))
@@ -173,7 +183,7 @@ def test_the_held_out_share_depends_on_the_text_and_the_seed_alone():
 def test_a_named_corpus_imports_no_table_library():
     code = "import sys, tokstat.corpus as c; list(c.open_corpus('sample', ['ukr']).batches()); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"polars", "pyarrow", "fsspec", "openpyxl"} & set(modules)
+    assert not {"polars", "pyarrow", "fsspec", "openpyxl", "requests"} & set(modules)
 
 
 def test_files_listed_under_a_language_are_read_and_not_measured_as_names(write, read):
@@ -186,7 +196,7 @@ def test_a_file_named_for_ukraine_does_not_join_its_english_sibling(write, read)
     assert read([write("x.en", "Yes.\n"), write("x.ua", "Так.\n")], "ukr") == {"ukr_Cyrl": ["Так."]}
 
 
-def test_a_list_with_commas_and_a_labelled_name_are_told_the_right_form(write, refusal):
+def test_a_list_with_commas_and_a_labelled_name_get_the_right_form_in_the_message(write, refusal):
     assert "repeat it" in refusal(f"eng={write('a.txt', 'Yes.')},ukr=b.txt")
     assert "--lang" in refusal("ukr=sample")
 

@@ -224,7 +224,8 @@ def test_closed_standard_input_gets_one_message(monkeypatch, refusal):
 @pytest.mark.parametrize(("name", "format"), [("result.txt", "table"), ("result.md", "markdown"), ("r.json", "json")])
 def test_an_earlier_result_in_the_folder_is_named_and_not_measured(write, read, clean, name, format, caplog):
     write("set/a.txt", "\n".join(clean))
-    write(f"set/{name}", Result([], sign(tokenizers={"mistral": "0" * 64}), summary=["A verdict."]).render(format))
+    signature = sign() | {"tokenizers": {"mistral": "0" * 64}}
+    write(f"set/{name}", Result([], signature, summary=["A verdict."]).render(format))
     assert read("set") == {"und": clean} and f"{name} is a result that tokstat wrote" in caplog.text
 
 

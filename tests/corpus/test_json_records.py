@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tokstat.corpus.file import SEGMENT_BYTES, File
-from tokstat.corpus.json_records import json_records
+from tokstat.corpus.formats.json_records import json_records
 
 TEXTS = [" Перший\nзапис ", "second"]
 RECORDS = [{"id": number, "text": text} for number, text in enumerate(TEXTS)]

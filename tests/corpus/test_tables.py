@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import warnings
 
 import openpyxl
 import polars
@@ -10,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tokstat.corpus import open_corpus, read_records
+from tokstat.corpus.file import SEGMENT_BYTES
 
 
 def as_csv(rows, **dialect):
@@ -105,7 +107,7 @@ def test_names_that_only_happen_to_be_codes_are_not_languages(write, read, both)
     assert read(write("a.csv", as_csv([header, *rows]))) == {"und": texts}
 
 
-def test_id_is_indonesian_where_it_holds_prose_and_a_rare_code_a_language_when_told(write, read, caplog):
+def test_id_is_indonesian_where_it_holds_prose_and_a_rare_code_a_language_with_lang(write, read, caplog):
     write("a.csv", "en,id,hsb\nGood morning,Selamat pagi,Dobre ranje\nThank you,Terima kasih,Wulki dźak\n")
     assert list(read("a.csv")) == ["eng_Latn", "ind_Latn"]
     assert "reading en, id and not hsb" in caplog.text
@@ -217,3 +219,26 @@ def test_columns_chosen_by_number_keep_a_first_row_that_looks_like_names(write, 
     assert read("a.tsv", column="Добрий ранок") == {"und": ["Як справи?", "Добре, дякую."]}
     assert read(write("b.csv", "Good morning\nHow are you?\nI am well.\n")) and "--column 1" in caplog.text
     assert len(read("b.csv", column="1")["und"]) == 3
+
+
+def test_a_long_cell_is_read_without_changing_the_csv_modules_limit(write, read):
+    limit = csv.field_size_limit()
+    long = "One, two. " * limit + "End."
+    assert read(write("a.csv", as_csv([["id", "text"], [1, "Yes, short."], [2, long]]))) == {
+        "und": ["Yes, short.", long]
+    }
+    assert csv.field_size_limit() == limit < SEGMENT_BYTES
+
+
+def test_openpyxls_warnings_are_hidden_without_changing_the_filters(read):
+    book = openpyxl.Workbook()
+    for row in [("text", "at"), ("Some text.", 10**9)]:
+        book.active.append(row)
+    book.active["B2"].number_format = "yyyy-mm-dd"  # openpyxl warns that the date is out of range
+    book.save("a.xlsx")
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        filters = list(warnings.filters)
+        assert read("a.xlsx") == {"und": ["Some text."]}
+        assert warnings.filters == filters
+    assert not caught

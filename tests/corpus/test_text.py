@@ -42,7 +42,7 @@ def test_a_file_as_people_save_it_gives_the_clean_lines(write, read, content):
 
 
 @pytest.mark.parametrize("compress", [gzip.compress, bz2.compress, lzma.compress, zstd])
-def test_compression_is_told_by_content_and_a_cut_file_is_refused(write, read, refusal, compress):
+def test_compression_is_detected_from_content_and_a_cut_file_is_refused(write, read, refusal, compress):
     packed = compress(TEXT.encode())
     assert read(write("a.txt", packed + packed)) == {"und": LINES + LINES}
     assert "cut off" in refusal(write("b.txt", packed[:-6]))
@@ -115,7 +115,7 @@ def test_an_endless_pipe_ends_at_the_limit_or_at_an_overlong_line(monkeypatch, r
         gzip.compress(b'["a b", "c d"]'),
     ],
 )
-def test_standard_input_is_told_by_content_and_can_be_read_twice(monkeypatch, content):
+def test_standard_input_is_detected_from_content_and_can_be_read_twice(monkeypatch, content):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content)))
     corpus = open_corpus("-")
     assert [[batch.texts for batch in corpus.batches()] for _ in range(2)] == [[["a b", "c d"]]] * 2

@@ -1,4 +1,4 @@
-"""What a corpus gives its readers: batches of segments."""
+"""`Batch`, the unit in which the rest of tokstat receives a corpus's text."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 BATCH_BYTES = 1 << 20
-"""About how much text a batch holds: its arrays then stay in the processor's cache."""
+"""About how much text a batch holds. At this size its arrays stay in the processor's cache."""
 
 
 @dataclass(frozen=True)
@@ -18,27 +18,28 @@ class Batch:
     language: str
     texts: list[str]
     source: str = "text"
+    """The name of the file or corpus that the segments come from."""
     lines: Sequence[int] | None = None
-    """Each segment's line or record in `source`, from 1."""
+    """The number of each segment's line or record in `source`, from 1."""
     documents: Sequence[int] | None = None
-    """Each segment's document, numbered from 0 in order, where the corpus knows it."""
+    """The number of each segment's document, from 0, if the corpus marks documents."""
     gold_words: Sequence[Sequence[tuple[int, int]]] | None = None
-    """Each segment's words as character spans, where a treebank gives them."""
+    """Each segment's words as character spans, if the corpus is a treebank."""
     unit: str = "line"
     """What `lines` counts: a line, a row, a record or an item."""
     records: Sequence[int] | None = None
-    """Each segment's record, such as a conversation, numbered from 0 in its language. No record is in two batches."""
+    """The number of each segment's record (such as a chat), from 0 in each language. No record spans two batches."""
     cut: bool = False
     """Whether --limit or --sample left out the end of the last record."""
 
     def record_numbers(self, position: int) -> NDArray[np.intp]:
-        """`records` as an array. Without them, each segment is a record, and `position` is the first one's number."""
+        """Return `records` as an array. Without `records`, each segment is a record, numbered from `position`."""
         if self.records is None or self.records[-1] - self.records[0] + 1 == len(self.texts):
             return np.arange(len(self.texts)) + (position if self.records is None else self.records[0])
         return np.array(self.records, np.intp)
 
     def place(self, index: int) -> str:
-        """Where a segment came from, for a message."""
+        """Say where a segment came from, for a message: `news.txt, line 12`."""
         return self.source if self.lines is None else f"{self.source}, {self.unit} {self.lines[index]}"
 
     @cached_property
@@ -52,20 +53,20 @@ class Batch:
 
     @cached_property
     def starts(self) -> NDArray[np.intp]:
-        """Where each segment starts in `data`, then where `data` ends."""
+        """The offset of each segment in `data`, followed by the length of `data`."""
         return np.cumsum([0, *map(len, self.encoded)], dtype=np.intp) + np.arange(len(self.texts) + 1)
 
     @cached_property
     def code_points(self) -> NDArray[np.uint32]:
-        """The characters of `data`."""
+        """The code point of each character in `data`."""
         return np.frombuffer("\n".join([*self.texts, ""]).encode("utf-32-le"), np.uint32)
 
     @cached_property
     def character_starts(self) -> NDArray[np.intp]:
-        """Where each of `code_points` starts in `data`."""
+        """The offset of each character in `data`."""
         return np.flatnonzero(np.frombuffer(self.data, np.int8) >= -0x40)
 
     @cached_property
     def alphabet(self) -> NDArray[np.intp]:
-        """The distinct code points."""
+        """The distinct code points, in ascending order."""
         return np.flatnonzero(np.bincount(self.code_points))

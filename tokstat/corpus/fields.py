@@ -1,68 +1,88 @@
-"""The fields of a record, and the text in them."""
+"""The fields of a record: their usual names, the text in them (chat turns included), and what kind of text it is."""
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
-from tokstat.corpus.json_records import Record
-from tokstat.corpus.names import CHAT_NAMES, INSTRUCTION_NAMES, ROLE_NAMES, plain_name
 from tokstat.corpus.source import LeftOut
 
+Record = dict[str, Any]
 Field = tuple[str, ...]
-"""The keys that lead to a value, which users write with dots between: translation.en."""
-_ASKED = ("instruction", "input", "prompt", "human", "user")
-_ANSWERED = ("output", "response", "completion", "assistant", "bot")
-_TURN = (
+"""The keys that lead to a nested value. Users write them with dots: translation.en."""
+
+TEXT_NAMES = ("text", "content", "sentence", "body", "segment", "paragraph", "document", "article", "raw_content")
+CHAT_NAMES = ("messages", "conversations", "conversation", "chat", "dialog", "dialogue")
+ROLE_NAMES = ("role", "from")
+INSTRUCTION_NAMES = ("instruction", "context", "input", "history", "instances", "output", "response")
+
+_PROMPT_KEYS = ("instruction", "input", "prompt", "human", "user")
+_REPLY_KEYS = ("output", "response", "completion", "assistant", "bot")
+_TURN_KEYS = (
     ("reasoning_content", "reasoning", "thinking", "content"),
     ("value",),
     ("text",),
     ("parts",),
     ("message",),
     ("data",),
-    ("system", *_ASKED, *_ANSWERED),
+    ("system", *_PROMPT_KEYS, *_REPLY_KEYS),
 )
-"""Where a turn has its text: in the first of these groups of keys that holds any."""
+"""A chat turn's text is taken from the first of these groups of keys that holds any."""
 _IDENTIFIER = re.compile(r"[\W\d_]*|(?=.*[\d_/@])[!-~]+|\d{4}-\d\d-\d\d[ T][\d:.+Z]+|true|false", re.IGNORECASE)
 _TOOL_CALL, _TOOL_RESULT = LeftOut.of("tool call"), LeftOut.of("tool result")
 _UNKNOWN_TURN = LeftOut.of("turn with its text under an unknown key")
-_BESIDE_TURN = LeftOut.of("field with further text inside a turn")
+_EXTRA_TEXT = LeftOut.of("field with further text inside a turn")
+
+
+def plain_name(name: str) -> str:
+    """Return a column's name in the form in which names are compared."""
+    return name.strip().casefold()
+
+
+def dotted(fields: Iterable[Field]) -> list[str]:
+    """Return the fields' names as users write them."""
+    return [".".join(field) for field in fields]
 
 
 def has_words(text: str) -> bool:
-    """Whether it is more than a number, a date, an id or an address."""
+    """Whether a text is more than a number, a date, an id or an address."""
     return not _IDENTIFIER.fullmatch(text.strip()[:200])
 
 
 def is_phrase(text: str) -> bool:
-    """Whether it is more than one ASCII word, as a label is."""
+    """Whether a text has words, and is not a single ASCII word such as a label."""
     return (" " in text.strip() or not text.isascii()) and has_words(text)
 
 
 def is_sentence(text: str) -> bool:
+    """Whether a text has words and ends in punctuation. It must not be blank."""
     return unicodedata.category(text.rstrip()[-1]) in ("Po", "Pf", "Pi") and has_words(text)
 
 
 def is_passage(text: str) -> bool:
-    """Whether it is more than a name or a title: a sentence, or as long as one, since Thai ends none with a stop."""
+    """Whether a text is more than a name or a title: a sentence, or as long as one (Thai uses no full stops)."""
     return is_phrase(text) and (len(text) > 100 or is_sentence(text))
 
 
-def is_written_out(text: str) -> bool:
-    """Whether it is an object, or a list of objects or strings, as JSON or Python prints it."""
+def is_serialized(text: str) -> bool:
+    """Whether a text is an object, or a list of objects or strings, written out as JSON or by Python."""
     return bool(re.fullmatch(r"""(?s)\[?\s*\{\s*(["'])[^"']+\1\s*:.*[]}]|\[\s*["'].*["']\]""", text.strip()))
 
 
-def holds(test: Callable[[str], bool], value: Any) -> bool:
+def any_string(test: Callable[[str], bool], value: Any) -> bool:
+    """Whether any string in `value`, at any depth, passes `test`."""
     if isinstance(value, list | dict):
-        return any(holds(test, item) for item in (value.values() if isinstance(value, dict) else value))
+        return any(any_string(test, item) for item in (value.values() if isinstance(value, dict) else value))
     return isinstance(value, str) and test(value)
 
 
 @lru_cache(maxsize=256)
-def tool_traffic(name: str) -> LeftOut | None:
-    """What a role, a block's type or a key stands for in the chat formats of OpenAI, Anthropic, Google and ShareGPT."""
+def tool_marker(name: str) -> LeftOut | None:
+    """Return a `LeftOut` if a role, a block's type or a key marks a tool call or its result.
+
+    This covers the chat formats of OpenAI, Anthropic, Google and ShareGPT.
+    """
     if re.fullmatch(r"(\w+_)?(tool|function)[-_]?(calls?|use)", name, re.IGNORECASE):
         return _TOOL_CALL
     results = r"(\w+_)?(tool|function)([-_]?(call_)?(output|response|result)s?)?|observation|ipython"
@@ -70,28 +90,29 @@ def tool_traffic(name: str) -> LeftOut | None:
 
 
 def _unless_tagged(text: str) -> str:
-    """Hermes and Qwen write a tool call or its result as a turn that is all within a tag."""
+    """Return `text`, or a `LeftOut` if it is all inside a tool's tag, as Hermes and Qwen write tool calls."""
     tag = re.fullmatch(r"(?s)\s*<(\w+)>.*</\1>\s*", text) if "</" in text[-40:] else None
-    return traffic if tag and (traffic := tool_traffic(tag[1])) is not None else text
+    return marker if tag and (marker := tool_marker(tag[1])) is not None else text
 
 
 def _turn_texts(turn: dict[str, Any]) -> list[str]:
+    """Return the texts of a chat turn, and a `LeftOut` for each thing in it that is not measured."""
     for name in (*map(turn.get, (*ROLE_NAMES, "type")), value_at(turn, ("author", "role"))):
-        if isinstance(name, str) and (traffic := tool_traffic(name)) is not None:
-            return [traffic]
-    tools: list[str] = [traffic for key in turn if (traffic := tool_traffic(str(key))) is not None and turn[key]]
+        if isinstance(name, str) and (marker := tool_marker(name)) is not None:
+            return [marker]
+    tools: list[str] = [marker for key in turn if (marker := tool_marker(str(key))) is not None and turn[key]]
     if isinstance(runs := turn.get("text"), list) and set(map(type, runs)) == {str, dict}:
-        turn = turn | {"text": "".join(texts_in(runs))}  # one message, cut where its formatting changes
-    for keys in _TURN:
+        turn = turn | {"text": "".join(texts_in(runs))}  # one message, stored in runs of equal formatting
+    for keys in _TURN_KEYS:
         if texts := [text for key in keys if key in turn for text in texts_in(turn[key])]:
-            others = [key for key in turn if key not in keys and tool_traffic(str(key)) is None]
-            unread = [_BESIDE_TURN for key in others if holds(is_passage, turn[key])]
+            others = [key for key in turn if key not in keys and tool_marker(str(key)) is None]
+            unread = [_EXTRA_TEXT for key in others if any_string(is_passage, turn[key])]
             return [*map(_unless_tagged, texts), *tools, *unread]
-    return tools or ([_UNKNOWN_TURN] if holds(is_phrase, turn) else [])
+    return tools or ([_UNKNOWN_TURN] if any_string(is_phrase, turn) else [])
 
 
 def texts_in(value: Any) -> list[str]:
-    """The text in a string, a list of them, or chat messages. What is not measured gives a `LeftOut`."""
+    """Return the texts in a string, a number, a list or chat messages. What is not measured becomes a `LeftOut`."""
     if isinstance(value, str):
         return [value]
     if isinstance(value, list | tuple):
@@ -103,12 +124,12 @@ def texts_in(value: Any) -> list[str]:
 
 
 def is_list(value: Any) -> bool:
-    """A list, or one written out in a cell."""
+    """Whether a value is a list, or a string that begins like a list in JSON."""
     return isinstance(value, list) or (isinstance(value, str) and bool(re.match(r"""\[\s*[{"']""", value)))
 
 
 def value_at(record: Any, field: Field) -> Any:
-    """A field within a list gives a list of values."""
+    """Return a field's value, or None if it is missing. A field inside a list gives a list of values."""
     for depth, key in enumerate(field):
         if isinstance(record, list):
             return [value_at(item, field[depth:]) for item in record]
@@ -122,7 +143,7 @@ def _is_conversation(key: str, texts: list[str]) -> bool:
 
 
 def fields_of(record: Record, parent: Field = ()) -> Iterator[Field]:
-    """Nested fields too, also those in a list of objects that is not a conversation."""
+    """Yield a record's fields, including those of nested objects and lists of objects. A conversation is one field."""
     for key, value in record.items():
         inner = [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict)]
         if inner and isinstance(value, list) and _is_conversation(key, texts_in(value)):

@@ -1,14 +1,12 @@
-"""One file, wherever it lies and however it is compressed: its bytes, its text and its lines."""
+"""`File`: one file of a corpus, local or remote and perhaps compressed, read as bytes, as text or as lines."""
 
 import codecs
 import io
 import re
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from importlib import import_module
 from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
@@ -16,40 +14,86 @@ from typing import IO, Any
 import webencodings
 
 from tokstat.corpus.batch import BATCH_BYTES
-from tokstat.corpus.spool import Spool
+from tokstat.corpus.streams import WEB_SCHEMES, Spool, decompressed, filesystem_of, open_web
 from tokstat.errors import TokstatError
-from tokstat.store import TIMEOUT_SECONDS
 
 SEGMENT_BYTES = 16 << 20
+"""The longest segment that is read."""
 RECORD_BYTES = 4 * SEGMENT_BYTES
-"""A record holds several segments, and JSON's escapes can triple their size."""
+"""The longest record. A record can hold several segments, and JSON's escapes can triple their size."""
 HEAD_BYTES = 1 << 16
+"""How much of a file is read to detect its format."""
 COMPRESSED_SUFFIXES = (".gz", ".gzip", ".zst", ".zstd", ".xz", ".bz2")
 
 
 @dataclass(frozen=True)
+class Layout:
+    """How a CSV file or a sheet is laid out: its column names, its header row and its separator."""
+
+    names: tuple[str, ...]
+    header_line: int
+    """0 if the table has no header. Its columns are then named by their numbers."""
+    known_names: int = 0
+    """How many of the names are usual column names, languages, or names that the user gave."""
+    title_rows: int = 0
+    """How many rows of text are above the header."""
+    certain: bool = False
+    """Whether the header row is clearly a header."""
+    separator: str = ""
+    spaced: bool = False
+    """Whether a space follows each separator."""
+
+
+@dataclass(frozen=True)
 class File:
+    """Where a file is, how the user named it, and how its text is stored.
+
+    `locate` fills in what the path and the options say, and `formats.identify` what the contents show.
+    """
+
     name: str
-    """As messages show it."""
+    """The name that messages show."""
     location: str = ""
     """An absolute path or a URL."""
     size: int | None = None
+    spool: Spool | None = None
+    """Set if the file is a pipe."""
+
+    origin: str = ""
+    """The path, folder or glob that the user wrote."""
+    position: int = 0
+    """The index of that value among the --corpus values."""
+    label: str | None = None
+    """The LANG of LANG=PATH."""
+    named_directly: bool = True
+    """Whether the user named this file itself, rather than a folder or a glob."""
+    only_file: bool = True
+    """Whether the corpus has no other files, so that --encoding affects only this one."""
+
     format: str | None = None
-    stated: bool = False
+    format_given: bool = False
     """Whether the user gave the format, as in text:PATH."""
-    alone: bool = True
-    """Whether it is the only file that --encoding applies to."""
     encoding: str | None = None
     compression: str | None = None
-    spool: Spool | None = None
     sheet: str | None = None
+    layout: Layout | None = None
+
     start: int = 0
     end: int | None = None
-    """With `start`, the share to read: the lines that begin in these bytes, or these records of Parquet."""
+    """`start` and `end` select a part of the file: the lines that begin in that range of bytes, or Parquet records."""
+
+    @property
+    def file(self) -> "File":
+        """The file itself. `model.hypotheses` reads this attribute of what `locate` returns."""
+        return self
 
     @property
     def remote(self) -> bool:
         return "://" in self.location
+
+    @property
+    def name_without_sheet(self) -> str:
+        return self.name.removesuffix(f"#{self.sheet}") if self.sheet else self.name
 
     @property
     def bare_name(self) -> str:
@@ -70,59 +114,61 @@ class File:
 
     @property
     def unit(self) -> str:
+        """What messages call the things that are numbered in this file."""
         return {"parquet": "record", "arrow": "record", "xlsx": "row", "memory": "item"}.get(self.format or "", "line")
 
     @cached_property
     def lines_before(self) -> int:
-        """Counted only when a message needs it, since that reads all of the file before `start`."""
+        """The number of lines before `start`. Counting them is slow, so it is done only when a message needs it."""
         if not self.start or self.format == "parquet":
             return 0
         return sum(block.count("\n") for block in replace(self, start=0, end=self.start).blocks())
 
     def place(self, line: int) -> str:
+        """Name a line for a message: `news.txt, line 12`. `line` is counted from `start`."""
         return f"{self.name}, {self.unit} {self.lines_before + line}"
 
     def too_long(self, line: int, limit: int) -> TokstatError:
+        """Return the error for a segment or a record of over `limit` bytes."""
         what = "a segment" if limit == SEGMENT_BYTES else "a record"
         return TokstatError(
-            f"{self.place(line)}: {what} is over the limit of {limit >> 20} MiB. Cut it into shorter ones."
+            f"{self.place(line)}: {what} is over the limit of {limit >> 20} MiB. Split it into shorter ones."
         )
 
-    def ranges(self, part_bytes: int) -> list["File"]:
-        """Shares that together hold each line once; the whole file, unless it is plain UTF-8."""
-        plain = self.encoding in (None, "utf-8") and not self.compression and not self.location.startswith("http")
+    def byte_ranges(self, part_bytes: int) -> list["File"]:
+        """Split the file into parts that together hold each line once. Only plain UTF-8 with line feeds is split."""
+        plain = self.encoding in (None, "utf-8") and not self.compression and not self.location.startswith(WEB_SCHEMES)
         if not plain or not self.size or self.size <= part_bytes:
             return [self]
-        if self.first_bytes().startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or self._cr_only():
+        first = self.first_bytes()
+        if first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or (b"\r" in first and b"\n" not in first):
             return [self]
         return [replace(self, start=start, end=start + part_bytes) for start in range(0, self.size, part_bytes)]
-
-    def _cr_only(self) -> bool:
-        return b"\r" in (first := self.first_bytes()) and b"\n" not in first
 
     def _open_stored(self) -> Any:
         if self.spool:
             return self.spool.reader()
         if not self.remote:
             return Path(self.location).open("rb")
-        # One request for the whole file, since a web server need not serve ranges.
-        streamed = self.location.startswith("http") and self.format not in ("parquet", "arrow", "xlsx")
+        if self.location.startswith(WEB_SCHEMES):
+            return open_web(self.location, self.size, seekable=self.format in ("parquet", "arrow", "xlsx"))
         filesystem, path = filesystem_of(self.location)
-        return filesystem.open(path, "rb", **({"block_size": 0} if streamed else {}))
+        return filesystem.open(path, "rb")
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        """The file's bytes, decompressed. Whatever goes wrong while they are read becomes one message."""
+        """Open the file's bytes, decompressed. Any error inside the `with` block becomes a `TokstatError`."""
         try:
             with ExitStack() as stack:
                 stream = stack.enter_context(self._open_stored())
-                yield stack.enter_context(_decompressed(stream, self.compression)) if self.compression else stream
+                yield stack.enter_context(decompressed(stream, self.compression)) if self.compression else stream
         except (TokstatError, MemoryError):
             raise
         except Exception as error:  # each decompressor, file system and binary format has exceptions of its own
             raise unreadable(self.name, error, self.compression or self.format) from error
 
     def first_bytes(self) -> bytes:
+        """Return the first `HEAD_BYTES` bytes, decompressed."""
         with self.open() as stream:
             first = b""
             while len(first) < HEAD_BYTES and (more := stream.read(HEAD_BYTES - len(first))):
@@ -130,9 +176,10 @@ class File:
             return first
 
     def _chunks(self, size: int) -> Iterator[bytes]:
+        """Yield the bytes of the lines that begin between `start` and `end`."""
         with self.open() as stream:
             position, last = self.start, b"\n"
-            if self.start:  # the line that is under way belongs to the share before
+            if self.start:  # a line that began before `start` belongs to the previous part
                 stream.seek(self.start - 1)
                 position += sum(map(len, _rest_of_line(stream))) - 1
                 stream.seek(position)
@@ -146,7 +193,7 @@ class File:
 
     def _decoded(self, size: int) -> Iterator[str]:
         codec = codecs.lookup(self.encoding or "utf-8")
-        # U+FEFF inside a file is text, and webencodings would take UTF-32's BOM for UTF-16's.
+        # webencodings looks for a BOM. But U+FEFF inside a file is text, and it mistakes UTF-32's BOM for UTF-16's.
         if self.start or codec.name == "utf-32":
             return codecs.iterdecode(self._chunks(size), codec.name)
         text: Iterator[str] = webencodings.iter_decode(
@@ -155,17 +202,17 @@ class File:
         return text
 
     def blocks(self, size: int = BATCH_BYTES) -> Iterator[str]:
-        """The text in pieces of any length, with every kind of line end as a line feed."""
+        """Yield the text in blocks of about `size` bytes, with CR and CRLF turned into line feeds."""
         line_ends = io.IncrementalNewlineDecoder(None, translate=True)
-        good = 0
+        decoded_blocks = 0
         try:
             for text in self._decoded(size):
                 holds_cr = "\r" in text or line_ends.getstate()[1]  # a CR may be waiting for its LF
                 yield line_ends.decode(text) if holds_cr else text
-                good += 1
+                decoded_blocks += 1
         except UnicodeDecodeError as error:
-            # Reading again to count the lines keeps that cost off every file that has no fault.
-            seen = sum(block.count("\n") for block in islice(self.blocks(size), good))
+            # The lines are counted by reading again, so that a valid file does not pay for counting them.
+            seen = sum(block.count("\n") for block in islice(self.blocks(size), decoded_blocks))
             before = line_ends.decode(error.object[: error.start].decode(error.encoding, "replace"), final=True)
             place = self.place(seen + before.count("\n") + 1)
             raise TokstatError(f"{place}: {self._encoding_advice(error.encoding)}") from error
@@ -175,10 +222,9 @@ class File:
 
     def _encoding_advice(self, tried: str) -> str:
         if self.encoding or tried != "utf-8":
-            return (
-                f"not {self.encoding or tried}. Check --encoding{'' if self.alone else ', which applies to all files'}."
-            )
-        if self.alone:
+            scope = "" if self.only_file else ", which applies to all files"
+            return f"not {self.encoding or tried}. Check --encoding{scope}."
+        if self.only_file:
             return "not UTF-8. Name its encoding: --encoding cp1251 for Windows Cyrillic, cp1252 for Western."
         return (
             "not UTF-8. Convert this file to UTF-8, in an editor or with iconv. --encoding applies to all the files,"
@@ -186,7 +232,7 @@ class File:
         )
 
     def head(self) -> str:
-        """The first text after any blank lines."""
+        """Return the start of the text, without leading blank lines."""
         head = ""
         for block in self.blocks(HEAD_BYTES):
             if len(head := (head + block).lstrip()) > HEAD_BYTES // 8:
@@ -194,7 +240,7 @@ class File:
         return head
 
     def lines(self, limit: int = SEGMENT_BYTES, size: int = BATCH_BYTES) -> Iterator[tuple[int, list[str]]]:
-        """Runs of lines without their ends, each run after the number of its first."""
+        """Yield (number of the first line, lines) for each block. A line of over `limit` bytes is an error."""
         number = 1
         unfinished: list[str] = []
         unfinished_bytes = 0
@@ -215,8 +261,8 @@ class File:
 
 
 @dataclass(frozen=True)
-class TrueLines(Sequence[int]):
-    """Line numbers within a share of a file, read as numbers within the whole."""
+class AbsoluteLines(Sequence[int]):
+    """Converts line numbers within a part of a file to numbers within the whole file, when they are looked up."""
 
     file: File
     numbers: Sequence[int]
@@ -226,28 +272,13 @@ class TrueLines(Sequence[int]):
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
-            return TrueLines(self.file, self.numbers[index])
+            return AbsoluteLines(self.file, self.numbers[index])
         return self.file.lines_before + self.numbers[index]
 
 
 def as_text(path: str) -> str:
-    """A path as valid text. A byte that is not UTF-8 is written as in a URL, so different names stay different."""
+    """Make a path valid Unicode. A byte that is not UTF-8 is written as `%FF`, so different names stay different."""
     return re.sub("[\ud800-\udfff]", lambda found: f"%{ord(found[0]) & 0xFF:02X}", path)
-
-
-def filesystem_of(url: str) -> tuple[Any, str]:
-    """fsspec's file system for a URL, and the path within it."""
-    import fsspec
-
-    options = {}
-    if url.startswith("http"):
-        from aiohttp import ClientTimeout
-
-        # By default aiohttp ends any download after five minutes, and ignores the user's proxy.
-        timeout = ClientTimeout(sock_connect=TIMEOUT_SECONDS, sock_read=TIMEOUT_SECONDS)
-        options["client_kwargs"] = {"timeout": timeout, "trust_env": True}
-    filesystem, path = fsspec.core.url_to_fs(url, **options)
-    return filesystem, path
 
 
 def _rest_of_line(stream: IO[bytes]) -> Iterator[bytes]:
@@ -258,25 +289,8 @@ def _rest_of_line(stream: IO[bytes]) -> Iterator[bytes]:
             return
 
 
-def compression_of(first_bytes: bytes) -> str | None:
-    if first_bytes.startswith(b"BZh") and first_bytes[4:10] in (b"1AY&SY", b"\x17rE8P\x90"):
-        return "bz2"
-    magic = {b"\x1f\x8b": "gzip", b"\xfd7zXZ\0": "xz", b"\x28\xb5\x2f\xfd": "zstd", b"P*M\x18": "zstd"}
-    return next((name for start, name in magic.items() if first_bytes.startswith(start)), None)
-
-
-def _decompressed(stream: IO[bytes], compression: str) -> Any:
-    if compression != "zstd":
-        return import_module({"xz": "lzma"}.get(compression, compression)).open(stream, "rb")
-    if sys.version_info >= (3, 14):
-        from compression import zstd
-    else:
-        from backports import zstd
-    # Crawls are often packed with --long, which the default window refuses.
-    return zstd.open(stream, "rb", options={zstd.DecompressionParameter.window_log_max: 31})
-
-
 def unreadable(name: str, error: Exception, kind: str | None = None) -> TokstatError:
+    """Turn an exception from reading a file into a message. `kind` is the file's compression or format."""
     if isinstance(error, FileNotFoundError):
         return TokstatError(f"{name}: not found, or its server cannot be reached. Check the address.")
     if isinstance(error, OSError) and error.errno:

@@ -1,4 +1,4 @@
-"""From sources to batches: skip blanks, stop at the limit, draw the sample, normalise, and note what was seen."""
+"""Turns readers' rows into batches: skips blanks, applies --limit, --sample and --normalize, and checks the text."""
 
 import unicodedata
 from collections import Counter
@@ -10,15 +10,15 @@ from operator import not_
 
 from tokstat.corpus.alignment import Alignment
 from tokstat.corpus.batch import Batch
-from tokstat.corpus.file import TrueLines
+from tokstat.corpus.file import AbsoluteLines
 from tokstat.corpus.options import Reading
 from tokstat.corpus.sampling import Taken, draw, first_segments
-from tokstat.corpus.script_fit import Labelled, Letters, check_labels, count_letters
+from tokstat.corpus.script_check import Labelled, Letters, check_labels, count_letters
 from tokstat.corpus.source import Column, Rows, Source
 from tokstat.languages import UNKNOWN_LANGUAGE, matches
 
 EARLY_LETTERS = 1 << 24
-"""Once a file has shown this many, a wrong label is refused without reading on."""
+"""After this many letters of a file, its script is checked at once, so that a wrong label fails early."""
 
 _is_nfc = partial(unicodedata.is_normalized, "NFC")
 _to_nfc = partial(unicodedata.normalize, "NFC")
@@ -26,13 +26,14 @@ _to_nfc = partial(unicodedata.normalize, "NFC")
 
 @dataclass
 class Findings:
-    """What reading saw that the user should hear of. Those of several parts add up."""
+    """What was counted and noticed while reading, for `Corpus.report`. The findings of several parts can be added."""
 
     segments: Counter[str] = field(default_factory=Counter)
-    """Of each language, before a sample is drawn."""
+    """The number of segments in each language, before a sample is drawn."""
     records: Counter[str] = field(default_factory=Counter)
+    """The number of records yielded in each language."""
     unselected: set[str] = field(default_factory=set)
-    """Languages that rows were in, and that --lang left out."""
+    """The languages of rows that --lang left out."""
     skipped: Counter[str | None] = field(default_factory=Counter)
     """How many rows were skipped for each `LeftOut.reason`. None stands for a plain blank."""
     first_skipped: dict[str | None, str] = field(default_factory=dict)
@@ -55,57 +56,59 @@ class Findings:
 
 @dataclass(frozen=True)
 class Part:
-    """A share of a corpus that can be pickled and read elsewhere."""
+    """All or part of a corpus. It can be pickled, and read on another machine."""
 
     sources: tuple[Source, ...]
     reading: Reading
     wanted: tuple[str, ...] = ()
-    """What --lang lists, for rows that name their own language. Empty means all."""
+    """The --lang items, which select among rows that name their own language. Empty means all."""
     has_documents: bool = False
     reference: str | None = None
     """In parallel text, the language against which the others' alignment is checked."""
     records_before: Mapping[str, int] = field(default_factory=dict)
-    """Of each language, in the parts before this one."""
+    """The number of records of each language in earlier parts."""
 
     def batches(self, findings: Findings | None = None) -> Iterator[Batch]:
-        """The part's segments. It gives no notices, but fills `findings` for `Corpus.report`."""
+        """Yield the part's segments. Gives no notices, but fills in `findings` for `Corpus.report`."""
         findings = Findings() if findings is None else findings
-        taken = (one for source in self.sources for one in self._columns(source, findings))
+        taken = (one for reader in self.sources for one in self._columns(reader, findings))
         documents: dict[str, tuple[object, int]] = {}
         for column, cut in draw(taken, self.reading.sample, self.reading.seed) if self.reading.sample else taken:
             if self.reading.normalize:
                 column = _normalized(column)
             file, language = column.file, column.language
-            lines = TrueLines(file, column.lines) if file.start else column.lines
+            lines = AbsoluteLines(file, column.lines) if file.start else column.lines
             numbers = _number_documents(column, documents) if self.has_documents else None
             records = _number_records(column, self.records_before.get(language, 0) + findings.records[language])
             findings.records[language] += records[-1] - records[0] + 1
             yield Batch(language, column.texts, file.name, lines, numbers, column.gold_words, file.unit, records, cut)
 
-    def _columns(self, source: Source, findings: Findings) -> Iterator[Taken]:
+    def _columns(self, reader: Source, findings: Findings) -> Iterator[Taken]:
+        """Yield one reader's text in the wanted languages, without blanks and up to --limit."""
         limit, counts = self.reading.limit, findings.segments
-        if self._is_full(source, counts):
+        if self._reached_limit(reader, counts):
             return
-        for rows in source.rows():
+        for rows in reader.rows():
             language = rows[0].language
-            if not source.languages and language not in counts and not self._is_wanted(language, findings):
+            if not reader.languages and language not in counts and not self._is_wanted(language, findings):
                 continue
             room = limit and limit - min(counts[column.language] for column in rows)
             filled = [] if room == 0 else _without_blanks(rows, room, findings)
-            if self.reference and len(filled) > 1 and not source.clean:
-                findings.alignment.see([column.take(slice(room)) for column in filled], self.reference)
+            if self.reference and len(filled) > 1 and not reader.clean:
+                findings.alignment.add_rows([column.take(slice(room)) for column in filled], self.reference)
             for offered in filled:
                 column, cut = first_segments(offered, limit - counts[offered.language]) if limit else (offered, False)
                 if column.texts:
                     counts[column.language] += len(column.texts)
-                    if not source.clean:
-                        self._inspect(column, not source.languages, findings)
+                    if not reader.clean:
+                        self._inspect(column, not reader.languages, findings)
                     yield column, cut
-            if self._is_full(source, counts):
+            if self._reached_limit(reader, counts):
                 return
 
     def _inspect(self, column: Column, by_row: bool, findings: Findings) -> None:
-        # Once one such segment is known, looking further would only cost time.
+        """Look for text that is not in NFC, and count the letters of each script."""
+        # The notice names only the first segment that is not in NFC, so the search ends there.
         if not (self.reading.normalize or findings.first_not_nfc):
             normal = list(map(_is_nfc, column.texts))
             findings.first_not_nfc = None if all(normal) else _place(column, normal.index(False))
@@ -122,20 +125,21 @@ class Part:
             findings.unselected.add(language)
         return language not in findings.unselected
 
-    def _is_full(self, source: Source, counts: Counter[str]) -> bool:
-        if not (limit := self.reading.limit) or not (source.languages or self.wanted):
+    def _reached_limit(self, reader: Source, counts: Counter[str]) -> bool:
+        """Whether every language wanted from this reader has reached --limit."""
+        if not (limit := self.reading.limit) or not (reader.languages or self.wanted):
             return False
-        found = [source.languages] if source.languages else [matches(item, list(counts)) for item in self.wanted]
+        found = [reader.languages] if reader.languages else [matches(item, list(counts)) for item in self.wanted]
         return all(languages and all(counts[language] >= limit for language in languages) for languages in found)
 
 
 def _place(column: Column, index: int) -> str:
-    """A notice is not worth counting the lines before a share."""
+    """Name a segment's line. In a later part of a file, name only the file: counting the earlier lines is slow."""
     return column.file.name if column.file.start else column.file.place(column.lines[index])
 
 
 def _without_blanks(rows: Rows, room: int | None, findings: Findings) -> Rows:
-    """The rows that have text in every column. Blank ones after the first `room` of those are not counted."""
+    """Return the rows that have text in every column, and count the others, until `room` rows have been kept."""
     count = len(rows[0].texts)
     if all(all(column.texts) for column in rows):
         return rows
@@ -152,6 +156,7 @@ def _without_blanks(rows: Rows, room: int | None, findings: Findings) -> Rows:
 
 
 def _normalized(column: Column) -> Column:
+    """Put the text in NFC, and move the spans of any gold words to match."""
     texts = list(map(_to_nfc, column.texts))
     words = column.gold_words and [
         spans if old == new else [(len(_to_nfc(old[:start])), len(_to_nfc(old[:end]))) for start, end in spans]
@@ -161,7 +166,7 @@ def _normalized(column: Column) -> Column:
 
 
 def _number_documents(column: Column, latest: dict[str, tuple[object, int]]) -> list[int]:
-    """Number each language's documents from 0, on through its files. `latest` holds where each language stands."""
+    """Number a language's documents from 0, across files. `latest` holds each language's last document and number."""
     last, number = latest.get(column.language, (None, -1))
     numbers = []
     for document in column.documents or ():
@@ -173,6 +178,7 @@ def _number_documents(column: Column, latest: dict[str, tuple[object, int]]) -> 
 
 
 def _number_records(column: Column, first: int) -> Sequence[int]:
+    """Give each segment its record's number, counting records from `first`."""
     if column.records is None:
         return range(first, first + len(column.texts))
     return list(accumulate((last != record for last, record in pairwise(column.records)), initial=first))

@@ -1,4 +1,4 @@
-"""What every format gives: rows of text, with the blank ones still in place."""
+"""What every reader has in common. A reader yields rows of text, with the blank ones still in place."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,10 +10,10 @@ from tokstat.errors import TokstatError
 
 
 class LeftOut(str):
-    """A blank that stands for something that is not measured, so that a notice can count it under its true reason."""
+    """An empty string in place of something that is not measured, such as a tool call. A notice counts them."""
 
     reason: str
-    """What it was, as a noun that takes an s in the plural."""
+    """What was left out. The plural adds an s to the part before any " with "."""
 
     @classmethod
     def of(cls, reason: str) -> Self:
@@ -24,7 +24,7 @@ class LeftOut(str):
 
 @dataclass(frozen=True)
 class Column:
-    """Consecutive segments of one language, where a blank one is the empty string."""
+    """Consecutive segments of one language, as a reader yields them. Unlike in a `Batch`, some may be empty."""
 
     language: str
     file: File
@@ -33,9 +33,11 @@ class Column:
     documents: Sequence[int] | None = None
     gold_words: Sequence[Sequence[tuple[int, int]]] | None = None
     records: Sequence[int] | None = None
-    """The segments of one record share a number. None means that each segment is a record."""
+    """A number for each segment, shared by the segments of one record. None if each segment is a record."""
 
     def take(self, rows: slice | Sequence[int]) -> Self:
+        """Return a column of only the given rows."""
+
         def of(values: Any) -> Any:
             return values and (values[rows] if isinstance(rows, slice) else list(map(values.__getitem__, rows)))
 
@@ -50,20 +52,22 @@ class Column:
 
 
 Rows = list[Column]
-"""Columns of equal length. Several are translations, and stand or fall together row by row."""
+"""Columns of equal length. If there are several, they are translations, and a row is kept or skipped in all."""
 
 
 class Source:
-    """A file, a set of parallel files or a named corpus. Subclasses are frozen dataclasses that can be pickled."""
+    """Reads a file, a set of parallel files or a named corpus. Subclasses are frozen dataclasses that pickle."""
 
     languages: tuple[str, ...]
-    """Empty where each row names its own."""
+    """Empty if each row names its own language."""
     parallel = False
+    """Whether the languages are translations of each other, row for row."""
     clean = False
-    """Whether it is published text, about which a user needs no notices."""
+    """Whether it is a published corpus, whose script, normal form and alignment need no checking."""
 
     @property
     def size(self) -> int | None:
+        """About how many bytes of text it yields; None if that is unknown."""
         raise NotImplementedError
 
     @property
@@ -71,23 +75,26 @@ class Source:
         return False
 
     def rows(self) -> Iterator[Rows]:
+        """Yield all the text, about a batch at a time. Each call starts again from the beginning."""
         raise NotImplementedError
 
     def first_text(self) -> str:
-        """The start of its text, in its first language."""
+        """Return the start of the text, in the first language."""
         return next((" ".join(rows[0].texts[:200]) for rows in self.rows() if any(rows[0].texts[:200])), "")
 
     def select(self, languages: Sequence[str]) -> "Source":
-        """This source with only some of its languages."""
+        """Return a reader of only these languages."""
         return self
 
     def split(self, part_bytes: int) -> list["Source"]:
-        """Shares that can be read apart, and that give the same rows when chained."""
+        """Return readers of about `part_bytes` each that, one after another, yield the same rows as this one."""
         return [self]
 
 
 @dataclass(frozen=True)
-class FileSource(Source):
+class FileReader(Source):
+    """Reads one file, or one sheet of a workbook."""
+
     file: File
     languages: tuple[str, ...]
 
@@ -97,6 +104,7 @@ class FileSource(Source):
 
 
 def checked_size(text: str, file: File, line: int) -> int:
+    """Return a segment's size in UTF-8. Raises if it is too long, or cannot be encoded."""
     try:
         size = len(text.encode())
     except UnicodeEncodeError as error:
@@ -110,9 +118,9 @@ def checked_size(text: str, file: File, line: int) -> int:
 
 
 def gather(file: File, records: Iterable[tuple[int, tuple[str, ...], Iterable[Sequence[str]]]]) -> Iterator[Rows]:
-    """Collect whole records into columns of about a batch.
+    """Group records into columns of about a batch, without splitting a record.
 
-    A record is its line, its languages and its rows, where a row has a text in each of the languages.
+    Each record is (line number, languages, rows), where a row holds one text for each language.
     """
     waiting: dict[tuple[str, ...], list[tuple[int, int, Sequence[str]]]] = {}
     sizes: dict[tuple[str, ...], int] = {}

@@ -1,4 +1,4 @@
-"""CoNLL-U treebanks: each sentence's text, and its words as the annotators cut them."""
+"""CoNLL-U treebanks: each sentence's text, and its words as the annotators segmented them."""
 
 import re
 from collections.abc import Iterator
@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 from tokstat.corpus.batch import BATCH_BYTES
 from tokstat.corpus.file import RECORD_BYTES, File
-from tokstat.corpus.source import Column, FileSource, Rows, checked_size
+from tokstat.corpus.source import Column, FileReader, Rows, checked_size
 from tokstat.errors import TokstatError
 
 Span = tuple[int, int]
 
 
 @dataclass(frozen=True)
-class Treebank(FileSource):
+class TreebankReader(FileReader):
     marks_documents: bool
 
     @property
@@ -40,11 +40,13 @@ class Treebank(FileSource):
         return [Column(self.languages[0], self.file, list(texts), lines, documents, words)]
 
 
-def treebank(file: File, language: str) -> Treebank:
-    return Treebank(file, (language,), "# newdoc" in next(file.blocks()))
+def open_treebank(file: File, language: str) -> TreebankReader:
+    """Return a treebank's reader. It has documents if its first block of text marks one."""
+    return TreebankReader(file, (language,), "# newdoc" in next(file.blocks()))
 
 
 def _sentences(file: File) -> Iterator[tuple[int, list[str]]]:
+    """Yield (number of the first line, lines) for each sentence."""
     sentence: list[str] = []
     size = number = 0
     for first, lines in file.lines():
@@ -61,6 +63,7 @@ def _sentences(file: File) -> Iterator[tuple[int, list[str]]]:
 
 
 def _read_sentence(file: File, first: int, lines: list[str]) -> tuple[str, list[Span]]:
+    """Return a sentence's text and the spans of its words. Without `# text`, the text is rebuilt from the words."""
     text = rebuilt = ""
     tokens: list[tuple[int, str]] = []
     covered = words_seen = 0
@@ -75,7 +78,7 @@ def _read_sentence(file: File, first: int, lines: list[str]) -> tuple[str, list[
             )
         if ids[0].isdecimal() and (words_seen := words_seen + 1) > int(ids[0]):
             raise TokstatError(f"{file.place(number)}: a new sentence begins here. Put a blank line before it.")
-        # Neither the parts of a contraction (1 and 2 after 1-2) nor an empty node (8.1) stand in the text.
+        # The parts of a contraction (1 and 2 after 1-2) and empty nodes (8.1) do not appear in the text.
         if not ids[3] and int(ids[1]) > covered:
             covered = int(ids[2] or ids[1])
             tokens.append((number, fields[1]))
@@ -86,7 +89,9 @@ def _read_sentence(file: File, first: int, lines: list[str]) -> tuple[str, list[
     for number, form in tokens:
         start = text.find(form, end)
         if start < 0 or text[end:start].strip():
-            raise TokstatError(f"{file.place(number)}: {form!r} does not come next in the sentence's text. Fix either.")
+            raise TokstatError(
+                f"{file.place(number)}: {form!r} does not come next in the sentence's text. Fix the word or the text."
+            )
         words.append((start, end := start + len(form)))
     if text[end:].strip():
         raise TokstatError(f"{file.place(first)}: the sentence's words end before its text. Is the file cut off?")

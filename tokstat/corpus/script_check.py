@@ -1,4 +1,4 @@
-"""Whether text is written in the script that its language label names."""
+"""Checks that text is written in the script of the language that it is labelled with."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -13,22 +13,22 @@ from tokstat.errors import TokstatError
 from tokstat.languages import language_name, scripts_of
 
 MIN_LETTERS = 20
-"""A name or an abbreviation in another script says nothing about a label."""
+"""Shorter text is not checked: it may be only a name or an abbreviation in another script."""
 MIN_SHARE = 0.25
+"""The share of the letters that must be in the language's script."""
 LATIN_WEIGHT = 0.15
-"""URLs, code and names put Latin letters into any language. So weighted, they may be 95% of the letters."""
+"""Latin letters count for less, since URLs, code and names put them in any text. Up to 95% of it may be Latin."""
 STRAY_SHARE = 0.05
-"""Files in another script that hold less of their language's text get a notice, not an error."""
+"""Files in the wrong script get a notice, not an error, if they hold less than this share of a language's text."""
 MIN_ROW_LETTERS = 1000
-"""So do a few rows of a large table: a crawl's labels for rare languages are often wrong."""
-
-_LOOKED_AT = 1 << 14
-"""About how many characters of each batch."""
+"""Rows of a large table also get a notice if they hold fewer letters than this: crawls mislabel rare languages."""
+_EXAMINED = 1 << 14
+"""About how many characters of each batch are examined."""
 
 
 @dataclass(frozen=True)
 class Labelled:
-    """The text of one language in one file."""
+    """Identifies the text of one language in one file."""
 
     language: str
     file: str
@@ -41,16 +41,16 @@ Letters = Counter[str]
 
 
 def count_letters(column: Column) -> Letters:
-    """An estimate from evenly spread characters."""
+    """Estimate the number of letters in each script, from evenly spaced characters."""
     text = "".join(column.texts)
-    step = len(text) // _LOOKED_AT | 1
+    step = len(text) // _EXAMINED | 1
     counts = np.bincount(LETTER_SCRIPTS[np.frombuffer(text[::step].encode("utf-32-le"), np.uint32)])
     return Counter({SCRIPTS[script]: int(counts[script]) * step for script in np.flatnonzero(counts) if script})
 
 
 @cache
-def _expected(language: str) -> frozenset[str]:
-    """Empty where the script is unknown: `und`, or a language that is called Latin for want of data on it."""
+def _expected_scripts(language: str) -> frozenset[str]:
+    """Return a language's scripts. Empty for `und`, and where Latin is only the default for a lack of data."""
     from langcodes import Language
     from langcodes.data_dicts import LIKELY_SUBTAGS
 
@@ -62,21 +62,23 @@ def _expected(language: str) -> frozenset[str]:
     return scripts
 
 
-def fits(language: str, letters: Letters) -> bool:
-    if letters.total() < MIN_LETTERS or not (scripts := _expected(language)):
+def _fits(language: str, letters: Letters) -> bool:
+    """Whether enough of the letters are in the language's script."""
+    if letters.total() < MIN_LETTERS or not (scripts := _expected_scripts(language)):
         return True
     latin = 0 if "Latin" in scripts else letters["Latin"]
-    return _own(scripts, letters) >= MIN_SHARE * (letters.total() - (1 - LATIN_WEIGHT) * latin)
+    return _letters_in(scripts, letters) >= MIN_SHARE * (letters.total() - (1 - LATIN_WEIGHT) * latin)
 
 
-def _own(scripts: frozenset[str], letters: Letters) -> int:
-    """Chinese and Japanese share Han, which is Japanese beside much kana, and Chinese in a long text with none."""
+def _letters_in(scripts: frozenset[str], letters: Letters) -> int:
+    """Count the letters in `scripts`. Han is not Chinese among much kana, nor Japanese in a long text with none."""
     han, kana = letters["Han"], letters["Hiragana"] + letters["Katakana"]
-    is_others = han > 100 * (kana + 2) if "Hiragana" in scripts else kana > han / 2
-    return sum(letters[script] for script in (scripts - {"Han"} if is_others else scripts))
+    han_is_foreign = han > 100 * (kana + 2) if "Hiragana" in scripts else kana > han / 2
+    return sum(letters[script] for script in (scripts - {"Han"} if han_is_foreign else scripts))
 
 
 def _script_code(letters: Letters) -> str:
+    """Return the ISO 15924 code of the text's main script."""
     from fontTools.unicodedata import script_code
 
     main = letters.most_common(1)[0][0]
@@ -85,15 +87,15 @@ def _script_code(letters: Letters) -> str:
     return str(script_code(main))
 
 
-def misfit(text: Labelled, letters: Letters) -> str:
-    """What is wrong, and the option that settles it."""
+def _mismatch(text: Labelled, letters: Letters) -> str:
+    """Describe a label that does not fit its text, and say which option fixes it."""
     name, other = language_name(text.language), f"{text.language[:3]}_{_script_code(letters)}"
     shares = [
         f"{count / letters.total():.0%} {script}"
         for script, count in letters.most_common(3)
         if 100 * count >= letters.total()
     ]
-    scripts = ", ".join(sorted(_expected(text.language)))
+    scripts = ", ".join(sorted(_expected_scripts(text.language)))
     found = f"that label means {scripts}, but the letters are {', '.join(shares)}"
     if text.by_row:
         return (
@@ -108,19 +110,19 @@ def misfit(text: Labelled, letters: Letters) -> str:
 
 
 def check_labels(found: Mapping[Labelled, Letters]) -> list[str]:
-    """Refuse a label that does not fit its text. Returns notices on stray files and rows."""
+    """Raise if a label does not fit its text. Where only a little text is affected, return a notice instead."""
     by_language = Counter[str]()
     wrong: dict[str, list[Labelled]] = {}
     for text, letters in found.items():
         by_language[text.language] += letters.total()
-        if not fits(text.language, letters):
+        if not _fits(text.language, letters):
             wrong.setdefault(text.language, []).append(text)
     notices = []
     for language, texts in wrong.items():
         size, first = sum(found[text].total() for text in texts), texts[0]
         few_rows = first.by_row and size < min(MIN_ROW_LETTERS, STRAY_SHARE * by_language.total())
         if size >= STRAY_SHARE * by_language[language] and not few_rows:
-            raise TokstatError(misfit(first, found[first]))
+            raise TokstatError(_mismatch(first, found[first]))
         more = f" The same goes for {len(texts) - 1:,} more of the files." if len(texts) > 1 else ""
-        notices.append(f"{misfit(first, found[first])}{more} That is little text, so it is measured as labelled.")
+        notices.append(f"{_mismatch(first, found[first])}{more} That is little text, so it is measured as labelled.")
     return notices

@@ -1,4 +1,8 @@
-"""JSON and JSONL, a record at a time."""
+"""JSON and JSONL, streamed one record at a time.
+
+The `json` module parses every value, and `_Scanner` only finds where each record starts. Streaming parsers such as
+ijson give no line numbers, reject NaN and raw tabs, and replace a lone surrogate instead of reporting it.
+"""
 
 import json
 import re
@@ -6,12 +10,11 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
+from tokstat.corpus.fields import CHAT_NAMES, ROLE_NAMES, TEXT_NAMES, Record, plain_name
 from tokstat.corpus.file import RECORD_BYTES, File
-from tokstat.corpus.names import CHAT_NAMES, ROLE_NAMES, TEXT_NAMES, plain_name
 from tokstat.errors import TokstatError
 
-Record = dict[str, Any]
-# A raw tab inside a string is against the standard, but has only one meaning.
+# A raw tab inside a string is invalid JSON, but its meaning is clear, so it is accepted.
 _DECODER = json.JSONDecoder(strict=False)
 _WRAPPERS = ("data", "records", "rows", "items", "examples")
 _TURN_KEYS = frozenset([*ROLE_NAMES, "content", "value", "parts", "name", "tool_calls", "tool_call_id"])
@@ -29,6 +32,7 @@ def _record(value: Any) -> Record:
 
 
 def jsonl_records(file: File, size: int) -> Iterator[tuple[int, Record]]:
+    """Yield (line number, record) for each line that is not blank, reading `size` bytes at a time."""
     for first, lines in file.lines(RECORD_BYTES, size):
         for number, line in enumerate(lines, first):
             if line and not line.isspace():
@@ -40,14 +44,17 @@ def jsonl_records(file: File, size: int) -> Iterator[tuple[int, Record]]:
 
 
 class _Scanner:
-    """Reads one value after another, and holds little more text than the longest of them."""
+    """Parses a file's JSON values one by one, holding little more text than the longest of them."""
 
     def __init__(self, file: File, size: int) -> None:
         self.file, self.blocks = file, file.blocks(size)
         self.text, self.position, self.line = "", 0, 1
 
     def _more(self) -> bool:
-        """Double the unread text, so that a long value is not parsed again after every block."""
+        """Read more text, and return False if there is none.
+
+        The unread text is doubled, so that a long value is not parsed again after every block.
+        """
         pieces = [self.text[self.position :]]
         if len(pieces[0].encode()) > RECORD_BYTES:
             raise self.file.too_long(self.line, RECORD_BYTES)
@@ -64,7 +71,7 @@ class _Scanner:
         self.position = position
 
     def peek(self) -> str:
-        """The next character that is not a space; empty at the end."""
+        """Skip whitespace and return the next character, or an empty string at the end of the file."""
         while not (found := _NEXT.search(self.text, self.position)):
             self.advance(len(self.text))
             if not self._more():
@@ -73,11 +80,13 @@ class _Scanner:
         return found[0]
 
     def skip(self, character: str) -> bool:
+        """Move past `character` if it comes next, and return whether it did."""
         if found := self.peek() == character:
             self.position += 1
         return found
 
     def value(self) -> tuple[int, Any]:
+        """Parse the next value. Returns (line number, value)."""
         self.peek()
         while True:
             try:
@@ -90,7 +99,7 @@ class _Scanner:
             except (ValueError, RecursionError) as error:
                 raise _invalid(self.file, self.line, error) from error
             else:
-                # A number at the end of the text may go on in the next block.
+                # A number at the end of the text may continue in the next block.
                 start = self.position
                 if isinstance(value, int | float) and end > len(self.text) - 3:
                     if self._more():
@@ -101,7 +110,7 @@ class _Scanner:
                 return line, value
 
     def items(self) -> Iterator[tuple[int, Any]]:
-        """The items of the array whose bracket was just skipped."""
+        """Yield (line number, item) for the array whose opening bracket was just skipped."""
         while not self.skip("]"):
             yield self.value()
             if not self.skip(",") and self.peek() != "]":
@@ -109,27 +118,27 @@ class _Scanner:
 
 
 def json_records(file: File, size: int) -> Iterator[tuple[int, Record]]:
-    """The items of an array, values one after another, or the records that a single object wraps."""
+    """Yield (line number, record) from an array, a sequence of values, or one object that wraps the records."""
     scanner = _Scanner(file, size)
-    alone = True
+    is_first = True
     while scanner.peek():
         if scanner.skip("["):
             yield from _array_records(scanner.items())
-        elif alone and scanner.peek() == "{":
+        elif is_first and scanner.peek() == "{":
             yield from _first_object(scanner)
         else:
             line, value = scanner.value()
             yield line, _record(value)
-        alone = False
+        is_first = False
 
 
 def _is_turn(item: Any) -> bool:
-    """A message as chat APIs take it. With an id or any other key, it is a row of a log of many conversations."""
+    """Whether an item is a bare chat message. With an id or any other key, it is a row in a log of many chats."""
     return isinstance(item, dict) and item.keys() <= _TURN_KEYS and not item.keys().isdisjoint(ROLE_NAMES)
 
 
 def _array_records(items: Iterator[tuple[int, Any]]) -> Iterator[tuple[int, Record]]:
-    """An array of turns is one conversation. Any other array holds a record in each item."""
+    """Yield a record for each item, except that an array of chat turns is one record."""
     first = []
     for line, item in items:
         first.append((line, item))
@@ -141,7 +150,7 @@ def _array_records(items: Iterator[tuple[int, Any]]) -> Iterator[tuple[int, Reco
 
 
 def _first_object(scanner: _Scanner) -> Iterator[tuple[int, Record]]:
-    """Read key by key, so that the array in `{"data": [...]}` is streamed like any other."""
+    """Yield the records of a file's first object. It is read key by key, so that `{"data": [...]}` is streamed."""
     line, wrapped, is_record = scanner.line, False, False
     keys: set[str] = set()
     fields: Record = {}
@@ -168,7 +177,7 @@ def _first_object(scanner: _Scanner) -> Iterator[tuple[int, Record]]:
 
 
 def _unwrap(whole: Record) -> list[Record]:
-    """The records in a file that is one object: a list of them under some name, columns, or records by their ids."""
+    """Return the records in a lone object: a list under some key, a table by columns, or records keyed by id."""
     values = list(whole.values())
     if values and all(isinstance(value, dict) for value in values):
         if all(key.isdigit() for key in islice(chain(*values), 1000)):  # as pandas writes a table by default

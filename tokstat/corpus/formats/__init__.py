@@ -1,15 +1,34 @@
-"""Which format a file is in: by its first bytes, else its extension, else the shape of its first lines."""
+"""Detects a file's format, and calls the module that reads that format.
+
+To add a format:
+
+1. Add its name to `FORMATS`. That makes `.NAME` its extension and `NAME:PATH` a way to ask for it. A binary format also
+   needs its first bytes in `identify`.
+2. Write a module with a function that yields (line number, record), as `tmx.tmx_records` does, and add a case for it to
+   `records_of`. Columns, languages and chat are then handled as for any other table.
+
+A format that has no records, as plain text and CoNLL-U have none, gets a `FileReader` subclass in step 2 instead, which
+`open_files` chooses.
+"""
 
 import codecs
 import json
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 
-from tokstat.corpus.file import HEAD_BYTES, File, compression_of
-from tokstat.corpus.header import is_header
+from tokstat.corpus.batch import BATCH_BYTES
+from tokstat.corpus.fields import Record
+from tokstat.corpus.file import HEAD_BYTES, File
+from tokstat.corpus.formats.delimited import delimited_rows, find_layout
+from tokstat.corpus.formats.header import HEAD_ROWS, is_header, records_under
+from tokstat.corpus.formats.json_records import json_records, jsonl_records
+from tokstat.corpus.formats.tmx import tmx_records
+from tokstat.corpus.streams import compression_of
 from tokstat.errors import TokstatError
+from tokstat.progress import notice
 
 FORMATS = ("text", "csv", "tsv", "xlsx", "json", "jsonl", "parquet", "arrow", "tmx", "conllu")
 EXTENSIONS = {f".{name}": name for name in FORMATS[1:]} | {".ndjson": "jsonl", ".tab": "tsv", ".xlsm": "xlsx"}
@@ -22,6 +41,7 @@ _NOT_READ = {
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a": "a picture, not text",
     rb"version https://git-lfs": "a Git LFS pointer, not the data. Run git lfs pull",
 }
+"""The first bytes of files that cannot be read, and what to tell the user."""
 _MARKUP = {
     "HTML or XML, whose tags": (
         r"html?|xhtml|xml|sgml?|xlf|\w*xliff|ttml|tei|svg",
@@ -40,17 +60,95 @@ _MARKUP = {
         r'(#.*\n|\n)*+msg(id|ctxt) "',
     ),
 }
-"""Formats that mix text with other things, and that tokstat has no reader for: their extensions, and how they begin."""
+"""Formats that mix text with markup and have no reader. Each has patterns for its extensions and for its start."""
 _KEYED_LINES = re.compile(r"((?=([!-/:-{]*\d){3})(?![\d.()]+ )[!-{]{6,}[ |].+\n){10}")
-"""Lines that each begin with an id, a file name or a time, as in logs: three digits, and no clause number."""
+"""Ten lines that begin with an id, a file name or a time: a word with three digits that is not a clause number."""
 _OWN_SIGNATURE = r'(?m)^tokstat: \d\S* \\?\| tokenizers:|\A\{\s*"signature": \{\s*"tokstat":'
 
 
 class NotACorpusError(TokstatError):
-    """A file with no text to read: an error when the user named it, and a notice when it only lies in a folder."""
+    """A file has no text to read. That is an error if the user named the file, and a notice if it is in a folder."""
+
+
+def records_of(
+    file: File, wanted: Callable[[str], bool] | None = None, size: int = BATCH_BYTES
+) -> Iterator[tuple[int, Record]]:
+    """Yield (line number, record) for a file that `find_tables` returned, reading about `size` bytes at a time.
+
+    Formats that store columns separately leave out those that are not `wanted`.
+    """
+    match file.format:
+        case "csv" | "tsv" if file.layout:
+            return records_under(file.layout, delimited_rows(file, file.layout), file)
+        case "xlsx" if file.layout:
+            from tokstat.corpus.formats.xlsx import sheet_rows
+
+            return records_under(file.layout, sheet_rows(file), file)
+        case "json":
+            return json_records(file, size)
+        case "jsonl":
+            return jsonl_records(file, size)
+        case "parquet":
+            from tokstat.corpus.parquet import parquet_records
+
+            return parquet_records(file, wanted)
+        case "arrow":
+            from tokstat.corpus.arrow import arrow_records
+
+            return arrow_records(file, wanted)
+        case "tmx":
+            return tmx_records(file, size)
+    raise ValueError(f"{file.name} is not a table")
+
+
+def first_records(file: File) -> list[Record]:
+    """Return the records from which a table's columns are chosen."""
+    # A translation memory needs more, since its units need not all have the same languages.
+    count = 25 * HEAD_ROWS if file.format == "tmx" else HEAD_ROWS
+    records: list[Record] = []
+    size = 0
+    for _, record in islice(records_of(file, size=HEAD_BYTES), count):
+        records.append(record)
+        if (size := size + len(repr(record))) > 4 * BATCH_BYTES:
+            break
+    return records
+
+
+def split_table(file: File, part_bytes: int) -> list[File]:
+    """Split a table into parts of about `part_bytes` that can be read separately, if its format allows that."""
+    if file.format == "parquet":
+        from tokstat.corpus.parquet import row_group_shares
+
+        return row_group_shares(file, part_bytes)
+    return file.byte_ranges(part_bytes) if file.format == "jsonl" else [file]
+
+
+def find_tables(file: File, expected: Sequence[str] = (), needs_header: bool = False) -> list[File]:
+    """Return the tables in a file, ready for `records_of`. There is one, unless the file is a workbook.
+
+    `expected` holds the column names that the user gave, in lower case. With `needs_header`, some row is taken as the
+    header even if it looks like text.
+    """
+    if file.format in ("csv", "tsv"):
+        tables = [replace(file, layout=find_layout(file, expected, needs_header))]
+    elif file.format == "xlsx":
+        from tokstat.corpus.formats.xlsx import find_sheets
+
+        tables = find_sheets(file, expected, needs_header)
+    else:
+        return [file]
+    for table in tables:
+        layout = table.layout
+        if layout and layout.header_line and (layout.title_rows or not (layout.certain or needs_header)):
+            above = "; the rows above it are skipped" if layout.title_rows else ""
+            is_guess = not (layout.known_names or needs_header)
+            fix = " If it is text, give --column by number, as in --column 1." if is_guess else ""
+            notice(f"{table.place(layout.header_line)} is taken as the header{above}.{fix}")
+    return tables
 
 
 def codec_name(encoding: str | None) -> str | None:
+    """Return Python's name for a text encoding. Raises if there is no such encoding."""
     try:
         if encoding:
             "".encode(encoding)
@@ -62,7 +160,11 @@ def codec_name(encoding: str | None) -> str | None:
 
 
 def identify(file: File, expected: Sequence[str] = ()) -> File:
-    """`file` with its compression and format filled in. `expected` holds the columns that the user named."""
+    """Return `file` with its compression and format filled in. Raises `NotACorpusError` if it has no text to read.
+
+    The format is detected from the first bytes, else from the extension, else from the first lines. `expected` holds
+    the column names that the user gave, in lower case.
+    """
     first = file.first_bytes()
     if compression := compression_of(first):
         file = replace(file, compression=compression)
@@ -92,8 +194,8 @@ def identify(file: File, expected: Sequence[str] = ()) -> File:
     format = _text_format(head, EXTENSIONS.get(suffix), expected)
     path = file.location if file.spool else file.name
     for what, (extensions, opening) in _MARKUP.items():
-        opens_so = suffix not in (".md", ".markdown") and re.match(opening, head)  # Markdown may open with HTML
-        if format != "tmx" and (re.fullmatch(extensions, suffix[1:]) or opens_so):
+        starts_like_it = suffix not in (".md", ".markdown") and re.match(opening, head)  # Markdown may open with HTML
+        if format != "tmx" and (re.fullmatch(extensions, suffix[1:]) or starts_like_it):
             raise NotACorpusError(
                 f"{file.name} is {what} would be counted as text. Save the text alone or, to measure the file as it is,"
                 f" write text:{path}."
@@ -112,6 +214,7 @@ def identify(file: File, expected: Sequence[str] = ()) -> File:
 
 
 def _check_is_text(file: File, first: bytes) -> None:
+    """Raise if the first bytes are binary data, or UTF-16 that nothing declares."""
     wide = (file.encoding or "").startswith(("utf-16", "utf-32"))
     if wide or first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return
@@ -138,18 +241,18 @@ def _is_object(line: str) -> bool:
 
 
 def _text_format(head: str, by_extension: str | None, expected: Sequence[str]) -> str | None:
-    """None if it may as well be a table as text."""
+    """Return the format of a text file that starts with `head`, or None if it could be either TSV or plain text."""
     lines = [line for line in head.split("\n") if line.strip()]
     if len(head) > HEAD_BYTES // 8 and len(lines) > 1:
-        lines.pop()  # it may be cut short
+        lines.pop()  # it may be incomplete
     if len(lines) > 1 and re.match(r'\[\{"(role|from|content)":', lines[0]) and lines[1].startswith("[{"):
         return "jsonl"  # a conversation on each line
     if by_extension in ("json", "jsonl"):
         if len(lines) > 1 and re.fullmatch(r"\[\s*[^\s\[{].*\]\s*", lines[0]):  # an array of cells on each line
             return "jsonl"
         several = len(lines) > 1 or len(head) > HEAD_BYTES // 8
-        one_a_line = several if by_extension == "jsonl" else len(lines) > 1 and _is_object(lines[0])
-        return "jsonl" if one_a_line and not re.match(r"\[|\{\s*\n", head) else "json"
+        one_per_line = several if by_extension == "jsonl" else len(lines) > 1 and _is_object(lines[0])
+        return "jsonl" if one_per_line and not re.match(r"\[|\{\s*\n", head) else "json"
     if by_extension:
         return by_extension
     if _is_object(lines[0]):

@@ -1,27 +1,30 @@
-"""Plain text: a file with a segment a line, or strings in memory."""
+"""Plain text: a file with one segment on each line, or a list of strings in memory."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from tokstat.corpus.file import File
-from tokstat.corpus.source import Column, FileSource, Rows, Source, gather
+from tokstat.corpus.source import Column, FileReader, Rows, Source, gather
 from tokstat.errors import TokstatError
 
 
 @dataclass(frozen=True)
-class Text(FileSource):
+class TextReader(FileReader):
     def rows(self) -> Iterator[Rows]:
         for first, lines in self.file.lines():
             yield [Column(self.languages[0], self.file, list(map(str.rstrip, lines)), range(first, first + len(lines)))]
 
     def split(self, part_bytes: int) -> list[Source]:
-        return [replace(self, file=share) for share in self.file.ranges(part_bytes)]
+        return [replace(self, file=part) for part in self.file.byte_ranges(part_bytes)]
 
 
 @dataclass(frozen=True)
-class Strings(FileSource):
+class StringReader(FileReader):
+    """Reads strings in memory. Its `file` only names them in messages."""
+
     texts: tuple[str, ...]
     first: int = 1
+    """The number of the first string, which is over 1 in a later part."""
 
     def rows(self) -> Iterator[Rows]:
         numbered = enumerate(self.texts, self.first)
@@ -33,12 +36,12 @@ class Strings(FileSource):
         return [replace(self, texts=self.texts[start : start + step], first=self.first + start) for start in starts]
 
 
-def strings(texts: Iterable[object], language: str, name: str) -> Strings:
-    """Strings are measured as they are given. None, as a data frame has it for an empty cell, is blank."""
+def open_strings(texts: Iterable[object], language: str, name: str) -> StringReader:
+    """Return a reader of `texts`, exactly as given. None, which data frames have for an empty cell, is blank."""
     kept = []
     for item, text in enumerate(texts, 1):
         if not isinstance(text, str | None):
             raise TokstatError(f"{name}, item {item}: a segment must be a string, and this is {type(text).__name__}.")
         kept.append(text or "")
     size = sum(len(text.encode(errors="replace")) for text in kept)
-    return Strings(File(name, size=size, format="memory"), (language,), tuple(kept))
+    return StringReader(File(name, size=size, format="memory"), (language,), tuple(kept))

@@ -1,4 +1,4 @@
-"""TMX translation memories: each unit is a record with a field for each language tag."""
+"""TMX translation memories. Each translation unit is a record with a field for each language tag."""
 
 from collections.abc import Iterator
 from xml.parsers import expat
@@ -6,11 +6,13 @@ from xml.parsers import expat
 from tokstat.corpus.file import RECORD_BYTES, File
 from tokstat.errors import TokstatError
 
-# These hold the formatting codes of the document that was translated, not its text.
+# These elements hold the formatting codes of the translated document, not its text.
 _CODES = frozenset({"bpt", "ept", "it", "ph", "ut"})
 
 
 class _Units:
+    """An XML parser that collects translation units in `finished` as text is fed to it."""
+
     def __init__(self, file: File) -> None:
         self.file = file
         self.finished: list[tuple[int, dict[str, str]]] = []
@@ -48,12 +50,13 @@ class _Units:
             self.pieces.append(text)
 
     def refuse_entity(self, name: str, *_: object) -> None:
-        """An entity can expand without bound or name another file, and TMX allows none but XML's own five."""
+        """Raise, since an entity can expand without limit or load another file. TMX allows only XML's five."""
         place = self.file.place(self.parser.CurrentLineNumber)
         raise TokstatError(f"{place}: TMX allows no entity {name!r}. Write its text in its place.")
 
 
 def tmx_records(file: File, size: int) -> Iterator[tuple[int, dict[str, str]]]:
+    """Yield (line number, {language tag: text}) for each unit, reading `size` bytes at a time."""
     units, unfinished_bytes = _Units(file), 0
     try:
         for block in file.blocks(size):
