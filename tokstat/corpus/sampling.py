@@ -57,40 +57,46 @@ class Reservoir(Generic[T]):
         """The first item that does not fit. Its key is the ceiling."""
         self.room = budget
         self._size = size
+        # These three hold negated keys, so that the highest key is on top of the heap.
+        self._heap: list[int] = []
         self._items: dict[int, T] = {}
-        self._repeats = Counter[int]()
-        self._heap: list[int] = []  # of negated keys, so that the highest is on top
+        self._counts: dict[int, int] = {}  # only those above 1, to save memory
 
     def add(self, keys: Keys, item_at: Callable[[int], T]) -> None:
         """Offer an item for each key. `item_at(index)` makes it, and is called only if the key is low enough.
 
         Items with equal keys are repeats: they take room once, and the latest one is kept.
         """
-        low = np.flatnonzero(keys < self.ceiling)
-        low = low[np.argsort(keys[low], kind="stable")]
-        for index, key in zip(low.tolist(), keys[low].tolist(), strict=True):
+        low = np.flatnonzero(keys < self.ceiling)[::-1]
+        distinct, latest, counts = np.unique(keys[low], return_index=True, return_counts=True)
+        for key, index, offered in zip(distinct.tolist(), low[latest].tolist(), counts.tolist(), strict=True):
             if key >= self.ceiling:
                 break
-            item = item_at(index)
-            if key in self._items:
-                self._repeats[key] += 1
+            negated, item = -key, item_at(index)
+            if negated in self._items:
+                self._counts[negated] = self._counts.get(negated, 1) + offered
             else:
-                heapq.heappush(self._heap, -key)
+                heapq.heappush(self._heap, negated)
                 self.room -= self._size(item)
-            self._items[key] = item
+                if offered > 1:
+                    self._counts[negated] = offered
+            self._items[negated] = item
             while self.room < 0:
-                self.ceiling = -heapq.heappop(self._heap)
-                self.overflow = self._items.pop(self.ceiling)
-                self._repeats.pop(self.ceiling, None)
+                highest = heapq.heappop(self._heap)
+                self.ceiling, self.overflow = -highest, self._items.pop(highest)
+                self._counts.pop(highest, None)
                 self.room += self._size(self.overflow)
 
     def items(self) -> list[T]:
         """Return the kept items, lowest key first."""
-        return [self._items[key] for key in sorted(self._items)]
+        return [self._items[negated] for negated in sorted(self._heap, reverse=True)]
 
     def counts(self) -> Counter[T]:
         """Return how often each kept item was offered, lowest key first."""
-        return Counter({self._items[key]: 1 + self._repeats.get(key, 0) for key in sorted(self._items)})
+        counts = Counter[T]()
+        for negated in sorted(self._heap, reverse=True):
+            counts[self._items[negated]] = self._counts.get(negated, 1)
+        return counts
 
 
 def read_with_progress(batches: Iterable[Batch], description: str, total: int | None) -> Iterator[Batch]:

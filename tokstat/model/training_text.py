@@ -55,9 +55,9 @@ def read_training_text(corpus: Corpus, student: Checkpoint, length: int, held_ou
     parts, segments = [], Counter[str]()
     for batch in read_with_progress(corpus.batches(), "Encoding the corpus", corpus.size):
         ids = ask(student.tokenizer, student.tokenizer.ids, batch, range(len(batch.texts)))
-        stream = np.insert(ids.flat, ids.bounds[1:].repeat(len(separator)), separator * len(batch.texts))
+        tokens = np.insert(ids.flat, ids.bounds[1:].repeat(len(separator)), separator * len(batch.texts))
         keys = hash_keys(batch.encoded, seed)
-        parts.append((stream.astype(np.int32), keys, ids.counts + len(separator)))
+        parts.append((tokens.astype(np.int32), keys, ids.counts + len(separator)))
         numbered = list(zip(batch.record_numbers(segments[batch.language]).tolist(), batch.texts, strict=True))
         lowest[batch.language].add(keys, numbered.__getitem__)
         segments[batch.language] += len(batch.texts)
@@ -67,7 +67,7 @@ def read_training_text(corpus: Corpus, student: Checkpoint, length: int, held_ou
             for language, reservoir in lowest.items()
         ]
     excluded = hash_keys((text for batch in held_out for text in batch.encoded), seed)
-    stream = np.concatenate([stream[~np.isin(keys, excluded).repeat(sizes)] for stream, keys, sizes in parts])
+    stream = np.concatenate([tokens[~np.isin(keys, excluded).repeat(sizes)] for tokens, keys, sizes in parts])
     if len(stream) <= len(separator):
         raise TokstatError(f"{corpus.name} leaves nothing to train on beside the held-out text. Give more text.")
     return TrainingText(stream, student.start, min(length, len(stream)), held_out)
