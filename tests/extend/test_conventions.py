@@ -14,13 +14,12 @@ import tokstat
 from tokstat import TokstatError
 from tokstat.export.source import copy_companions, open_model
 from tokstat.export.tokenizer import write_tokenizer
-from tokstat.extend.apply import as_json
 from tokstat.extend.auto_tokenizer import auto_encoder, describe
 from tokstat.extend.conventions import read_conventions
-from tokstat.extend.framing import Framing
 from tokstat.extend.plan import read_plan
 from tokstat.extend.verify import VerificationError, verify_conventions
 from tokstat.store import sample_lines
+from tokstat.tokenizer.json_parts import Framing
 from tokstat.tokenizer.roles import known_classes, roles_in
 
 CHAT = "{{ bos_token }}{% for m in messages %}[{{ m.role }}] {{ m.content }}{{ eos_token }} {% endfor %}"
@@ -198,7 +197,7 @@ def test_the_table_of_classes_is_what_transformers_does(name):
 
 GEMMA = {"bos_token": 2, "eos_token": 1, "pad_token": 0, "unk_token": 3, "mask_token": 4}
 MISTRAL = {"bos_token": 1, "eos_token": 2, "unk_token": 0}
-# From the makers' libraries: gemma 4.0.1, mistral-common 1.13.1, llama-models 0.3.0 and tiktoken.
+# From their own libraries: gemma 4.0.1, mistral-common 1.13.1, llama-models 0.3.0 and tiktoken.
 ALIASES = {
     "gemma": GEMMA,
     "gemma3": GEMMA,
@@ -462,7 +461,7 @@ LEGACY = {"tokenizer_config.json": LLAMA | {"legacy": False, "add_bos_token": Tr
 def test_a_chat_keeps_its_ids_where_the_config_says_that_no_space_follows_a_special_token(
     file, pieces, transformers, tmp_path
 ):
-    content = pieces if file == "tokenizer.model" else as_json(tokstat.load_tokenizer(pieces)).document
+    content = pieces if file == "tokenizer.model" else tokstat.load_tokenizer(pieces).to_json()
     base = folder_with(tmp_path / "base", {file: content, **LEGACY})
     extend(base, tmp_path / "out")
     assert behaviour(tmp_path / "out")["chat"] == behaviour(base)["chat"]

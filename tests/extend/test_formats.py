@@ -1,4 +1,4 @@
-"""The traps of each file format, on the real files and through their makers' loaders."""
+"""The traps of each file format, on the real files and through their own loaders."""
 
 import json
 from dataclasses import replace
@@ -14,11 +14,21 @@ from transformers import AutoTokenizer
 
 import tokstat
 from tokstat.errors import TokstatError
-from tokstat.extend.apply import apply_plan, as_json, extended
+from tokstat.extend.conventions import read_conventions
+from tokstat.extend.conversion import convert
+from tokstat.extend.fit import check_fit
 from tokstat.extend.plan import NewToken, Plan, describe_base, fingerprint
 from tokstat.extend.verify import verify_agreement, verify_file
 from tokstat.store import sample_lines
 from tokstat.tokenizer.ranks import RankTokenizer
+
+
+def apply_plan(plan, base, folder):
+    """Write the extended tokenizer alone, in the base's format."""
+    conventions = read_conventions(base)
+    check_fit(plan, base, conventions)
+    plan.apply(base, conventions.names).save(folder / base.filename)
+    return folder / base.filename
 
 
 def one_merge(base, first_id):
@@ -114,8 +124,6 @@ def test_the_summary_says_that_metas_loader_cannot_use_a_rank_file(extend):
 
 
 def test_xlm_rs_mask_keeps_its_id_and_its_sentencepiece_numbering_is_refused(extend, load, tmp_path):
-    from tokstat.extend.conventions import read_conventions
-
     assert read_conventions(load("xlm-r")).first_free_id == 250002
     extension = extend("unigram")
     document = extension.base.document
@@ -153,8 +161,8 @@ def test_a_new_token_may_complete_a_base_token_that_no_merge_reached(small):
     assert len(pieces) == 4
     base = RankTokenizer(ranks.source, ranks.ranks | {b"qzj": 6000}, ranks.pattern, {})
     plan = Plan(describe_base(base), (NewToken(6001, b"qz", tuple(pieces[1:3]), 2, tuple(pieces[1:3])),))
-    for tokenizer in (base, as_json(base)):
-        assert extended(plan, tokenizer).ids(["xqzj"]).tolist() == [[pieces[0], 6000]]
+    for tokenizer in (base, convert(base, read_conventions(base))):
+        assert plan.apply(tokenizer).ids(["xqzj"]).tolist() == [[pieces[0], 6000]]
 
 
 def test_cl100ks_possessive_pattern_means_the_same_in_tokenizer_json(small):
@@ -163,7 +171,7 @@ def test_cl100ks_possessive_pattern_means_the_same_in_tokenizer_json(small):
     ranks = small("ranks")
     base = RankTokenizer(ranks.source, ranks.ranks, by_alias("gpt4").pattern, {})
     texts = ["1200000 20001000", "end  \n  next  ", "a \n\n b\n", *sample_lines("eng_Latn")]
-    assert as_json(base).ids(texts).tolist() == base.ids(texts).tolist()
+    assert convert(base, read_conventions(base)).ids(texts).tolist() == base.ids(texts).tolist()
 
 
 def test_a_unigram_sentencepiece_model_is_extended_in_both_formats(sample, tmp_path):

@@ -52,11 +52,10 @@ def test_chinese_tokens_leave_sinhala_alone(extend):
     ("name", "script"), [("mistral", "Ethiopic"), ("byte-level", "Ethiopic"), ("unigram", "Ethiopic")]
 )
 def test_counts_are_those_of_the_extended_tokenizer_also_in_a_cut(small, sample, name, script):
-    from tokstat.extend.apply import extended
 
     whole = learned(small(name), sample("amh_Ethi"), script, 400)
     for plan in (whole, whole.cut(150)) if name != "unigram" else (whole,):
-        counts = Counter(extended(plan, small(name)).ids(sample("amh_Ethi")).flat.tolist())
+        counts = Counter(plan.apply(small(name)).ids(sample("amh_Ethi")).flat.tolist())
         assert [token.count for token in plan.tokens] == [counts[token.id] for token in plan.tokens]
 
 

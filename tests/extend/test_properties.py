@@ -1,4 +1,4 @@
-"""What every extension promises, on random text and by the makers' libraries."""
+"""What every extension promises, on random text and by their own libraries."""
 
 import pytest
 import regex
@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tokenizers import Tokenizer
 
-from tokstat.extend.stages import decode
 from tokstat.store import sample_lines
 
 BPE = [
@@ -93,7 +92,7 @@ def test_no_text_gets_longer_and_decoding_agrees(extension, data):
     text = data.draw(mixed_text(extension))
     before, after = ids(extension.base, text), ids(extension.tokenizer, text)
     assert len(after) <= len(before)
-    assert decode(extension.tokenizer, [after]) == decode(extension.base, [before])
+    assert extension.tokenizer.decode([after]) == extension.base.decode([before])
 
 
 @cases([case for case in ALL if case[1] != "mri_Latn"])
@@ -129,4 +128,4 @@ def test_replace_leaves_the_kept_scripts_no_longer(extend, data):
 def test_replace_loses_no_text(extend, text):
     extension = extend("mistral", replace=True, keep="Latin,Greek")
     before, after = ids(extension.base, text), ids(extension.tokenizer, text)
-    assert decode(extension.tokenizer, [after]) == decode(extension.base, [before])
+    assert extension.tokenizer.decode([after]) == extension.base.decode([before])

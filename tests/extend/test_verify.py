@@ -81,7 +81,7 @@ def test_auto_tokenizer_gives_the_same_from_its_own_process(extend, monkeypatch)
 
 
 def test_drift_from_a_shared_byte_prefix_is_reported(small, tmp_path):
-    from tokstat.extend.apply import apply_plan
+
     from tokstat.extend.plan import Plan, describe_base
 
     base = small("byte-level")
@@ -91,7 +91,8 @@ def test_drift_from_a_shared_byte_prefix_is_reported(small, tmp_path):
         NewToken(3002, "々".encode(), tuple(pieces), 2, (3001, last)),
     )
     plan = Plan(describe_base(base), tokens, None, ("Han",))
-    found = verify_file(plan, base, apply_plan(plan, base, tmp_path), ["はい。", "はい", "yes"])
+    plan.apply(base).save(tmp_path / "tokenizer.json")
+    found = verify_file(plan, base, tmp_path / "tokenizer.json", ["はい。", "はい", "yes"])
     assert found.drift == [{"script": "Hiragana", "cause": "shared byte prefix", "changed": 1, "probes": 2}]
     assert "apart from the changed probes" in found.checks[-1]
 

@@ -1,4 +1,4 @@
-"""The fast encoder gives the maker's ids, or is set aside."""
+"""The fast encoder gives the same ids as the tokenizer's own library, or is set aside."""
 
 import json
 
@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 
 import tokstat
 from tokstat.corpus import Batch, open_corpus
-from tokstat.extend.apply import as_json
 from tokstat.measure import fast as encoder
 from tokstat.measure.fast import fast_ids
 from tokstat.tokenizer import gigatoken_file as conversion
@@ -70,7 +69,7 @@ def test_on_a_difference_the_work_is_redone_and_the_user_told(always_fast, monke
         return json.dumps(document).encode(), doubtful
 
     monkeypatch.setattr(encoder, "converted", with_half_the_merges)
-    monkeypatch.setattr(encoder.FastEncoder, "_holding_disputed", lambda *_: [])
+    monkeypatch.setattr(encoder.FastEncoder, "_with_disputed_characters", lambda *_: [])
     reference = tokstat.compare("deu", "mistral", "sample", engine="reference")
     assert "disagree" not in caplog.text
     assert tokstat.compare("deu", "mistral", "sample").rows == reference.rows
@@ -94,7 +93,7 @@ def test_a_tokenizer_json_with_qwens_or_mistrals_pipeline_is_encoded_fast(pipeli
         document = load("gpt2").document | {"normalizer": {"type": "NFC"}}
     else:
         metaspace = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "first", "split": False}
-        document = as_json(load("mistral")).document | {"normalizer": None, "pre_tokenizer": metaspace}
+        document = load("mistral").to_json() | {"normalizer": None, "pre_tokenizer": metaspace}
     tokenizer = tokstat.load_tokenizer(tokenizers.Tokenizer.from_str(json.dumps(document)))
     texts = [*sample("ukr_Cyrl"), " led by a space", "cafe\u0301", "a <s> b <|endoftext|> c"]
     assert fast_ids(tokenizer, Batch("und", texts), 0).tolist() == tokenizer.ids(texts).tolist()

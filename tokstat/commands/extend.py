@@ -1,8 +1,6 @@
 """`tokstat extend`: new tokens for a language."""
 
-import gc
-from collections.abc import Iterator, Sequence, Sized
-from contextlib import contextmanager
+from collections.abc import Sequence, Sized
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
@@ -10,15 +8,14 @@ from typing import Any, Unpack
 from tokstat.corpus import Corpus, CorpusSpec, Reading, ReadingOptions, open_corpus
 from tokstat.errors import TokstatError
 from tokstat.extend import effect, summary
-from tokstat.extend.apply import check_options
 from tokstat.extend.auto_tokenizer import auto_encoder
 from tokstat.extend.conventions import MAX_GAP, check_new_ids, read_conventions
-from tokstat.extend.draft import Texts, cut_draft, learn_draft
+from tokstat.extend.fit import check_options
 from tokstat.extend.folder import write_folder
-from tokstat.extend.leaves import parse_scripts
 from tokstat.extend.plan import MAX_IDS, Plan, base_location, describe_base, read_plan
+from tokstat.extend.planning import HeldOut, cut_plan, learn_plan
+from tokstat.extend.replacing import parse_scripts
 from tokstat.extend.sample import Sample, draw_sample, sample_corpus
-from tokstat.extend.stages import Extendable, extendable
 from tokstat.files import check_file, check_folder, new_folder
 from tokstat.languages import UNKNOWN_LANGUAGE, parse_language
 from tokstat.measure.signature import hash_texts, sign
@@ -34,19 +31,6 @@ MEASURED_BYTES = 2_000_000
 ENGLISH = "eng_Latn"
 
 
-@contextmanager
-def _without_cycle_collector() -> Iterator[None]:
-    """Vocabularies are millions of small lists without cycles, and scanning them would take a sixth of the time."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
-
-
-@_without_cycle_collector()
 def extend_tokenizer(
     base: TokenizerSpec | None = None,
     corpus: CorpusSpec = None,
@@ -69,10 +53,33 @@ def extend_tokenizer(
     force: bool = False,
     **reading: Unpack[ReadingOptions],
 ) -> Result:
-    """Learn `tokens` new tokens from `corpus`, or cut them from `plan`, and write the checked folder `output`.
+    """Give a tokenizer new tokens for a language, and write it to a folder. Every file is reloaded and checked.
 
-    The arguments are the command's options, with `languages` or `language` for `--lang`. The rows are the curve: the
-    base first, and the whole extension last.
+    Args:
+        base: The tokenizer to extend: an alias, a Hub id, a folder, a file or a loaded tokenizer. With `plan`, it
+            defaults to the plan's base.
+        corpus: The text to learn from: a name, a path, a list of texts, or a mapping from languages to those.
+        output: The folder to write.
+        tokens: How many tokens to add.
+        languages: The target languages, which set the scripts of the new tokens. By default, the corpus's.
+        language: The same as `languages`.
+        phrases: Also learn tokens that span several words. The base must not split text at spaces.
+        replace: Keep the vocabulary's size, by reusing the ids of other scripts' tokens.
+        keep: The scripts whose tokens `replace` keeps, beside the target's. Latin by default.
+        plan: An earlier extension's folder. Its first `tokens` tokens are used, and nothing is learned.
+        first_id: The id of the first new token. By default, the first that the model does not use.
+        held_out: A corpus to measure on. By default, a part of `corpus` is held out.
+        budget: The most text to learn from, in megabytes. A larger corpus is sampled.
+        words: What counts as a word for fertility: `unicode` or `whitespace`.
+        pattern: The split pattern of a rank file that tokstat does not know, or an alias with the same pattern.
+        cluster: The address of a Dask scheduler whose workers read the corpus.
+        plot: A `.svg`, `.png` or `.pdf` file in which to draw fertility against the number of tokens added.
+        force: Replace the files that tokstat wrote in `output` before.
+        **reading: How to read the corpus. See `tokstat.corpus.ReadingOptions`.
+
+    Returns:
+        A row for each size that was measured: the base first, and the whole extension last. `details` lists the
+        files written and the checks made.
     """
     _check_arguments(locals())
     folder, read, typed = Path(output).expanduser(), Reading(**reading), _listed(languages) + _listed(language)
@@ -87,7 +94,8 @@ def extend_tokenizer(
     opened = None if stored else open_corpus(corpus, typed or None, read)
     targets = _languages(typed, opened, stored)
     measured = _open_held_out(held_out, typed or targets, read) if held_out else None
-    loaded = extendable(_base_of(stored, pattern) if stored and base is None else load_tokenizer(base, pattern))
+    loaded = _base_of(stored, pattern) if stored and base is None else load_tokenizer(base, pattern)
+    loaded.check_extendable()
     inputs: list[str | Path] = [path for read_from in (opened, measured) if read_from for path in read_from.paths]
     inputs += filter(None, [plan, loaded.source.path, loaded.source.repository])
     check_folder(folder, force, inputs)
@@ -101,52 +109,52 @@ def extend_tokenizer(
             check_new_ids(loaded, conventions, first_id, stored)
         free = conventions.first_free_id
         if stored:
-            draft = cut_draft(stored, tokens, first_id and _first_id(loaded, free, first_id, len(stored.tokens)))
+            planned = cut_plan(stored, tokens, first_id and _first_id(loaded, free, first_id, len(stored.tokens)))
         else:
             assert opened and tokens
             check_options(loaded, phrases, replace)
             first = _first_id(loaded, free, first_id, tokens)
             sample = sample_corpus(opened, round(budget * 1e6), cluster)
             empty = Plan(describe_base(loaded), (), ",".join(targets) or None, phrases=phrases)
-            draft = learn_draft(empty, loaded, sample, opened.name, own, tokens, first, kept)
-        own = own or draft.held_out
-        if draft.shortfall:
-            notice(draft.shortfall)
+            planned = learn_plan(empty, loaded, sample, opened.name, own, tokens, first, kept)
+        own = own or planned.held_out
+        if planned.shortfall:
+            notice(planned.shortfall)
 
         with new_folder(folder, force, inputs) as staging:
             texts = own.texts if own else []
-            whole, written = write_folder(draft.plan, loaded, staging, texts, auto_encode, conventions)
-            rows, facts = effect.measure(draft.plan, loaded, whole, texts, words)
+            whole, written = write_folder(planned.plan, loaded, staging, texts, auto_encode, conventions)
+            rows, facts = effect.measure(planned.plan, loaded, whole, texts, words)
             details = {
                 "folder": str(output),
-                "language": draft.plan.language,
-                "scripts": list(draft.plan.scripts),
+                "language": planned.plan.language,
+                "scripts": list(planned.plan.scripts),
                 "requested_tokens": tokens,
-                "added_tokens": len(draft.plan.tokens),
-                "shortfall": draft.shortfall,
-                "vocabulary_size": draft.plan.size,
-                "rare_tokens": effect.rare_tokens(draft.plan),
+                "added_tokens": len(planned.plan.tokens),
+                "shortfall": planned.shortfall,
+                "vocabulary_size": planned.plan.size,
+                "rare_tokens": effect.rare_tokens(planned.plan),
                 "held_out": own and facts and {"corpus": own.corpus, **facts},
                 "english": effect.english_drift(loaded, whole, english.texts, english.corpus),
-                "learning": draft.learning,
+                "learning": planned.learning,
                 **written,
             }
-            views = summary.curve_view(draft.plan, rows, details, pattern)
+            views = summary.curve_view(planned.plan, rows, details, pattern)
             failures = _plot(rows, views, plot, folder, staging) if plot else []
     signature = sign(
         tokenizers=[loaded],
         corpus=opened and opened.name,
-        corpus_hash=draft.learning and draft.learning.pop("corpus_hash"),
-        tokens=len(draft.plan.tokens),
-        tokens_hash=hash_texts(f"{token.piece.hex()} {token.count}" for token in draft.plan.tokens),
+        corpus_hash=planned.learning and planned.learning.pop("corpus_hash"),
+        tokens=len(planned.plan.tokens),
+        tokens_hash=hash_texts(f"{token.piece.hex()} {token.count}" for token in planned.plan.tokens),
         held_out=own and own.corpus,
         held_out_hash=own and hash_texts([*own.texts, *english.texts]),
         words=words,
         reading=read,
-        **{"phrases": True} if draft.plan.phrases else {},
-        **{"keep": list(draft.plan.keep)} if draft.plan.keep else {},
+        **{"phrases": True} if planned.plan.phrases else {},
+        **{"keep": list(planned.plan.keep)} if planned.plan.keep else {},
     )
-    sentences = summary.sentences(draft.plan, rows, details, conventions.model)
+    sentences = summary.sentences(planned.plan, rows, details, conventions.model)
     return Result(rows, signature, views, sentences, details, failures).read_from(inputs)
 
 
@@ -180,7 +188,7 @@ def _check_arguments(given: dict[str, Any]) -> None:
 
 
 def _languages(typed: list[str], corpus: Corpus | None, plan: Plan | None) -> list[str]:
-    """The corpus knows best which script a typed name means. Only for a file that names none is the name parsed."""
+    """Take the target languages from the corpus or plan, which know the script. Otherwise parse what was typed."""
     if corpus and corpus.parallel and len(corpus.languages) > 1 and not typed:
         raise TokstatError(f"{corpus.name} has several languages. Name the one to learn tokens for with --lang.")
     known = _listed(plan.language if plan else corpus.languages if corpus else None)
@@ -200,7 +208,7 @@ def _base_of(plan: Plan, pattern: str | None) -> Tokenizer:
         ) from error
 
 
-def _first_id(base: Extendable, free: int, asked: int | None, tokens: int) -> int:
+def _first_id(base: Tokenizer, free: int, asked: int | None, tokens: int) -> int:
     if asked is not None and not free <= asked <= free + MAX_GAP:
         raise TokstatError(f"--first-id is {asked}. For {base.name} it must be from {free} to {free + MAX_GAP}.")
     if (asked or free) + tokens > MAX_IDS:
@@ -209,7 +217,7 @@ def _first_id(base: Extendable, free: int, asked: int | None, tokens: int) -> in
 
 
 def _open_held_out(spec: CorpusSpec, languages: list[str], reading: Reading) -> Corpus:
-    """The reading options are those of --corpus, so the ones that do not suit this corpus are passed over."""
+    """Open --held-out. The reading options were given for --corpus, so those that do not apply are ignored."""
     is_several = isinstance(spec, Sized) and not isinstance(spec, str) and len(spec) > 1
     suited = replace(reading, limit=None, sample=None, parallel=reading.parallel and is_several)
     corpus = open_corpus(spec, languages or None, suited, ENGLISH, need_columns=False)
@@ -218,9 +226,9 @@ def _open_held_out(spec: CorpusSpec, languages: list[str], reading: Reading) -> 
     return corpus
 
 
-def _read_held_out(corpus: Corpus | None) -> tuple[Texts | None, Texts]:
-    """The user's held-out text, and English: that corpus's if it has any, or else the sample's."""
-    english = Texts("the model-written sample", sample_lines(ENGLISH))
+def _read_held_out(corpus: Corpus | None) -> tuple[HeldOut | None, HeldOut]:
+    """Return the held-out text, and English text from the same corpus or else from the built-in sample."""
+    english = HeldOut("the model-written sample", sample_lines(ENGLISH))
     if corpus is None:
         return None, english
     drawn: dict[str, Sample] = {}
@@ -234,11 +242,11 @@ def _read_held_out(corpus: Corpus | None) -> tuple[Texts | None, Texts]:
     own = [
         text for language in texts if language != ENGLISH or language in corpus.languages for text in texts[language]
     ]
-    return Texts(corpus.name, own), Texts(corpus.name, texts[ENGLISH]) if ENGLISH in texts else english
+    return HeldOut(corpus.name, own), HeldOut(corpus.name, texts[ENGLISH]) if ENGLISH in texts else english
 
 
 def _plot(rows: list[dict[str, Any]], views: Sequence[Any], path: Path, folder: Path, staging: Path) -> list[str]:
-    """A plot that fails must not cost the folder, so it is reported beside the result."""
+    """Draw the curve. A failure is returned as a message, so that the folder is still written."""
     from tokstat.render.plots import save_curve
 
     points = [(row["added_tokens"], row["tokens_per_word"]) for row in rows if row["tokens_per_word"] is not None]

@@ -1,20 +1,18 @@
-"""The plan applied to each of the model's own tokenizer files. A file is extended or left out, never left stale."""
+"""Apply the plan to each of the model's tokenizer files. A file that cannot take it is left out."""
 
 import json
 from collections.abc import Sequence
 from pathlib import Path
 
 from tokstat.errors import TokstatError
-from tokstat.extend import apply
 from tokstat.extend.auto_tokenizer import AutoEncoder, auto_encoder
-from tokstat.extend.companions import write_config
 from tokstat.extend.conventions import Conventions, read_conventions
-from tokstat.extend.conversion import convert
-from tokstat.extend.formats.ranks import pre_tokenizer
+from tokstat.extend.conversion import convert, write_config
+from tokstat.extend.fit import check_fit
 from tokstat.extend.plan import Plan
-from tokstat.extend.stages import Extendable, extendable
 from tokstat.extend.verify import Verified, verify_agreement, verify_conventions, verify_file
 from tokstat.progress import notice, progress
+from tokstat.tokenizer.base import Tokenizer
 from tokstat.tokenizer.loading import load_from, load_member
 from tokstat.tokenizer.model_folder import TOKENIZER_CONFIG, TOKENIZERS, ModelFolder, code_files, files_named_in
 from tokstat.tokenizer.ranks import RankTokenizer, disagreement
@@ -30,6 +28,7 @@ def write_tokenizer(plan: Plan, model: ModelFolder, folder: Path) -> tuple[int, 
     names = model.names(*TOKENIZERS)
     with auto_encoder() as auto, progress("Extending the tokenizer", len(names) + 1, "step") as advance:
         name, base = _first_file(model, names)
+        base.check_extendable()
         last_token = base.vocabulary.last_token
         conventions = read_conventions(base, auto, model)
         # From a file of another name, a class may make other ids (XLM-R) or another pipeline (ALBERT).
@@ -40,7 +39,8 @@ def write_tokenizer(plan: Plan, model: ModelFolder, folder: Path) -> tuple[int, 
             conventions = conventions.without_tokens_past(first_id, len(base.vocabulary.pieces))
         if name == "tokenizer.json" and "tekken.json" in names:
             base = convert(base, conventions)  # it must frame a text rightly by itself, should tekken.json be left out
-        first = _extend_first(plan, apply.check_fit(plan, base, conventions), conventions, folder, name)
+        check_fit(plan, base, conventions)
+        first = _extend_first(plan, base, conventions, folder, name)
         del base
         advance(1)
         for other in names:
@@ -58,18 +58,18 @@ def write_tokenizer(plan: Plan, model: ModelFolder, folder: Path) -> tuple[int, 
 
 def _unsettled(model: ModelFolder) -> TokstatError:
     return TokstatError(
-        f"{model.name} has no tokenizer.json, and no other file that settles its ids. Load its tokenizer with"
+        f"{model.name} has no tokenizer.json, and no other file that determines its ids. Load its tokenizer with"
         " transformers' AutoTokenizer, save_pretrained it and the model into one folder, and extend that folder."
     )
 
 
-def _first_file(model: ModelFolder, names: list[str]) -> tuple[str, Extendable]:
-    """The file that settles the model's ids."""
+def _first_file(model: ModelFolder, names: list[str]) -> tuple[str, Tokenizer]:
+    """Return the name of the file that determines the model's ids, and its tokenizer."""
     if not names and model.names("vocab.txt", "vocab.json"):  # as `extend` read them: through transformers
-        return "tokenizer.json", extendable(load_from(model))
+        return "tokenizer.json", load_from(model)
     if not names or names[0] == "tiktoken.model":
         raise _unsettled(model)
-    base = extendable(load_member(model, names[0]))
+    base = load_member(model, names[0])
     if names[:2] != ["tokenizer.json", "tekken.json"]:
         return names[0], base
     tekken = load_member(model, "tekken.json")
@@ -80,45 +80,46 @@ def _first_file(model: ModelFolder, names: list[str]) -> tuple[str, Extendable]:
         "the exported tokenizer.json follows it."
     )
     assert isinstance(base, JsonTokenizer) and isinstance(tekken, RankTokenizer)
-    corrected = JsonTokenizer(base.source, base.document | {"pre_tokenizer": pre_tokenizer(tekken.pattern)})
+    corrected = JsonTokenizer(base.source, base.document | {"pre_tokenizer": tekken.json_pre_tokenizer()})
     return ("tekken.json", tekken) if disagreement(tekken, corrected) else (names[0], corrected)
 
 
 def _write_checked(
-    plan: Plan, base: Extendable, conventions: Conventions, path: Path, texts: Sequence[str] | None = None
+    plan: Plan, base: Tokenizer, conventions: Conventions, path: Path, texts: Sequence[str] | None = None
 ) -> Verified:
-    apply.write_tokenizer(apply.extended(plan, base, conventions.names), path.parent, path.name)
+    plan.apply(base, conventions.names).save(path)
     if isinstance(base, JsonTokenizer):
-        # The check encodes with the library's own copy, and Gemma's parsed merges weigh as much as a small matrix.
+        # Free the parsed merges, which are large for Gemma. The check encodes with the library's own copy.
         base.document["model"].pop("merges", None)
     return verify_file(plan, base, path, texts)
 
 
-def _extend_first(plan: Plan, base: Extendable, conventions: Conventions, folder: Path, name: str) -> Verified:
-    """Write that file, a tokenizer.json if it is not one, and the plain vocabulary files that the model has."""
+def _extend_first(plan: Plan, base: Tokenizer, conventions: Conventions, folder: Path, name: str) -> Verified:
+    """Write the first file, a tokenizer.json if it is not one, and the plain vocabulary files that the model has."""
     assert conventions.model
     found = _write_checked(plan, base, conventions, folder / name)
     if isinstance(found.tokenizer, JsonTokenizer):
         _write_vocabularies(found.tokenizer, conventions.model, folder)
         return found
     # Code in the repository reads the model's own file, and beside a tokenizer.json transformers would withhold
-    # add_bos_token from it. Left to convert that file, though, transformers ranks merges by id, which --replace breaks.
+    # add_bos_token from it. But if transformers converts that file, it ranks merges by id, which --replace breaks.
     if plan.replacing or "auto_map" not in conventions.model.settings(TOKENIZER_CONFIG):
-        twin = convert(base, conventions, plan.phrases)
-        verify_agreement(found, _write_checked(plan, twin, conventions, folder / "tokenizer.json", found.texts))
-        _write_config(twin, conventions, folder)
+        as_json = convert(base, conventions, plan.phrases)
+        verify_agreement(found, _write_checked(plan, as_json, conventions, folder / "tokenizer.json", found.texts))
+        _write_config(as_json, conventions, folder)
     return found
 
 
 def _write_config(tokenizer: JsonTokenizer, conventions: Conventions, folder: Path) -> None:
-    """State the roles that the model's own file stated and a tokenizer.json does not, under the model's class."""
+    """Write a config with the roles that the model's own file states and a tokenizer.json cannot. Keep its class."""
     own = {key: value for key, value in conventions.config.items() if key in ("tokenizer_class", "auto_map")}
     write_config(tokenizer, conventions, folder, **own)
 
 
 def _extend_other(plan: Plan, model: ModelFolder, conventions: Conventions, path: Path, first: Verified) -> None:
     try:
-        base = apply.check_fit(plan, load_member(model, path.name), conventions)
+        base = load_member(model, path.name)
+        check_fit(plan, base, conventions)
         verify_agreement(first, _write_checked(plan, base, conventions, path, first.texts))
     except TokstatError:
         # XLM-R's SentencePiece file, for one, numbers every token one lower than the model does.
@@ -127,7 +128,7 @@ def _extend_other(plan: Plan, model: ModelFolder, conventions: Conventions, path
 
 
 def _check_code(model: ModelFolder, folder: Path) -> None:
-    """A tokenizer that is code in the repository needs every file that the code names."""
+    """Refuse a tokenizer that is code in the repository, if that code reads a file that was left out."""
     modules = code_files(model, [TOKENIZER_CONFIG])
     for name in files_named_in(model, modules):
         if not (folder / name).exists() and name != "config.json" and ".safetensors" not in name:
@@ -146,7 +147,7 @@ def _check_as_base(model: ModelFolder, conventions: Conventions, folder: Path, a
 
 
 def _write_vocabularies(extended: JsonTokenizer, model: ModelFolder, folder: Path) -> None:
-    """Older loaders and converters read these instead of tokenizer.json."""
+    """Write vocab.txt, or vocab.json and merges.txt, which older loaders read instead of tokenizer.json."""
     stored = extended.document["model"]
     files = {}
     if extended.algorithm == "wordpiece":

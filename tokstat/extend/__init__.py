@@ -1,1 +1,1 @@
-"""New tokens for a language: count, learn a plan, apply it to a format, verify."""
+"""The steps of `extend`: sample the corpus, learn a plan, write the extended tokenizer, and verify it."""

@@ -1,4 +1,4 @@
-"""What transformers' `AutoTokenizer` makes of a folder.
+"""Load a folder with transformers' `AutoTokenizer`, and report how it behaves.
 
 Unless transformers is already imported, this file runs as a script in a process of its own that cannot import torch,
 which halves the time. So it imports nothing of tokstat.
@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 AutoEncoder = Callable[[Path, list[str]], dict[str, Any]]
-"""Gives what `describe` finds in a folder, with the texts' `ids`; or the `error` that loading it ended in."""
+"""Returns what `describe` finds in a folder, plus the texts' `ids`. If loading fails, it returns only an `error`."""
 
 SETTINGS = ("padding_side", "truncation_side", "model_input_names", "model_max_length", "clean_up_tokenization_spaces")
 _FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
@@ -38,7 +38,7 @@ def _framing(loaded: Any, *texts: str) -> list[list[Any]]:
 
 
 def _empty_target(loaded: Any) -> list[str]:
-    """The tokens around a text that the model is to write. A translation model's name the target language."""
+    """The tokens around a text that the model is to write. In a translation model they name its language."""
     return list(loaded.convert_ids_to_tokens(loaded(text_target="")["input_ids"]))
 
 
@@ -69,7 +69,7 @@ def _stages(loaded: Any) -> dict[str, Any]:
 
 
 def describe(loaded: Any) -> dict[str, Any]:
-    """A tokenizer's roles, framing, padding and templates. What its class cannot do, such as pairs, is left out."""
+    """Find a tokenizer's roles, framing, padding and templates. Features that its class lacks are left out."""
     questions: dict[str, Callable[[], Any]] = {
         "size": lambda: len(loaded),
         "roles": lambda: {role: name for role, name in loaded.special_tokens_map.items() if isinstance(name, str)},
@@ -118,7 +118,7 @@ def _encode_in(process: subprocess.Popen[bytes], folder: Path, texts: list[str])
 
 @contextmanager
 def auto_encoder() -> Iterator[AutoEncoder | None]:
-    """None where transformers is not installed."""
+    """Yield an `AutoEncoder`, or None if transformers is not installed."""
     if sys.modules.get("transformers"):
         yield _encode_here
     elif not find_spec("transformers"):

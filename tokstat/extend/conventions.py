@@ -1,7 +1,7 @@
 """What a model does around its vocabulary: the ids it reserves, its tokens' roles, its framing, padding and templates.
 
 All of it comes from the model's files or the catalog. Where the files leave something to a class of transformers,
-`AutoTokenizer` is asked, and without transformers the table of classes. What none of these states stays unset.
+`AutoTokenizer` is asked. Without transformers, class_defaults.toml is used. Anything else stays unset.
 """
 
 from contextlib import suppress
@@ -12,12 +12,11 @@ from typing import Any, Self
 
 from tokstat.errors import TokstatError
 from tokstat.extend.auto_tokenizer import SETTINGS, AutoEncoder
-from tokstat.extend.formats.tokenizer_json import Document, added_token
-from tokstat.extend.framing import Framing
 from tokstat.extend.plan import Plan, fingerprint
-from tokstat.extend.stages import Extendable
 from tokstat.store import sample_lines
+from tokstat.tokenizer.base import Document, Tokenizer
 from tokstat.tokenizer.configs import is_access_token
+from tokstat.tokenizer.json_parts import Framing, added_token
 from tokstat.tokenizer.loading import load_from
 from tokstat.tokenizer.model_folder import (
     OTHER_TOKENIZERS,
@@ -26,7 +25,6 @@ from tokstat.tokenizer.model_folder import (
     TOKENIZERS,
     ModelFolder,
 )
-from tokstat.tokenizer.ranks import RankTokenizer
 from tokstat.tokenizer.roles import (
     ROLES,
     class_defaults,
@@ -34,7 +32,6 @@ from tokstat.tokenizer.roles import (
     roles_in,
     special_tokens_in,
     stated_config,
-    token_id,
 )
 from tokstat.tokenizer.tokenizer_json import JsonTokenizer
 
@@ -60,7 +57,7 @@ class Conventions:
     unobserved: str | None = None
     """Why it could not be asked."""
     unknown: str | None = None
-    """A sentence on the roles that nothing states."""
+    """A notice for the user, if no file says which tokens have which roles."""
     lists_special_ids: bool = True
     """False for a rank file whose special ids neither the catalog nor a config knows."""
 
@@ -70,13 +67,13 @@ class Conventions:
 
     @property
     def first_free_id(self) -> int:
-        """Also past the ids that only the model's config names, such as an image token's."""
+        """The first id for new tokens. It also skips ids that only config.json names, such as an image token's."""
         last = (self.model and self.model.vocab_size) or self.size + MAX_GAP
         named = [id for id in self.model.reserved_ids() if id <= last] if self.model else []
         return max([self.size, *(id + 1 for id in named)])
 
     def without_tokens_past(self, first_id: int, base_size: int) -> Self:
-        """Give up the unnumbered tokens from `first_id` on that have no embedding row: the model cannot use those."""
+        """Drop the unnumbered tokens from `first_id` on that have no embedding row: the model cannot use those."""
         rows = self.model and self.model.vocab_size
         unused = {id for id in self.unnumbered if rows and id >= max(rows, first_id)}
         if not unused:
@@ -85,8 +82,8 @@ class Conventions:
         return replace(self, added=added, size=max([base_size, *(id + 1 for id in added)]))
 
 
-def model_of(base: Extendable) -> ModelFolder | None:
-    """The model that `base` came from. A file that was named belongs to its folder if it has the model's ids."""
+def model_of(base: Tokenizer) -> ModelFolder | None:
+    """Find the model that `base` came from. A single file counts as its folder's model if they have the same ids."""
     path = base.source.path
     if base.source.repository or not path:
         return ModelFolder.of_source(base.source)
@@ -99,17 +96,15 @@ def model_of(base: Extendable) -> ModelFolder | None:
     if names == [path.name]:
         return around
     with suppress(TokstatError):
-        own = load_from(around, base.pattern if isinstance(base, RankTokenizer) else None)
+        own = load_from(around, base.pattern)
         size = min(len(one.vocabulary.pieces) for one in (own, base))
         if fingerprint(own, size) == fingerprint(base, size):
             return around
     return None
 
 
-def read_conventions(
-    base: Extendable, auto: AutoEncoder | None = None, model: ModelFolder | None = None
-) -> Conventions:
-    """Without `auto`, only the files and the catalog are read."""
+def read_conventions(base: Tokenizer, auto: AutoEncoder | None = None, model: ModelFolder | None = None) -> Conventions:
+    """Find the conventions of the base's model. Without `auto`, only the files and the catalog are read."""
     model = model or model_of(base)
     try:
         found = _stated(base, model)
@@ -141,7 +136,7 @@ def read_conventions(
     return replace(_with_unnumbered(found, base), unobserved=observed["error"])
 
 
-def check_new_ids(base: Extendable, conventions: Conventions, first_id: int | None, plan: Plan | None) -> None:
+def check_new_ids(base: Tokenizer, conventions: Conventions, first_id: int | None, plan: Plan | None) -> None:
     """Refuse to add ids where the model would misread them, or where nothing says which ids are free."""
     if conventions.model:
         conventions.model.check_can_grow()
@@ -154,7 +149,7 @@ def check_new_ids(base: Extendable, conventions: Conventions, first_id: int | No
         )
 
 
-def _stated(base: Extendable, model: ModelFolder | None) -> Conventions:
+def _stated(base: Tokenizer, model: ModelFolder | None) -> Conventions:
     stated = stated_config(model) if model else dict(base.source.config)
     defaults = class_defaults(model) if model else None
     config = own_roles(base) | (defaults.config if defaults else {}) | stated
@@ -182,7 +177,7 @@ def _stated(base: Extendable, model: ModelFolder | None) -> Conventions:
         # A config may name only some of the ids after the last rank, but all of them have a row.
         rows = model and model.vocab_size
         size = max(size, rows or 0)
-        lists_special_ids = bool(rows or listed or document or getattr(base, "special_tokens", None))
+        lists_special_ids = bool(rows or listed or document or base.special_tokens)
     unknown = None
     if not stated and not {"bos_token", "eos_token", "cls_token"} & config.keys():
         roles = "BOS and EOS" if "pad_token" in config else "BOS, EOS and padding"
@@ -209,8 +204,8 @@ def _listed_tokens(model: ModelFolder, config: dict[str, Any], document: Documen
     return listed
 
 
-def _stated_framing(base: Extendable, config: dict[str, Any], document: Document, configured: bool) -> Framing:
-    """As in transformers, a tokenizer.json settles it. A file with no config opens a text with its BOS."""
+def _stated_framing(base: Tokenizer, config: dict[str, Any], document: Document, configured: bool) -> Framing:
+    """As in transformers, a tokenizer.json decides. A file with no config starts each text with its BOS."""
     if document:
         return Framing.of(document.get("post_processor"))
     roles = roles_in(config)
@@ -220,10 +215,10 @@ def _stated_framing(base: Extendable, config: dict[str, Any], document: Document
     )
 
 
-def _with_unnumbered(found: Conventions, base: Extendable) -> Conventions:
+def _with_unnumbered(found: Conventions, base: Tokenizer) -> Conventions:
     """A special token that a config names and no vocabulary has gets the next id, as in transformers."""
     known = set(found.names.values())
-    missing = [name for name in special_tokens_in(found.config) if name not in known and token_id(base, name) is None]
+    missing = [name for name in special_tokens_in(found.config) if name not in known and base.token_id(name) is None]
     new = {id: added_token(id, name) for id, name in enumerate(missing, found.size)}
     return replace(found, added=found.added | new, size=found.size + len(new), unnumbered=frozenset(new))
 
@@ -237,10 +232,11 @@ def _observe(model: ModelFolder, auto: AutoEncoder, texts: list[str]) -> dict[st
         return auto(Path(folder), texts)
 
 
-def _moved_token(found: Conventions, observed: dict[str, Any], model: ModelFolder, base: Extendable) -> str | None:
-    """With no tokenizer.json, transformers converts the model's file.
+def _moved_token(found: Conventions, observed: dict[str, Any], model: ModelFolder, base: Tokenizer) -> str | None:
+    """Find a token to which transformers gives another id than the files do.
 
-    Some versions then ignore the listed ids, or append a piece that the file already has.
+    Without a tokenizer.json, transformers converts the model's file. Some versions then ignore
+    the listed ids, or append a piece that the file already has.
     """
     if model.names("tokenizer.json"):
         return None
@@ -249,13 +245,13 @@ def _moved_token(found: Conventions, observed: dict[str, Any], model: ModelFolde
     moved += [
         name
         for name, token in seen.items()
-        if token["id"] >= len(base.vocabulary.pieces) and token_id(base, name) not in (token["id"], None)
+        if token["id"] >= len(base.vocabulary.pieces) and base.token_id(name) not in (token["id"], None)
     ]
     return next(iter(moved), None)
 
 
-def _check_class_follows_file(base: Extendable, texts: list[str], observed: dict[str, Any]) -> None:
-    """A class may renumber the pieces, fold case or strip accents. Mere conversion changes about 1% of the lines.
+def _check_class_follows_file(base: Tokenizer, texts: list[str], observed: dict[str, Any]) -> None:
+    """Refuse a class that renumbers pieces, folds case or strips accents. Conversion alone changes 1% of lines.
 
     The `a` that opens each text is not compared, since a config may turn the space before it off.
     """
@@ -266,7 +262,7 @@ def _check_class_follows_file(base: Extendable, texts: list[str], observed: dict
         raise _own_ids(base, can_be_saved="stages" in observed)
 
 
-def _own_ids(base: Extendable, can_be_saved: bool = True) -> TokstatError:
+def _own_ids(base: Tokenizer, can_be_saved: bool = True) -> TokstatError:
     fix = (
         "To follow the class, load it with AutoTokenizer, save_pretrained it into the model's folder, and extend that."
         if can_be_saved
@@ -298,7 +294,7 @@ def _with_observed(found: Conventions, observed: dict[str, Any]) -> Conventions:
 
 
 def _config_as_observed(config: dict[str, Any], observed: dict[str, Any]) -> dict[str, Any]:
-    """The config with all that the model's class supplied written out. What it stated rightly keeps its form."""
+    """Add the defaults of the model's class to the config. Entries that were already right keep their form."""
     stated, roles = roles_in(config), observed.get("roles", {})
     config = {key: value for key, value in config.items() if key not in stated or key in roles}
     config |= {role: name for role, name in roles.items() if stated.get(role) != name}

@@ -1,4 +1,4 @@
-"""What a plan does to held-out text."""
+"""Measure a plan on held-out text: the fertility at each size, the lowest possible, and the effect on English."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from tokstat.corpus import Batch
-from tokstat.extend.apply import extended
 from tokstat.extend.plan import Plan
-from tokstat.extend.stages import Extendable, pretokenize, splits_at_spaces
 from tokstat.measure.counting import count_text, count_tokens
 from tokstat.measure.encoding import encode
 from tokstat.measure.metrics import Row, cost, ratio
 from tokstat.measure.words import WordUnit, find_words
+from tokstat.tokenizer.base import Tokenizer
 
 RARE_BELOW = 100
 """A token that the corpus holds fewer times than this gives its embedding little to learn from."""
@@ -31,12 +30,12 @@ def curve_sizes(tokens: int) -> list[int]:
 
 
 def measure(
-    plan: Plan, base: Extendable, whole: Extendable, texts: list[str], unit: WordUnit
+    plan: Plan, base: Tokenizer, whole: Tokenizer, texts: list[str], unit: WordUnit
 ) -> tuple[list[Row], dict[str, Any] | None]:
-    """A row for the base, for cuts of the plan and for all of it; and the facts of the text, with its floor."""
+    """Return a row each for the base, for smaller cuts and for the whole plan; and the text's size and floor."""
 
     def row(cut: Plan, figures: dict[str, Any]) -> Row:
-        # Only BPE's counts can be told for a cut without counting again.
+        # Only for BPE do the counts of a cut follow from those of the whole plan.
         rare = rare_tokens(cut) if base.algorithm == "bpe" or len(cut.tokens) in (0, len(plan.tokens)) else None
         return {"added_tokens": len(cut.tokens), **{name: figures.get(name) for name in _MEASURED}, "rare_tokens": rare}
 
@@ -46,7 +45,7 @@ def measure(
     words = find_words(batch, unit)
     text = count_text(words, 0)
 
-    def costs(tokenizer: Extendable) -> dict[str, Any]:
+    def costs(tokenizer: Tokenizer) -> dict[str, Any]:
         return cost(text, count_tokens(words, encode(tokenizer, batch), 0), unit)
 
     before, after = costs(base), costs(whole)
@@ -60,16 +59,17 @@ def measure(
             rates = {f"tokens_per_{name}": ratio(total, before[f"{name}s"]) for name in ("word", "character")}
             rows.append(row(cut, before | rates | {"tokens": total}))
         else:
-            rows.append(row(cut, costs(extended(cut, base))))
+            rows.append(row(cut, costs(cut.apply(base))))
     rows.append(row(plan, after))
     facts = {name: before[name] for name in ("segments", "bytes", "characters", "words", "word_unit")}
     return rows, facts | {"floor": ratio(floor(base, texts, plan.phrases), before["words"])}
 
 
-def _totals_by_size(plan: Plan, whole: Extendable, texts: Sequence[str]) -> list[int] | None:
-    """BPE: the texts' tokens under each cut, by undoing the later merges, which spares building a tokenizer for each.
+def _totals_by_size(plan: Plan, whole: Tokenizer, texts: Sequence[str]) -> list[int] | None:
+    """BPE: count the texts' tokens at every size by undoing later merges, without building a tokenizer for each.
 
-    It holds if undoing all of them gives the base's count; not where a new token completed or replaced an old one.
+    The counts are valid only if undoing every merge gives the base's count. That fails if a new token completed or
+    replaced an old one.
     """
     if plan.base.algorithm != "bpe":
         return None
@@ -82,14 +82,14 @@ def _totals_by_size(plan: Plan, whole: Extendable, texts: Sequence[str]) -> list
     return totals[::-1]
 
 
-def floor(base: Extendable, texts: Sequence[str], phrases: bool) -> int | None:
-    """The fewest tokens that any extension could give: one a pre-token, or one a word where the base cuts nowhere."""
-    if splits_at_spaces(base):
-        return int(pretokenize(base, texts)[1].sum())
+def floor(base: Tokenizer, texts: Sequence[str], phrases: bool) -> int | None:
+    """The fewest tokens that any extension could give: one per pre-token, or per word without a pre-tokenizer."""
+    if base.splits_at_spaces:
+        return int(base.pretokenize(texts)[1].sum())
     return None if phrases else sum(len(text.split()) for text in texts)
 
 
-def english_drift(base: Extendable, whole: Extendable, texts: Sequence[str], corpus: str) -> dict[str, Any]:
+def english_drift(base: Tokenizer, whole: Tokenizer, texts: Sequence[str], corpus: str) -> dict[str, Any]:
     before, after = base.ids(texts).tolist(), whole.ids(texts).tolist()
     changed = sum(old != new for old, new in zip(before, after, strict=True))
     return {"corpus": corpus, "segments": len(texts), "changed": changed, "changed_rate": ratio(changed, len(texts))}

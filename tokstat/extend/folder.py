@@ -1,54 +1,50 @@
-"""The extension's folder: every file written, reloaded and checked."""
+"""Write the extension's folder, then reload and check every file."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from tokstat.extend.apply import check_fit, extended, write_tokenizer
 from tokstat.extend.auto_tokenizer import AutoEncoder
-from tokstat.extend.class_pipeline import text_with_other_ids
-from tokstat.extend.companions import write_config
 from tokstat.extend.conventions import Conventions
-from tokstat.extend.conversion import convert, with_special_tokens
-from tokstat.extend.formats.ranks import skips_ids
+from tokstat.extend.conversion import convert, text_with_other_ids, write_config
+from tokstat.extend.fit import check_fit
 from tokstat.extend.plan import Plan, write_plan
-from tokstat.extend.stages import Extendable
 from tokstat.extend.verify import probe_texts, verify_agreement, verify_auto_tokenizer, verify_conventions, verify_file
 from tokstat.progress import notice, progress
-from tokstat.tokenizer.ranks import RankTokenizer
+from tokstat.tokenizer.base import Tokenizer
 
 VERIFIED_BYTES = 100_000
-"""How much held-out text joins the probes."""
+"""How much of the held-out text is checked, beside the probe texts."""
 
 
 def write_folder(
     plan: Plan,
-    base: Extendable,
+    base: Tokenizer,
     folder: Path,
     held_out: Sequence[str],
     auto_encode: AutoEncoder | None,
     conventions: Conventions,
-) -> tuple[Extendable, dict[str, Any]]:
-    """The extended tokenizer as reloaded, and what was checked."""
+) -> tuple[Tokenizer, dict[str, Any]]:
+    """Return the extended tokenizer as reloaded from `folder`, and the summary's details of what was checked."""
     check_fit(plan, base, conventions)
     if conventions.unknown:
         notice(conventions.unknown)
     step = sum(len(text.encode()) for text in held_out) // VERIFIED_BYTES + 1
     texts = [*probe_texts(plan, base), *held_out[::step]]
     with progress("writing and checking", 3, "step") as advance, ThreadPoolExecutor(1) as pool:
-        twin = convert(base, conventions, plan.phrases)
-        base = _in_own_format(plan, base, conventions) or twin
-        own_path = write_tokenizer(extended(plan, base, conventions.names), folder)
-        hub_path = own_path if twin is base else write_tokenizer(extended(plan, twin, conventions.names), folder)
-        write_config(twin, conventions, folder)
+        as_json = convert(base, conventions, plan.phrases)
+        base = _in_own_format(plan, base, conventions) or as_json
+        own_path = _save(plan, base, conventions, folder)
+        hub_path = own_path if as_json is base else _save(plan, as_json, conventions, folder)
+        write_config(as_json, conventions, folder)
         auto = pool.submit(auto_encode, folder, texts) if auto_encode else None
         write_plan(plan, folder)
         advance(1)
         own = hub = verify_file(plan, base, own_path, texts)
         checks, skipped = [*own.checks], []
-        if twin is not base:
-            hub = verify_file(plan, twin, hub_path, texts)
+        if as_json is not base:
+            hub = verify_file(plan, as_json, hub_path, texts)
             same = "the same ids" if base.algorithm != "unigram" else "the same ids, or cuts of equal score,"
             checks.append(f"both formats give {same} on the {verify_agreement(own, hub):,} where the base's do")
         advance(1)
@@ -63,7 +59,7 @@ def write_folder(
         else:
             skipped.append("reloading with AutoTokenizer, as transformers is not installed")
         advance(1)
-    if base.format == "tokenizer.json" and (text := text_with_other_ids(twin, conventions)):
+    if base.format == "tokenizer.json" and (text := text_with_other_ids(as_json, conventions)):
         notice(
             f"{base.name}: AutoTokenizer builds it from its class and configs, and then cuts text such as "
             f"{text[:40]!r} differently from its tokenizer.json. The extension follows the file. To follow "
@@ -78,13 +74,17 @@ def write_folder(
     }
 
 
-def _in_own_format(plan: Plan, base: Extendable, conventions: Conventions) -> Extendable | None:
-    """The base to write beside tokenizer.json; None if that is the only file."""
-    if not isinstance(base, RankTokenizer):
-        return None if base.format == "tokenizer.json" else base
-    if base.format == "ranks":
-        return with_special_tokens(base, conventions)
-    if skips_ids(plan, base):
-        notice("tekken.json is left out: it cannot skip the ids that lie before the new ones. Use tokenizer.json.")
+def _save(plan: Plan, base: Tokenizer, conventions: Conventions, folder: Path) -> Path:
+    path = folder / base.filename
+    plan.apply(base, conventions.names).save(path)
+    return path
+
+
+def _in_own_format(plan: Plan, base: Tokenizer, conventions: Conventions) -> Tokenizer | None:
+    """Return the base to write beside tokenizer.json, or None if tokenizer.json is the only file."""
+    if base.format == "tokenizer.json":
         return None
-    return base
+    if not base.can_skip_ids and plan.size != base.vocabulary.last_token + 1 + len(plan.tokens):
+        notice(f"{base.filename} is left out: it cannot skip the ids that lie before the new ones. Use tokenizer.json.")
+        return None
+    return base.with_special_names(conventions.names)

@@ -1,7 +1,7 @@
-"""Counted text -> a plan.
+"""Learn new tokens from counted text.
 
 BPE is continued over the base's own tokenization, so every new merge ranks after all of the base's. Unigram and
-WordPiece take the same merges as candidates and, as their tokens need no parents, keep those that the text uses.
+WordPiece take the same merges as candidates. Their tokens need no parents, so they keep those that the text uses.
 """
 
 from bisect import bisect_left
@@ -16,51 +16,48 @@ from typing import cast
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from tokstat.extend import stages
-from tokstat.extend.apply import extended
 from tokstat.extend.merges import learn_merges
-from tokstat.extend.plan import NewToken, Plan, counts_without
+from tokstat.extend.plan import Plan, counts_without
 from tokstat.extend.target import Role, Target
 from tokstat.extend.units import FIRST_SYMBOL, Alphabet, Chunks, count_tokens, count_units
+from tokstat.tokenizer.base import NewToken, Tokenizer
 
 SURPLUS = {"bpe": 0.01, "unigram": 0.15, "wordpiece": 0.15}
 """How many more candidates than tokens are learned, since some turn out unreachable or unused."""
 _UNK_COST = 1 << 32
 _MARGIN, _SPREAD = 0.1, 0.04
-"""Of Unigram scores. Twice the spread is less than the margin, so a token beats any two that spell it."""
+"""For Unigram scores. Twice the spread is less than the margin, so a token beats any two that spell it."""
 
 
-def missing_characters(
-    base: stages.Extendable, target: Target, characters: Mapping[str, int]
-) -> dict[bytes, list[int]]:
-    """The target script's characters that the base gives as fallback bytes or UNK, which no merge can join."""
-    if stages.is_byte_level(base):
+def missing_characters(base: Tokenizer, target: Target, characters: Mapping[str, int]) -> dict[bytes, list[int]]:
+    """Find the target's characters that the base encodes as fallback bytes or UNK. No merge can build those."""
+    if base.byte_level:
         return {}
     counts = Counter[str]()
     for character, uses in characters.items():
-        for normal in filter(target.occurs_in, stages.normalize(base, character)):
+        for normal in filter(target.occurs_in, base.normalize(character)):
             counts[normal] += uses
     forms = (b"", b"##") if base.algorithm == "wordpiece" else (b"",)
-    known = set(stages.plain_pieces(base).values()) if base.algorithm == "wordpiece" else set(base.vocabulary.pieces)
+    known = set(base.plain_pieces().values()) if base.algorithm == "wordpiece" else set(base.vocabulary.pieces)
     wanted = [form + character.encode() for character in sorted(counts) if counts[character] > 1 for form in forms]
     missing = [piece for piece in wanted if piece not in known]
     if base.algorithm == "wordpiece":
         spelled = [[base.vocabulary.unk_id or 0]] * len(missing)
     else:
-        spelled = stages.spell(base, missing) if missing else []
+        spelled = base.encode_pieces(missing) if missing else []
     return {piece: ids for piece, ids in zip(missing, spelled, strict=True) if ids}
 
 
 class Candidates:
     """New tokens under provisional ids, each with the ids that it is made of."""
 
-    def __init__(self, base: stages.Extendable, first_id: int) -> None:
+    def __init__(self, base: Tokenizer, first_id: int) -> None:
         self.base, self.first_id = base, first_id
         self.tokens: dict[int, NewToken] = {}
-        self._pieces = stages.plain_pieces(base)
+        self._pieces = base.plain_pieces()
         self._ids: dict[bytes, int | None] = {piece: id for id, piece in self._pieces.items()}
         self._ids |= {p: None for id, p in enumerate(base.vocabulary.pieces) if id not in self._pieces and len(p) > 1}
-        self._scores = stages.scores(base) if base.algorithm == "unigram" else []
+        self._scores = base.scores() if base.algorithm == "unigram" else []
         self._typical = float(np.median(self._scores or [0]))
 
     def add(self, piece: bytes, pieces: tuple[int, ...], parents: tuple[int, int] | None = None) -> int:
@@ -70,7 +67,7 @@ class Candidates:
         return id
 
     def merge(self, left: int | None, right: int | None) -> int | None:
-        """The id of the two joined, which may be an old one; None if it would spell a special token."""
+        """Return the id of the two tokens joined, adding it if it is new. None if it would spell a special token."""
         if left is None or right is None:
             return None
         piece = self._pieces[left] + self._pieces[right].removeprefix(b"##")
@@ -80,7 +77,7 @@ class Candidates:
         return self.add(piece, tuple(pieces), (left, right))
 
     def _score(self, piece: bytes, pieces: Sequence[int]) -> float | None:
-        """Unigram: a typical score, so that the likeliest path is about the shortest, but one that beats the pieces.
+        """Unigram: the median score, so that the likeliest path is about the shortest, raised to beat the pieces.
 
         A hash spreads the scores to avoid ties, which SentencePiece and tokenizers may break in different ways.
         """
@@ -101,7 +98,7 @@ class Learned:
 
 
 def learn(
-    empty: Plan, base: stages.Extendable, chunks: Chunks, characters: Mapping[str, int], tokens: int, first_id: int
+    empty: Plan, base: Tokenizer, chunks: Chunks, characters: Mapping[str, int], tokens: int, first_id: int
 ) -> Learned:
     """Fill the plan with up to `tokens` tokens, numbered from `first_id`. If too few are usable, learn more."""
     wanted = round(tokens * (1 + SURPLUS[base.algorithm])) + 20
@@ -114,7 +111,7 @@ def learn(
 
 def _learn(
     empty: Plan,
-    base: stages.Extendable,
+    base: Tokenizer,
     chunks: Chunks,
     characters: Mapping[str, int],
     tokens: int,
@@ -128,7 +125,7 @@ def _learn(
 
     for piece, pieces in missing_characters(base, target, characters).items():
         candidates.add(piece, tuple(pieces))
-    seeded = extended(planned([*candidates.tokens.values()]), base) if candidates.tokens else base
+    seeded = planned([*candidates.tokens.values()]).apply(base) if candidates.tokens else base
     units, alphabet = count_units(chunks, seeded, target)
     ids, savings = _whole_characters(candidates, alphabet)
     first_merge = first_id + len(candidates.tokens)
@@ -152,11 +149,11 @@ def _learn(
 
 
 def _whole_characters(candidates: Candidates, alphabet: Alphabet) -> tuple[dict[str, int | None], dict[int, int]]:
-    """Build each character from its lead byte. Give each symbol's id, and the tokens that each character saves."""
+    """Build each character from its bytes. Return each symbol's id, and the tokens that each character saves."""
     savings = {}
     for id, token in candidates.tokens.items():
         uses = int(alphabet.counts[FIRST_SYMBOL + id])
-        if uses:  # what was UNK was lost, and fixing that comes before any saving
+        if uses:  # a character that was UNK was lost, and fixing that matters more than any saving
             savings[id] = uses * (_UNK_COST if len(token.pieces) == 1 else len(token.pieces) - 1)
     ids: dict[str, int | None] = {}
     for symbol, run in sorted(alphabet.runs.items(), key=itemgetter(1)):
@@ -168,11 +165,11 @@ def _whole_characters(candidates: Candidates, alphabet: Alphabet) -> tuple[dict[
     return ids, savings
 
 
-def _reachable(plan: Plan, base: stages.Extendable) -> tuple[Plan, stages.Extendable]:
-    """Drop the tokens that the tokenizer's own library does not make of their own text, and those merged from them."""
+def _reachable(plan: Plan, base: Tokenizer) -> tuple[Plan, Tokenizer]:
+    """Drop each token that the library does not produce from its own text, and the tokens merged from it."""
     while plan.tokens:
-        tokenizer = extended(plan, base)
-        spelled = stages.spell(tokenizer, [token.piece for token in plan.tokens])
+        tokenizer = plan.apply(base)
+        spelled = tokenizer.encode_pieces([token.piece for token in plan.tokens])
         dropped: set[int] = set()
         for token, ids in zip(plan.tokens, spelled, strict=True):
             if ids != [token.id] or (base.algorithm == "bpe" and not dropped.isdisjoint(token.parents or ())):
@@ -183,13 +180,13 @@ def _reachable(plan: Plan, base: stages.Extendable) -> tuple[Plan, stages.Extend
     return plan, base
 
 
-def _counted(plan: Plan, tokenizer: stages.Extendable, chunks: Chunks) -> Plan:
+def _counted(plan: Plan, tokenizer: Tokenizer, chunks: Chunks) -> Plan:
     counts = count_tokens(chunks, tokenizer, plan.size).tolist() if plan.tokens else []
     return replace(plan, tokens=tuple(token.recounted(counts[token.id]) for token in plan.tokens))
 
 
 def _in_order(tokens: Sequence[NewToken], savings: Mapping[int, int], first_merge: int) -> list[NewToken]:
-    """The merges as learned, with each character among those that save as much, and its steps just before it."""
+    """Keep the merges in the order learned. Put each character, after its parts, among merges that save as much."""
     waiting = {token.id: token for token in tokens}
     made = counts_without(tokens, waiting.keys())
     merges = [id for id in waiting if id >= first_merge]
@@ -210,7 +207,7 @@ def _in_order(tokens: Sequence[NewToken], savings: Mapping[int, int], first_merg
 
 
 def _first(ordered: Sequence[NewToken], limit: int) -> list[NewToken]:
-    """The first that fit. A step toward a character comes only with the character."""
+    """Take the first `limit` tokens. A partial character is taken only together with the whole character."""
     waiting = {token.id: token for token in ordered}
     chosen: list[NewToken] = []
     for token in (token for token in ordered if not token.partial):
@@ -223,7 +220,7 @@ def _first(ordered: Sequence[NewToken], limit: int) -> list[NewToken]:
 
 
 def _most_used(ordered: Sequence[NewToken], characters: Container[int], limit: int) -> list[NewToken]:
-    """In the same order, without the least used. Characters stay, since other words need them."""
+    """Drop the least used tokens, keeping the order. Single characters stay, since other words need them."""
     used = [token for token in ordered if token.id in characters or token.count > 1]
     spare = sorted((token for token in reversed(used) if token.id not in characters), key=attrgetter("count"))
     dropped = {token.id for token in spare[: max(0, len(used) - limit)]}

@@ -1,10 +1,8 @@
-"""BPE merges over units, by the tokenizers library's trainer."""
+"""Learn BPE merges over units with the tokenizers library's trainer."""
 
 import json
-import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
 
 import numpy as np
 import tokenizers
@@ -17,30 +15,16 @@ MAX_SYMBOLS = 32
 FEED_BUDGET = 50_000_000
 """The most symbols that repeats may add to what the trainer reads. Its pair counts have 32 bits."""
 _REPEATS = 500
-_PARALLELISM = "TOKENIZERS_PARALLELISM"
 
 
 def rescale(counts: NDArray[np.int64], lengths: NDArray[np.int64]) -> NDArray[np.int64]:
-    """Weights within the budget. None exceeds its count, so a pair seen once never weighs two."""
+    """Scale the counts down to fit the budget. None grows, so a pair that was seen once still counts as once."""
     total = float(counts.astype(np.float64) @ lengths)
     return np.asarray(np.ceil(counts * min(1.0, FEED_BUDGET / total)), np.int64)
 
 
-@contextmanager
-def _on_one_thread() -> Iterator[None]:
-    """The trainer's threads spend more on handing work around than they save. The library has no other switch."""
-    before = os.environ.get(_PARALLELISM)
-    os.environ[_PARALLELISM] = "false"
-    try:
-        yield
-    finally:
-        del os.environ[_PARALLELISM]
-        if before is not None:
-            os.environ[_PARALLELISM] = before
-
-
 def learn_merges(units: Mapping[str, int], count: int) -> tuple[list[tuple[str, str]], int]:
-    """Up to `count` merges in order, and the number of symbols that the trainer read."""
+    """Return up to `count` merges in order, and the number of symbols that the trainer read."""
     if not units:
         return [], 0
     lengths = np.fromiter(map(len, units), np.int64)
@@ -53,14 +37,14 @@ def learn_merges(units: Mapping[str, int], count: int) -> tuple[list[tuple[str, 
     )
     learner = tokenizers.Tokenizer(tokenizers.models.BPE())
     learner.pre_tokenizer = tokenizers.pre_tokenizers.CharDelimiterSplit(" ")
-    # The trainer takes strings, not counts, and tells nothing of its progress. It reads a unit's repeats twice as fast
-    # in one string as apart.
+    # The trainer takes strings, not counts, and reports no progress. It reads a unit's repeats twice as fast when they
+    # are in one string.
     strings = (
         f"{unit} " * min(_REPEATS, weight - done)
         for unit, weight in zip(units, weights.tolist(), strict=True)
         for done in range(0, weight, _REPEATS)
     )
-    with progress("learning merges", unit="s") as advance, _on_one_thread(), ThreadPoolExecutor(1) as pool:
+    with progress("learning merges", unit="s") as advance, ThreadPoolExecutor(1) as pool:
         training = pool.submit(learner.train_from_iterator, strings, trainer)
         while wait([training], timeout=1).not_done:
             advance(1)

@@ -1,4 +1,4 @@
-"""A plan: the new tokens in the order learned, and the vocabulary that they extend. It belongs to no file format."""
+"""A plan: the new tokens in the order learned, and the vocabulary that they extend. It fits any file format."""
 
 import hashlib
 import json
@@ -6,7 +6,7 @@ import math
 import os
 import re
 from collections import Counter
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -15,46 +15,16 @@ from typing import Any, Self
 from tokstat import store
 from tokstat.errors import TokstatError
 from tokstat.files import write_file
+from tokstat.tokenizer.base import NewToken as NewToken
 from tokstat.tokenizer.base import Tokenizer
 
 PLAN_FILE = "plan.json"
 PLAN_VERSION = 1
 MAX_IDS = 900_000
-"""The learner writes each id as one character."""
+"""The learner writes each id as one Unicode character, which limits their number."""
 
 # Formats disagree on whether `<unused0>` or `[INST]` is special, and fine-tuned models rename such tokens.
 _MARKER = re.compile(rb"<.+>|\[.+\]", re.DOTALL)
-
-
-@dataclass(frozen=True, slots=True)
-class NewToken:
-    id: int
-    piece: bytes
-    """The text that it stands for, with a space as a space. A WordPiece continuation keeps its `##`."""
-    pieces: tuple[int, ...]
-    """The base's ids that spell it, from which its embedding is made."""
-    count: int
-    """How often it occurs in the counted text once the whole plan is applied."""
-    parents: tuple[int, int] | None = None
-    """BPE: the ids that it merges. None for a character that the base spells in bytes."""
-    score: float | None = None
-    """Unigram: its log probability. A BPE token's priority is its place in the plan."""
-    replaces: bytes | None = None
-    """The base's token that had this id."""
-
-    @property
-    def text(self) -> str:
-        return self.piece.decode(errors="backslashreplace")
-
-    @property
-    def partial(self) -> bool:
-        """Whether it ends inside a character, as a step toward a token that completes it."""
-        return isinstance(_spell(self.piece), list)
-
-    def recounted(self, count: int) -> "NewToken":
-        if count == self.count:
-            return self
-        return NewToken(self.id, self.piece, self.pieces, count, self.parents, self.score, self.replaces)
 
 
 @dataclass(frozen=True)
@@ -70,7 +40,7 @@ class Base:
     sha256: str
     """Of the file. Other files with the same fingerprint fit the plan too."""
     cache_key: str | None = None
-    """Where a path was cut: the file in the cache that holds all of it."""
+    """If `name` was shortened: the file in the cache that holds the full path."""
 
 
 @dataclass(frozen=True)
@@ -95,8 +65,12 @@ class Plan:
         """One more than the extended vocabulary's highest id."""
         return max(self.base.size, max((token.id + 1 for token in self.tokens), default=0))
 
+    def apply(self, base: Tokenizer, names: Mapping[int, str] | None = None) -> Tokenizer:
+        """Return `base` with the new tokens. `names` names the ids that the plan skips. Call `check_fit` first."""
+        return base.with_tokens(self.tokens, self.size, names or {})
+
     def cut(self, tokens: int) -> Self:
-        """The first `tokens` tokens, less any last steps toward a character that would stay unfinished."""
+        """Keep the first `tokens` tokens, without any partial character at the end."""
         kept = list(self.tokens[:tokens])
         while kept and kept[-1].partial:
             kept.pop()
@@ -104,7 +78,7 @@ class Plan:
         return replace(self, tokens=tuple(token.recounted(counts[token.id]) for token in kept))
 
     def renumbered(self, ids: Iterable[int]) -> Self:
-        """The same tokens under these ids."""
+        """Return the same tokens with these ids."""
         new = {token.id: id for token, id in zip(self.tokens, ids, strict=False)}
 
         def moved(token: NewToken) -> NewToken:
@@ -115,7 +89,7 @@ class Plan:
         return replace(self, tokens=tuple(map(moved, self.tokens)))
 
     def followed_by(self, later: "Plan") -> Self:
-        """One plan on this one's base, with the tokens of one learned on its result. ValueError if there is none."""
+        """Combine this plan with one that was learned on its result. Raises ValueError if they cannot combine."""
         spelling = {token.id: token.pieces for token in self.tokens}
         scale = self.counted_share / later.counted_share
 
@@ -136,7 +110,7 @@ class Plan:
 
 
 def counts_without(tokens: Sequence[NewToken], dropped: Container[int]) -> Counter[int]:
-    """The counts if some merges were undone: each passes its own to its parents."""
+    """Work out the counts as if the `dropped` merges were undone: each adds its count to its parents'."""
     counts = Counter({token.id: token.count for token in tokens})
     for token in reversed(tokens):
         if token.id in dropped:
@@ -162,7 +136,7 @@ def describe_base(tokenizer: Tokenizer) -> Base:
 
 
 def _without_local_path(base: Base) -> Base:
-    """The path is kept in this machine's cache instead, so that `extend --plan` still finds the base."""
+    """Shorten a path outside the working folder. The full path goes in the cache, where `extend --plan` finds it."""
     if not Path(base.name).is_absolute() and ".." not in Path(base.name).parts:
         return base
     path = os.fsencode(Path(base.name).absolute())
@@ -195,7 +169,7 @@ def write_plan(plan: Plan, folder: Path) -> Path:
 
 
 def read_plan(folder_or_file: str | Path) -> Plan:
-    """The plan in a folder that `tokstat extend` wrote, or in the file itself."""
+    """Read a plan, given its file or the folder that `tokstat extend` wrote."""
     path = Path(folder_or_file)
     path = path / PLAN_FILE if path.is_dir() else path
     try:
@@ -235,7 +209,7 @@ def _names(stored: dict[str, Any], field: str) -> tuple[str, ...]:
 
 
 def _spell(piece: bytes) -> str | list[int]:
-    """Text where the bytes are whole characters, and the bytes as numbers where they are not."""
+    """Store a piece as text if it is whole characters, and otherwise as a list of bytes."""
     try:
         return piece.decode()
     except UnicodeDecodeError:

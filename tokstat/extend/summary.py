@@ -1,4 +1,4 @@
-"""The figures of an extension, for people."""
+"""The table and the sentences that `extend` prints."""
 
 from collections.abc import Mapping
 from shlex import quote
@@ -56,9 +56,10 @@ def sentences(plan: Plan, rows: list[Row], details: Mapping[str, Any], model: Mo
         lines.append(details["shortfall"])
     lines += [*_fertility(plan, rows, details["held_out"]), *losses(rows)]
     lines.append(f"{details['rare_tokens']:,} of the new tokens ({details['rare_tokens'] / added:.0%}) are rare.")
+    shared = " The target shares its script." if "Latin" in plan.scripts else ""
     lines.append(
         f"English: {english['changed']:,} of {english['segments']:,} segments of {english['corpus']} changed ids "
-        f"({english['changed_rate']:.1%})." + " The target shares its script." * ("Latin" in plan.scripts)
+        f"({english['changed_rate']:.1%}).{shared}"
     )
     for cause in dict.fromkeys(entry["cause"] for entry in details["drift"]):
         hit = [f"{e['script']} {e['changed']} of {e['probes']}" for e in details["drift"] if e["cause"] == cause]
@@ -80,7 +81,7 @@ def sentences(plan: Plan, rows: list[Row], details: Mapping[str, Any], model: Mo
 
 
 def losses(rows: list[Row]) -> list[str]:
-    """A tokenizer that loses text looks cheaper than it is."""
+    """Warn if the base or the extension loses text, since it then looks cheaper than it is."""
     before, after = (row["lost_character_rate"] or 0 for row in (rows[0], rows[-1]))
     if max(before, after) <= LOSSY_ABOVE:
         return []

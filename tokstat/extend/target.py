@@ -27,7 +27,7 @@ class Role(IntEnum):
     """What a token may do in a merge."""
 
     BARRIER = 0
-    """Nothing: it is of another script, a digit or punctuation."""
+    """It never merges: it is a digit, punctuation, or in another script."""
     ALONE = 1
     """The target script's own digits and punctuation may become tokens, but join no word."""
     GLUE = 2
@@ -100,7 +100,7 @@ def listing(names: Iterable[str]) -> str:
 def choose_scripts(
     languages: Collection[str], letters: Counter[str], by_language: Mapping[str, Counter[str]], corpus: str
 ) -> frozenset[str]:
-    """The languages' scripts, if the text of each is written in them; with no language, the corpus's main script.
+    """Choose the languages' scripts, checking that the text is in them. With no language, take the main script.
 
     `letters` counts the text to learn from by script, and `by_language` each language's own text.
     """

@@ -1,4 +1,4 @@
-"""Counted text as units: runs of the base's tokens inside which new tokens may form.
+"""Cut counted text into units: runs of the base's tokens inside which new tokens may form.
 
 A unit is a string with one private character for each token, which lets the tokenizers library's BPE trainer
 continue the base's merges. A character that a byte-level base spells in several tokens is one symbol too.
@@ -13,9 +13,9 @@ from itertools import islice
 import numpy as np
 from numpy.typing import NDArray
 
-from tokstat.extend.stages import Extendable, encode_short, is_byte_level, plain_pieces, pretokenize
 from tokstat.extend.target import Role, Target
 from tokstat.progress import progress
+from tokstat.tokenizer.base import Tokenizer
 
 FIRST_SYMBOL, SYMBOLS = 0x10000, 0x110000
 _CHUNK, _CUT, _INSIDE = map(ord, "\n +")
@@ -27,7 +27,7 @@ _END = b"\xff"
 
 @dataclass(frozen=True)
 class Chunks:
-    """Text that encodes the same out of context, with its counts: words with their space, or whole passages."""
+    """Counts of pieces of text that encode the same out of context: words with their space, or whole passages."""
 
     counts: Counter[bytes]
     size: int
@@ -42,13 +42,13 @@ class Chunks:
                 advance(len(group))
 
 
-def count_chunks(passages: Mapping[bytes, int], base: Extendable, phrases: bool, budget: int) -> Chunks:
-    """Count passages in order, until the distinct chunks, which the learner's memory follows, reach `budget` bytes."""
+def count_chunks(passages: Mapping[bytes, int], base: Tokenizer, phrases: bool, budget: int) -> Chunks:
+    """Count passages in order until the distinct chunks reach `budget` bytes. That bounds the learner's memory."""
     counts, size, distinct = Counter[bytes](), 0, 0
     space = _END if base.adds_space or not base.keeps_spaces else _END + b" "
 
     def cut(text: bytes) -> list[bytes]:
-        # A word is the same word before a comma or a full stop, and that leaves a third fewer to encode.
+        # Dropping commas and full stops changes no word, and leaves a third fewer distinct chunks to encode.
         return (text if phrases else text.replace(b", ", b" ").replace(b". ", b" ").replace(b" ", space)).split(_END)
 
     items = iter(passages.items())
@@ -67,7 +67,7 @@ def count_chunks(passages: Mapping[bytes, int], base: Extendable, phrases: bool,
 class Alphabet:
     """The symbols: symbol `FIRST_SYMBOL + id` is a token, and those past the vocabulary are runs of partial tokens."""
 
-    tokenizer: Extendable
+    tokenizer: Tokenizer
     target: Target
     runs: dict[str, tuple[int, ...]] = field(default_factory=dict)
     """The ids in each symbol that stands for several."""
@@ -77,7 +77,7 @@ class Alphabet:
         self.roles = np.zeros(SYMBOLS, np.uint8)
         self.opens, self.closes, self._known = np.zeros((3, SYMBOLS), np.bool_)
         self._symbols: dict[str, str] = {}
-        self._plain = plain_pieces(self.tokenizer)
+        self._plain = self.tokenizer.plain_pieces()
 
     def ids(self, symbol: str) -> tuple[int, ...]:
         return self.runs.get(symbol) or (ord(symbol) - FIRST_SYMBOL,)
@@ -108,13 +108,13 @@ def _text(codes: NDArray[np.integer]) -> str:
     return codes.astype("<u4").tobytes().decode("utf-32-le")
 
 
-def count_units(chunks: Chunks, tokenizer: Extendable, target: Target) -> tuple[dict[str, int], Alphabet]:
-    """Each unit of two symbols or more, with its count. Any two neighbours in a unit hold the target script."""
+def count_units(chunks: Chunks, tokenizer: Tokenizer, target: Target) -> tuple[dict[str, int], Alphabet]:
+    """Count the units of two symbols or more. Of any two neighbours in a unit, one holds the target script."""
     alphabet, units = Alphabet(tokenizer, target), dict[str, int]()
     inside = np.array([piece[:1] >= b"\x80" and piece[0] < 0xC0 for piece in tokenizer.vocabulary.pieces])
-    inside &= is_byte_level(tokenizer)
+    inside &= tokenizer.byte_level
     for texts, counts in chunks.groups("encoding with the base"):
-        ids, opens = pretokenize(tokenizer, texts)
+        ids, opens = tokenizer.pretokenize(texts)
         marks = np.where(opens, _CUT, np.where(inside[ids.flat], _INSIDE, 0))
         marks[ids.bounds[:-1][ids.counts > 0]] = _CHUNK
         marked = np.column_stack([marks, ids.flat + FIRST_SYMBOL]).ravel()
@@ -134,10 +134,10 @@ def count_units(chunks: Chunks, tokenizer: Extendable, target: Target) -> tuple[
     return units, alphabet
 
 
-def count_tokens(chunks: Chunks, tokenizer: Extendable, size: int) -> NDArray[np.int64]:
+def count_tokens(chunks: Chunks, tokenizer: Tokenizer, size: int) -> NDArray[np.int64]:
     """How often each id occurs in the counted text."""
     totals = np.zeros(size, np.int64)
     for texts, counts in chunks.groups("counting the new tokens"):
-        ids = encode_short(tokenizer, texts)
+        ids = tokenizer.word_ids(texts)
         np.add.at(totals, ids.flat, np.repeat(counts, ids.counts))
     return totals

@@ -1,4 +1,4 @@
-"""Reload a written tokenizer and prove it against its base, with the makers' own libraries."""
+"""Reload a written tokenizer and check it against its base, using each format's own library."""
 
 import math
 import random
@@ -12,19 +12,14 @@ from typing import Any
 
 from tokstat.characters import COMMON, script_of
 from tokstat.errors import TokstatError
-from tokstat.extend import stages
 from tokstat.extend.auto_tokenizer import SETTINGS
 from tokstat.extend.conventions import Conventions
-from tokstat.extend.formats.sentencepiece import clear_paths
 from tokstat.extend.plan import Plan
 from tokstat.extend.target import Target
 from tokstat.store import sample_lines
 from tokstat.tokenizer.base import Source, Tokenizer
 from tokstat.tokenizer.formats import load_file
-from tokstat.tokenizer.ranks import RankTokenizer
 from tokstat.tokenizer.roles import roles_in
-from tokstat.tokenizer.sentencepiece import SentencePieceTokenizer
-from tokstat.tokenizer.tokenizer_json import JsonTokenizer
 
 _VOCABULARY_PROBES, _NEW_TOKEN_PROBES, _PER_PROBE = 8000, 2000, 16
 _EDGES = (" two  spaces,\ttab ", "line\nbreak\n\n", "1234567.89 «»—…“” 😀👍🏽", "f(x) { return x[0]->y; } // it's")
@@ -54,13 +49,13 @@ class Verified:
     """One file that passed, with the ids of the texts tried under the base and under the file."""
 
     path: Path
-    tokenizer: stages.Extendable
+    tokenizer: Tokenizer
     texts: Sequence[str]
     before: list[list[int]]
     after: list[list[int]]
     checks: list[str]
     drift: list[dict[str, Any]] = field(default_factory=list)
-    """For each script whose text could not be promised its ids, and did change: how many probes, and why."""
+    """For each other script whose ids changed for an accepted reason: how many probe texts did, and why."""
 
 
 @cache
@@ -78,7 +73,7 @@ def _main_script(text: str) -> str:
 
 
 def probe_texts(plan: Plan, base: Tokenizer) -> list[str]:
-    """Text in every script: the sample, characters from all of Unicode, and runs of old and of new tokens."""
+    """Build text in every script: the sample, characters from all of Unicode, and runs of old and of new tokens."""
     shuffler = random.Random(0)
 
     def some(pieces: Sequence[bytes], count: int) -> Iterator[str]:
@@ -96,49 +91,35 @@ def probe_texts(plan: Plan, base: Tokenizer) -> list[str]:
     return [text for text in texts if text.strip()]
 
 
-def _pipeline(tokenizer: stages.Extendable) -> object:
-    """All but the vocabulary: normalizer, pre-tokenizer, decoder, special tokens and the model's settings."""
-    if isinstance(tokenizer, RankTokenizer):
-        return tokenizer.pattern, tokenizer.special_tokens
-    if isinstance(tokenizer, SentencePieceTokenizer):
-        proto = type(tokenizer.proto).FromString(tokenizer.content)
-        proto.ClearField("pieces")
-        proto.trainer_spec.ClearField("vocab_size")
-        clear_paths(proto)
-        return proto
-    model = {key: value for key, value in tokenizer.document["model"].items() if key not in ("vocab", "merges")}
-    return tokenizer.document | {"model": model}
-
-
-def _check_vocabulary(plan: Plan, base: stages.Extendable, written: stages.Extendable, path: Path) -> None:
+def _check_vocabulary(plan: Plan, base: Tokenizer, written: Tokenizer, path: Path) -> None:
     old, new, planned = base.vocabulary, written.vocabulary, {token.id for token in plan.tokens}
     if len(new.pieces) != max(len(old.pieces), plan.size):
         raise VerificationError(path, f"it has {len(new.pieces):,} ids, and the plan {plan.size:,}")
     # An added token is compared as part of the pipeline. NLLB's `eng_Latn` looks ordinary once the model lists it too.
-    added = base.backend.get_added_tokens_decoder() if isinstance(base, JsonTokenizer) else ()
+    added = base.added_ids()
     for id, piece in enumerate(old.pieces):
         same_kind = new.special[id] == old.special[id] or id in added
         if piece and id not in planned and (new.pieces[id] != piece or not same_kind):
             raise VerificationError(path, f"id {id} of the base changed")
-    if _pipeline(base) != _pipeline(written):
+    if base.pipeline() != written.pipeline():
         raise VerificationError(path, "its special tokens, normalizer or pre-tokenizer changed")
-    for token, ids in zip(plan.tokens, stages.spell(written, [token.piece for token in plan.tokens]), strict=True):
+    for token, ids in zip(plan.tokens, written.encode_pieces([token.piece for token in plan.tokens]), strict=True):
         if ids != [token.id]:
             raise VerificationError(path, f"new token {token.id} is unreachable", token.text)
 
 
-def _check_texts(plan: Plan, base: stages.Extendable, found: Verified) -> list[dict[str, Any]]:
+def _check_texts(plan: Plan, base: Tokenizer, found: Verified) -> list[dict[str, Any]]:
     target, unk = Target(frozenset(plan.scripts)), base.vocabulary.unk_id
     replaced = {token.id for token in plan.tokens if token.replaces is not None}
     steps = {token.id for token in plan.tokens if token.partial}
     changed = [row for row in zip(found.texts, found.before, found.after, strict=True) if row[1] != row[2]]
     decoded = (
-        stages.decode(base, [row[1] for row in changed]),
-        stages.decode(found.tokenizer, [r[2] for r in changed]),
+        base.decode([row[1] for row in changed]),
+        found.tokenizer.decode([r[2] for r in changed]),
     )
     drift = Counter[tuple[str, str]]()
     for (text, before, after), old, new in zip(changed, *decoded, strict=True):
-        # Where the base gave UNK, a new character mends the text, and may well take more tokens to do so.
+        # Where the base gave UNK, a new character restores the text, and may well take more tokens to do so.
         whole, given_up = unk not in before, not replaced.isdisjoint(before)
         if whole and old != new:
             raise VerificationError(found.path, "it decodes to other text than the base", text)
@@ -146,7 +127,7 @@ def _check_texts(plan: Plan, base: stages.Extendable, found: Verified) -> list[d
             raise VerificationError(found.path, "a segment got longer", text)
         if given_up and {*(plan.keep or ()), COMMON}.issuperset(map(script_of, text + old)):
             raise VerificationError(found.path, "text in the kept scripts lost a token", text)
-        if target.occurs_in(text) or target.occurs_in(stages.normalize(base, text)):
+        if target.occurs_in(text) or target.occurs_in(base.normalize(text)):
             continue
         if not given_up and steps.isdisjoint(after):
             raise VerificationError(found.path, "text without the target script changed its ids", text)
@@ -160,17 +141,17 @@ def _check_texts(plan: Plan, base: stages.Extendable, found: Verified) -> list[d
 
 def verify_file(plan: Plan, base: Tokenizer, path: Path, texts: Iterable[str] | None = None) -> Verified:
     """Reload `path` and check it against `base`, which has the same format. Without `texts`, try `probe_texts`."""
-    base = stages.extendable(base)
-    pattern, special = (base.pattern, base.special_tokens) if isinstance(base, RankTokenizer) else (None, {})
-    written = stages.extendable(load_file(path, Source(path.name, "", special_tokens=special), pattern))
+    written = load_file(path, Source(path.name, "", special_tokens=base.special_tokens), base.pattern)
+    written.check_extendable()
     _check_vocabulary(plan, base, written, path)
     texts = probe_texts(plan, base) if texts is None else list(texts)
     checks = [
         "base ids, special tokens, normalizer and pre-tokenizer unchanged",
         "every new token reachable",
         "decoding agrees with the base",
-        *["no segment longer" + " in the kept scripts" * plan.replacing] * (base.algorithm == "bpe"),
     ]
+    if base.algorithm == "bpe":
+        checks.append("no segment longer in the kept scripts" if plan.replacing else "no segment longer")
     found = Verified(path, written, texts, base.ids(texts).tolist(), written.ids(texts).tolist(), checks)
     found.drift.extend(_check_texts(plan, base, found))
     exception = ", apart from the changed probes that are counted by script" if found.drift else ""
@@ -183,7 +164,7 @@ def verify_agreement(first: Verified, second: Verified) -> int:
     rows = zip(first.texts, first.before, second.before, first.after, second.after, strict=True)
     comparable = [(text, one, other) for text, base, other_base, one, other in rows if base == other_base]
     differing = [row for row in comparable if row[1] != row[2]]
-    scores = stages.scores(first.tokenizer) if differing and first.tokenizer.algorithm == "unigram" else None
+    scores = first.tokenizer.scores() if differing and first.tokenizer.algorithm == "unigram" else None
     for text, one, other in differing:
         # SentencePiece adds Unigram scores in float32 and tokenizers in float64, so a tie can go either way.
         totals = [sum(scores[id] for id in ids) for ids in (one, other)] if scores is not None else None
@@ -193,7 +174,7 @@ def verify_agreement(first: Verified, second: Verified) -> int:
 
 
 def verify_auto_tokenizer(found: Verified, loaded: Mapping[str, Any], named: Mapping[int, str] | None = None) -> None:
-    """transformers must have `loaded` the folder, and given the ids of its tokenizer.json and of the `named` tokens."""
+    """Check that `AutoTokenizer` loaded the folder, with the ids of its tokenizer.json and of the `named` tokens."""
     if "error" in loaded:
         raise VerificationError(found.path, f"AutoTokenizer cannot load it ({loaded['error']})")
     pieces, special = found.tokenizer.vocabulary.pieces, found.tokenizer.vocabulary.special
@@ -206,7 +187,7 @@ def verify_auto_tokenizer(found: Verified, loaded: Mapping[str, Any], named: Map
             moved = special[id] and pieces[id].decode().replace(" ", "▁") != name.replace(" ", "▁")
         if moved:
             raise VerificationError(found.path, f"AutoTokenizer moves {name} to id {id}")
-    # AutoTokenizer obeys a special token's spelling in the text, which tokstat counts as text.
+    # AutoTokenizer turns a special token's spelling into that token, while tokstat treats it as text.
     spelled = re.compile("|".join(map(re.escape, loaded["added"])) or "(?!)")
     for text, expected, ids in zip(found.texts, found.after, loaded["ids"], strict=True):
         if ids != expected and not spelled.search(text):
@@ -214,14 +195,14 @@ def verify_auto_tokenizer(found: Verified, loaded: Mapping[str, Any], named: Map
 
 
 def verify_conventions(path: Path, conventions: Conventions, loaded: Mapping[str, Any]) -> None:
-    """`AutoTokenizer` must treat the result as it treats the base or, for a base it cannot load, as the files state."""
+    """Check that `AutoTokenizer` treats the result like the base, or as the files state if it cannot load the base."""
     if "error" in loaded:
         raise VerificationError(path, f"AutoTokenizer cannot load it ({loaded['error']})")
     expected = conventions.observed or {"roles": roles_in(conventions.config), **asdict(conventions.framing)}
     for key, what in _COMPARED.items():
         if key in expected and expected[key] != loaded.get(key):
-            values = f"{loaded.get(key)!r:.200}, and the base {expected[key]!r:.200}"
-            raise VerificationError(path, f"under AutoTokenizer it has as {what} {values}")
+            values = f"it has {loaded.get(key)!r:.200}, and the base has {expected[key]!r:.200}"
+            raise VerificationError(path, f"under AutoTokenizer, {what} changed: {values}")
     for name, token in expected.get("added", {}).items():
         now = loaded.get("added", {}).get(name, {})
         if token["id"] in conventions.added and any(now.get(key) != token[key] for key in ("id", "special")):

@@ -1,4 +1,8 @@
-"""The fast encoder and its three guards: special tokens, doubtful characters, and a sample of every batch."""
+"""gigatoken as a faster encoder, with three checks that keep it from ever changing a number.
+
+The tokenizer's own library encodes any segment that holds a special token, any that holds a character on which the two
+disagree, and a sample of every batch.
+"""
 
 import os
 from collections.abc import Sequence
@@ -14,21 +18,21 @@ from tokstat.corpus import Batch
 from tokstat.measure.encoding import DisagreementError, ask
 from tokstat.tokenizer import catalog
 from tokstat.tokenizer.base import Ids, Tokenizer, Vocabulary
-from tokstat.tokenizer.gigatoken_file import SEPARATOR, converted, is_convertible
+from tokstat.tokenizer.gigatoken_file import SEPARATOR, converted
 
 CHECK_ONE_IN = 250
-"""One segment in this many, and at least one of each batch, is also encoded by the maker's library."""
+"""One segment in this many, and at least one of each batch, is also encoded by the tokenizer's own library."""
 WORTHWHILE_BYTES = 12 << 20
-"""On less text, loading gigatoken costs more than it saves. Against the slower `tokenizers`, a quarter will do."""
+"""On less text, loading gigatoken costs more than it saves. For the slower `tokenizers`, a quarter is enough."""
 
 # gigatoken reads these two rank files as they are, which is quicker than any conversion.
 _SCHEMES = {"gpt4": "gpt4", "gpt4o": "o200k"}
 
 
 def repays_start_up(tokenizer: Tokenizer, size: int | None) -> bool:
-    """`size` is the corpus's, in bytes; None where it is not known."""
+    """Whether gigatoken is worth loading for a corpus of `size` bytes. None means that the size is unknown."""
     enough = WORTHWHILE_BYTES // (4 if tokenizer.format == "tokenizer.json" else 1)
-    return (size is None or size >= enough) and is_convertible(tokenizer)
+    return (size is None or size >= enough) and tokenizer.is_plain_bpe
 
 
 class FastEncoder:
@@ -52,12 +56,12 @@ class FastEncoder:
         self._doubtful = np.zeros(self._separator_id, np.bool_)
         self._doubtful[doubtful] = True
         # SentencePiece reads a literal ▁ as a space, also when it matches user-defined pieces.
-        self._disputed = {SEPARATOR} if tokenizer.format in ("ranks", "tekken") else {SEPARATOR, "▁"}
+        self._disputed = {SEPARATOR} if tokenizer.byte_level else {SEPARATOR, "▁"}
         self._probed = set(map(ord, self._disputed))
         self._lock = Lock()
 
     def ids(self, tokenizer: Tokenizer, batch: Batch, position: int) -> Ids:
-        ids = self._encode(tokenizer, batch, self._holding_disputed(tokenizer, batch))
+        ids = self._encode(tokenizer, batch, self._with_disputed_characters(tokenizer, batch))
         size = len(batch.texts)
         start = xxhash.xxh3_64_intdigest(batch.encoded[0], position) % min(size, CHECK_ONE_IN)
         sample = range(start, size, CHECK_ONE_IN)
@@ -67,10 +71,10 @@ class FastEncoder:
             self._engine = self._load()
         return ids
 
-    def _encode(self, tokenizer: Tokenizer, batch: Batch, for_the_maker: Sequence[int] = ()) -> Ids:
-        """A special token's spelling shows as its id, and the maker's library then redoes the segment."""
+    def _encode(self, tokenizer: Tokenizer, batch: Batch, for_the_library: Sequence[int] = ()) -> Ids:
+        """Encode with gigatoken, then redo with the library the listed segments and those with a doubtful id."""
         segments = [*batch.encoded, b""]
-        for segment in for_the_maker:
+        for segment in for_the_library:
             segments[segment] = b""
         # Of gigatoken's calls that release the interpreter lock, this alone needs no slow import.
         (joined,), _ = self._engine.encode_batch_padded([SEPARATOR.encode().join(segments)], 0, parallel=False)
@@ -80,11 +84,14 @@ class FastEncoder:
             raise DisagreementError(tokenizer.name)
         ids = Ids(joined[is_text].astype(np.intp), np.concatenate([[0], ends - np.arange(len(ends))]))
         found = np.searchsorted(ids.bounds, np.flatnonzero(self._doubtful.take(ids.flat)), side="right") - 1
-        redone = sorted({*found.tolist(), *for_the_maker})
+        redone = sorted({*found.tolist(), *for_the_library})
         return _replaced(ids, redone, ask(tokenizer, tokenizer.ids, batch, redone)) if redone else ids
 
-    def _holding_disputed(self, tokenizer: Tokenizer, batch: Batch) -> list[int]:
-        """The libraries know different versions of Unicode, so each character is tried on both when first met."""
+    def _with_disputed_characters(self, tokenizer: Tokenizer, batch: Batch) -> list[int]:
+        """Find the segments with a character on which the two encoders disagree.
+
+        They know different versions of Unicode, so each character is tried on both the first time it occurs.
+        """
         alphabet = set(batch.alphabet.tolist())
         with self._lock:
             if new := [chr(code_point) for code_point in alphabet - self._probed]:
@@ -99,7 +106,7 @@ class FastEncoder:
 
 
 def _replaced(ids: Ids, segments: list[int], theirs: Ids) -> Ids:
-    """`ids` with those of the rising `segments` taken from `theirs`."""
+    """Replace the ids of `segments`, which are in ascending order, with `theirs`."""
     parts, done = [], 0
     for index, segment in enumerate(segments):
         parts += [ids.flat[done : ids.bounds[segment]], theirs[index]]
@@ -114,7 +121,7 @@ _loading = Lock()
 
 
 def fast_ids(tokenizer: Tokenizer, batch: Batch, position: int) -> Ids | None:
-    """The batch's ids; None if gigatoken turns out not to support the tokenizer."""
+    """Encode the batch with gigatoken. Returns None if gigatoken turns out not to support the tokenizer."""
     with _loading:
         if tokenizer not in _encoders:
             try:
@@ -131,12 +138,18 @@ BYTES_A_THREAD = 96 << 20
 _BYTES_A_WORD, _BYTES_A_TOKEN = 64, 8
 
 _ONE_IN = 64
-"""The words whose hash divides by this stand for all."""
+"""Only words whose hash is a multiple of this are tracked, as a sample of all words."""
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class CacheGauge:
+    """Estimates how large gigatoken's cache of words has grown.
+
+    gigatoken keeps every distinct word, and can neither report the cache's size nor empty it. So the size is estimated
+    from the ids, and the encoder is reloaded when it passes a limit. Ordinary text seldom gets there.
+    """
+
     def __init__(self, vocabulary: Vocabulary) -> None:
         # A word runs from a space to the next. The encoder's own splits are finer, so the estimate errs upwards.
         self._opens_word = np.array([piece[:1] == b" " for piece in vocabulary.pieces]) & ~vocabulary.blank

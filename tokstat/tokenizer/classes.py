@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 
 from tokstat.errors import TokstatError, require_extra
-from tokstat.tokenizer.base import Ids, Source, Tokenizer, Vocabulary, check_ids
+from tokstat.tokenizer.base import Ids, Source, Tokenizer, Vocabulary, check_ids, reason
 from tokstat.tokenizer.configs import read_json
-from tokstat.tokenizer.formats import reason
 from tokstat.tokenizer.tokenizer_json import JsonTokenizer
 
 _IS_CODE = "its tokenizer is code in the repository, which tokstat never runs"
@@ -52,7 +51,7 @@ class ClassTokenizer(Tokenizer):
 
 
 def from_transformers(source: Source, wrapped: Any) -> Tokenizer:
-    """The signature's hash is that of the tokenizer as transformers built it."""
+    """Wrap a transformers tokenizer. Its hash is taken from the tokenizer as transformers built it."""
     backend = getattr(wrapped, "backend_tokenizer", None)
     state = backend.to_str() if backend else json.dumps([type(wrapped).__name__, sorted(wrapped.get_vocab().items())])
     source = replace(source, sha256=hashlib.sha256(state.encode()).hexdigest())
@@ -60,8 +59,8 @@ def from_transformers(source: Source, wrapped: Any) -> Tokenizer:
 
 
 def load_with_transformers(source: Source, folder: Path) -> Tokenizer:
-    """`folder` holds the tokenizer's files. Code beside them is never run."""
-    require_extra("transformers", f"{source.name} has no tokenizer file that stands alone, so it", "transformers")
+    """Build the tokenizer in `folder` with AutoTokenizer. Code in the folder is never run."""
+    require_extra("transformers", f"{source.name} has no self-contained tokenizer file, so it", "transformers")
     import transformers
 
     # transformers walks through every id up to the highest while it builds the tokenizer.

@@ -1,4 +1,4 @@
-"""A tokenizer file of any format, recognised by its content."""
+"""Load a tokenizer file of any format. The format is detected from the content."""
 
 import codecs
 import hashlib
@@ -9,7 +9,9 @@ from pathlib import Path
 
 from tokstat.errors import TokstatError
 from tokstat.tokenizer import catalog, ranks, sentencepiece
-from tokstat.tokenizer.base import Source, Tokenizer
+from tokstat.tokenizer.base import Source, Tokenizer, reason
+from tokstat.tokenizer.tekken import TekkenTokenizer
+from tokstat.tokenizer.tokenizer_json import JsonTokenizer
 
 MAX_FILE_BYTES = 256 << 20
 
@@ -42,57 +44,23 @@ def load_file(path: Path, source: Source, pattern: str | None = None) -> Tokeniz
         raise DamagedFileError(f"{path} is damaged or not a tokenizer: {reason(error)}. Get the file again.") from error
 
 
-def reason(error: BaseException) -> str:
-    """A library's complaint about a file, as part of a sentence."""
-    if isinstance(error, KeyError):
-        return f"{error} is missing"
-    if isinstance(error, RecursionError):
-        return "its JSON is nested too deeply"
-    return str(error).strip().partition("\n")[0][:200].rstrip(".: ")
-
-
 def _parse(content: bytes, source: Source, pattern: str | None) -> Tokenizer:
     if sentencepiece.recognises(content):
         return sentencepiece.SentencePieceTokenizer(source, content)
     content = content.removeprefix(codecs.BOM_UTF8)
     if ranks.recognises(content):
-        return ranks.RankTokenizer(source, ranks.read_ranks(content), _pattern(source, pattern), source.special_tokens)
+        pattern = ranks.resolve_pattern(source, pattern)
+        return ranks.RankTokenizer(source, ranks.read_ranks(content), pattern, source.special_tokens)
     if content.startswith(b"version https://git-lfs"):
         raise TokstatError(f"{source.path} is a Git LFS pointer, not the file itself. Run `git lfs pull`.")
     document = json.loads(content) if re.match(rb"[\s\0\xfe\xff]*\{", content) else {}
     if "model" in document:
-        from tokstat.tokenizer.tokenizer_json import JsonTokenizer
-
         tokenizer = JsonTokenizer(source, document)
         _ = tokenizer.adds_space  # encodes, so that a damaged file fails here
         return tokenizer
     if isinstance(document.get("config"), dict):
-        return ranks.from_tekken(source, document)
+        return TekkenTokenizer.from_document(source, document)
     raise DamagedFileError(
         f"{source.path} is not a SentencePiece model, tokenizer.json, rank file or tekken file. "
         "For vocab.txt or vocab.json, give the model's folder, with its configs."
     )
-
-
-def _pattern(source: Source, pattern: str | None) -> str:
-    """An alias stands for its pattern."""
-    known = {entry.alias: entry.pattern for entry in catalog.entries() if entry.pattern}
-    if not pattern:
-        raise TokstatError(
-            f"{source.path} is a rank file, which does not say how text is split. "
-            f"Add --pattern with its regular expression, or with the name of one: {', '.join(known)}."
-        )
-    entry = catalog.by_alias(pattern)
-    if entry and not entry.pattern:
-        raise TokstatError(f"--pattern {pattern}: that tokenizer is not a rank file. These are: {', '.join(known)}.")
-    pattern = entry.pattern if entry and entry.pattern else pattern
-    try:
-        covers = ranks.covers(pattern, "Ab 12,\tж語\n")
-    except ValueError as error:
-        raise TokstatError(f"--pattern is not a regular expression that tiktoken reads: {reason(error)}.") from error
-    if not covers:
-        raise TokstatError(
-            f"--pattern {pattern} would skip some text, or match none. "
-            f"Give the model's own, or one of {', '.join(known)}."
-        )
-    return pattern

@@ -1,26 +1,38 @@
-"""tiktoken's rank files, and Mistral's tekken files, which wrap one."""
+"""tiktoken's rank files."""
 
+import json
 import re
 from binascii import a2b_base64, b2a_base64
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 import regex
 import tiktoken
+from numpy.typing import NDArray
 
+from tokstat.errors import TokstatError
 from tokstat.store import sample_lines
 from tokstat.tokenizer import catalog
-from tokstat.tokenizer.base import Format, Ids, Located, Source, Span, Tokenizer, Vocabulary, check_ids
-
-# Early tekken files name none of their special tokens. mistral-common gives the first ids these names.
-_EARLY_TEKKEN_NAMES = (
-    *("<unk>", "<s>", "</s>", "[INST]", "[/INST]", "[AVAILABLE_TOOLS]", "[/AVAILABLE_TOOLS]", "[TOOL_RESULTS]"),
-    *("[/TOOL_RESULTS]", "[TOOL_CALLS]", "[IMG]", "<pad>", "[IMG_BREAK]", "[IMG_END]", "[PREFIX]", "[MIDDLE]"),
-    *("[SUFFIX]", "[SYSTEM_PROMPT]", "[/SYSTEM_PROMPT]", "[TOOL_CONTENT]"),
+from tokstat.tokenizer.base import (
+    Document,
+    Format,
+    Ids,
+    Located,
+    NewToken,
+    Source,
+    Span,
+    Tokenizer,
+    Vocabulary,
+    check_ids,
+    reason,
 )
+from tokstat.tokenizer.json_parts import added_token, byte_level_name, list_merges, new_document
+
+_BYTE_LEVEL = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": False}
 
 
 def recognises(content: bytes) -> bool:
@@ -28,7 +40,7 @@ def recognises(content: bytes) -> bool:
 
 
 def read_ranks(content: bytes) -> dict[bytes, int]:
-    """Each line holds a token in base64 and its rank."""
+    """Parse a rank file, in which each line holds a token in base64 and its rank."""
     fields = content.split()
     return dict(zip(map(a2b_base64, fields[::2]), map(int, fields[1::2]), strict=True))
 
@@ -39,7 +51,7 @@ def write_ranks(ranks: Mapping[bytes, int]) -> bytes:
     return b"".join(b"%s %d\n" % (b2a_base64(token, newline=False) or b"=", ranks[token]) for token in ordered)
 
 
-def covers(pattern: str, text: str) -> bool:
+def _covers(pattern: str, text: str) -> bool:
     """Whether tiktoken, splitting by `pattern`, keeps all of `text` and finds no empty match, on which it panics."""
     ranks = {bytes([byte]): byte for byte in range(256)} | {b"": 256}
     encoding = tiktoken.Encoding("bytes", pat_str=pattern, mergeable_ranks=ranks, special_tokens={})
@@ -47,18 +59,17 @@ def covers(pattern: str, text: str) -> bool:
 
 
 class RankTokenizer(Tokenizer):
-    """`ranks` maps a token to its id, which is also its merge priority. `encoding` is the maker's object."""
+    """`ranks` maps a token to its id, which is also its merge priority. `encoding` is tiktoken's object."""
 
+    format: Format = "ranks"
+    filename = "tokenizer.tiktoken"
     algorithm = "bpe"
-    verbatim = True
+    verbatim = byte_level = looks_up_words = is_plain_bpe = True
+    can_reuse_ids = False
+    pattern: str
 
     def __init__(
-        self,
-        source: Source,
-        ranks: dict[bytes, int],
-        pattern: str,
-        special_tokens: Mapping[str, int],
-        format: Format = "ranks",
+        self, source: Source, ranks: dict[bytes, int], pattern: str, special_tokens: Mapping[str, int]
     ) -> None:
         super().__init__(source)
         if missing := [byte for byte in range(256) if bytes([byte]) not in ranks]:
@@ -67,8 +78,7 @@ class RankTokenizer(Tokenizer):
             raise ValueError("two of its tokens have the same rank")
         check_ids(source, ranks.values())
         check_ids(source, special_tokens.values())
-        self.format = format
-        if format == "ranks" and not catalog.by_hash(source.sha256):
+        if self.format == "ranks" and not catalog.by_hash(source.sha256):
             self.given_pattern = pattern
         self.ranks, self.pattern, self.special_tokens = ranks, pattern, dict(special_tokens)
         self.encoding = tiktoken.Encoding(source.name, pat_str=pattern, mergeable_ranks=ranks, special_tokens={})
@@ -89,8 +99,10 @@ class RankTokenizer(Tokenizer):
 
     @cached_property
     def splitter(self) -> "regex.Pattern[str]":
-        """The pattern as tiktoken reads it, since tiktoken does not show its splits: with set operations such as
-        `&&`, simple case folding, and `\\x{…}` for a code point."""
+        """The pattern, compiled to mean what it does in tiktoken, which does not expose its splits.
+
+        That takes set operations such as `&&`, simple case folding, and `\\x{…}` for a code point.
+        """
 
         def escape(found: re.Match[str]) -> str:
             return f"\\U{int(found[1], 16):08x}" if found[1] else found[0]
@@ -98,7 +110,7 @@ class RankTokenizer(Tokenizer):
         return regex.compile("(?V1-f)" + re.sub(r"\\(?:[xuU]\{([0-9A-Fa-f]+)\}|.)", escape, self.pattern))
 
     def locate(self, texts: Sequence[str]) -> Located:
-        """tiktoken leaves out the text that its pattern does not match."""
+        """Find spans from the pattern's matches, since tiktoken drops any text that the pattern does not match."""
         ids = self.ids(texts)
         spans: list[list[Span]] = []
         for segment, text in enumerate(texts):
@@ -110,21 +122,77 @@ class RankTokenizer(Tokenizer):
             spans.append([(owners[start], owners[end - 1] + 1) for start, end in pairwise(edges)])
         return Located(ids, spans)
 
+    def word_ids(self, words: Sequence[str]) -> Ids:
+        return Ids.of(list(map(self.encoding.encode_ordinary, words)))
+
+    def _pretokenize(self, texts: Sequence[str]) -> tuple[Ids, NDArray[np.bool_]]:
+        ids, find = self.word_ids(texts), self.splitter.finditer
+        sizes = np.array([len(pretoken[0].encode()) for text in texts for pretoken in find(text)], np.intp)
+        lengths = self.vocabulary.lengths[ids.flat]
+        return ids, np.isin(np.cumsum(lengths) - lengths, np.cumsum(sizes))
+
+    def encode_pieces(self, pieces: Sequence[bytes]) -> list[list[int]]:
+        # No longer token contains the byte 0xFF, so appending it prevents the lookup and changes no merge.
+        return [self.encoding._encode_single_piece(piece + b"\xff")[:-1] for piece in pieces]
+
+    def decode(self, rows: list[list[int]]) -> list[str]:
+        return [self.encoding.decode(row) for row in rows]
+
+    def token_id(self, name: str) -> int | None:
+        return self.special_tokens.get(name, self.ranks.get(name.encode()))
+
+    def pipeline(self) -> object:
+        return self.pattern, self.special_tokens
+
+    def with_tokens(self, tokens: Sequence[NewToken], size: int, names: Mapping[int, str]) -> Self:
+        """A rank file needs no filler tokens: the special ids stay a gap in it."""
+        ranks = self.ranks | {token.piece: token.id for token in tokens}
+        return type(self)(self.source, ranks, self.pattern, self.special_tokens)
+
+    def _named_special_tokens(self, names: Mapping[int, str]) -> dict[str, int]:
+        ordinary = set(self.ranks.values())
+        every = {id: name for name, id in self.special_tokens.items()} | dict(names)
+        return {name: id for id, name in sorted(every.items()) if id not in ordinary}
+
+    def with_special_names(self, names: Mapping[int, str]) -> Self:
+        special = self._named_special_tokens(names)
+        return self if special == self.special_tokens else type(self)(self.source, self.ranks, self.pattern, special)
+
+    def save(self, path: Path) -> None:
+        """Also write tiktoken.json, since a rank file states neither the split pattern nor the special ids."""
+        path.write_bytes(write_ranks(self.ranks))
+        settings = {"version": 1, "pat_str": self.pattern, "special_tokens": self.special_tokens}
+        path.with_name("tiktoken.json").write_bytes(json.dumps(settings, indent=2).encode())
+
+    def to_json(self, added: Mapping[int, Document] | None = None, for_gigatoken: bool = False) -> Document:
+        added = added or {}
+        special = self._named_special_tokens({id: token["content"] for id, token in added.items()})
+        vocab = {byte_level_name(piece): self.ranks[piece] for piece in sorted(self.ranks, key=self.ranks.__getitem__)}
+        merges = list_merges(self.name, vocab, one_per_token=for_gigatoken)
+        return new_document(
+            # tiktoken takes a whole pre-token that is in the vocabulary, whether or not merges lead to it.
+            {
+                "type": "BPE",
+                "ignore_merges": True,
+                "vocab": vocab if for_gigatoken else vocab | special,
+                "merges": merges,
+            },
+            added_tokens=[added.get(id) or added_token(id, name) for name, id in special.items()],
+            pre_tokenizer=self.json_pre_tokenizer(for_gigatoken),
+            decoder=dict(_BYTE_LEVEL),
+        )
+
+    def json_pre_tokenizer(self, for_gigatoken: bool = False) -> Document:
+        """The pattern as a tokenizer.json's pre-tokenizer."""
+        pattern = self.pattern
+        if not for_gigatoken:
+            # tokenizers uses Oniguruma, where `{1,3}+` repeats the group and `$` matches at the end of any line.
+            pattern = re.sub(r"(?<=\d\})\+", "", pattern).replace("+$|", r"+\z|")
+        split = {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False}
+        return {"type": "Sequence", "pretokenizers": [split, dict(_BYTE_LEVEL)]}
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.source, self.ranks, self.pattern, self.special_tokens, self.format)
-
-
-def from_tekken(source: Source, document: dict[str, Any]) -> RankTokenizer:
-    """The first ids are special, and the ranks past the vocabulary's size are listed but not in use."""
-    config = document["config"]
-    first = config["default_num_special_tokens"]
-    check_ids(source, [first])
-    in_use = document["vocab"][: config["default_vocab_size"] - first]
-    ranks = {a2b_base64(token["token_bytes"]): first + token["rank"] for token in in_use}
-    listed = document.get("special_tokens")
-    names = {token["rank"]: token["token_str"] for token in listed} if listed else dict(enumerate(_EARLY_TEKKEN_NAMES))
-    special_tokens = {names.get(id_, f"<SPECIAL_{id_}>"): id_ for id_ in range(first)}
-    return RankTokenizer(source, ranks, config["pattern"], special_tokens, "tekken")
+        return type(self), (self.source, self.ranks, self.pattern, self.special_tokens)
 
 
 _BYTES = [bytes([byte]) for byte in range(256)]
@@ -137,12 +205,44 @@ def has_tekkens_layout(tokenizer: Tokenizer) -> bool:
     """Whether the vocabulary opens as a tekken file's must: special tokens, then the 256 bytes in order."""
     pieces = tokenizer.vocabulary.pieces
     first = pieces.index(b"\0") if b"\0" in pieces else 0
-    return first > 0 and pieces[first : first + 256] == _BYTES and getattr(tokenizer, "byte_level", False)
+    return (
+        first > 0
+        and pieces[first : first + 256] == _BYTES
+        and tokenizer.byte_level
+        and tokenizer.format == "tokenizer.json"
+    )
 
 
 def disagreement(tekken: Tokenizer, converted: Tokenizer) -> str | None:
-    """How the two differ on text in many scripts, if they do."""
+    """Describe how a tokenizer.json differs from the tekken file that it was converted from, or return None.
+
+    Some of Mistral's conversions have another model's split pattern.
+    """
     texts = [*_EDGES, *sample_lines()]
     pairs = zip(tekken.ids(texts).tolist(), converted.ids(texts).tolist(), strict=True)
     differing = sum(ours != theirs for ours, theirs in pairs)
     return f"it gives other ids on {differing:,} of {len(texts):,} test lines" if differing else None
+
+
+def resolve_pattern(source: Source, pattern: str | None) -> str:
+    """Check the `--pattern` given for a rank file. An alias stands for that tokenizer's pattern."""
+    known = {entry.alias: entry.pattern for entry in catalog.entries() if entry.pattern}
+    if not pattern:
+        raise TokstatError(
+            f"{source.path} is a rank file, which does not say how text is split. "
+            f"Add --pattern with its regular expression, or with the name of one: {', '.join(known)}."
+        )
+    entry = catalog.by_alias(pattern)
+    if entry and not entry.pattern:
+        raise TokstatError(f"--pattern {pattern}: that tokenizer is not a rank file. These are: {', '.join(known)}.")
+    pattern = entry.pattern if entry and entry.pattern else pattern
+    try:
+        covers = _covers(pattern, "Ab 12,\tж語\n")
+    except ValueError as error:
+        raise TokstatError(f"--pattern is not a regular expression that tiktoken reads: {reason(error)}.") from error
+    if not covers:
+        raise TokstatError(
+            f"--pattern {pattern} would skip some text, or match none. "
+            f"Give the model's own, or one of {', '.join(known)}."
+        )
+    return pattern

@@ -9,16 +9,11 @@ from typing import Any
 from tokstat.tokenizer import catalog
 from tokstat.tokenizer.base import Tokenizer
 from tokstat.tokenizer.model_folder import TOKENIZER_CONFIG, ModelFolder
-from tokstat.tokenizer.ranks import RankTokenizer
-from tokstat.tokenizer.sentencepiece import SentencePieceTokenizer
-from tokstat.tokenizer.tokenizer_json import JsonTokenizer
 
 ROLES = ("bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token")
 """In the order in which transformers gives ids to those that a vocabulary lacks."""
 PLAIN_CLASS = "PreTrainedTokenizerFast"
-"""It loads a tokenizer.json as it stands. transformers 5 also calls it TokenizersBackend."""
-# The tekken format fixes these names: mistral-common looks each role up by it.
-_TEKKEN_ROLES = {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>", "pad_token": "<pad>"}
+"""The class that loads a tokenizer.json unchanged. transformers 5 also calls it TokenizersBackend."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +32,7 @@ def known_classes() -> dict[str, ClassDefaults]:
 
 
 def class_defaults(model: ModelFolder) -> ClassDefaults | None:
-    """What the model's tokenizer class supplies; None if the class is not in the table."""
+    """Look up the defaults of the model's tokenizer class. None if the class is not in the table."""
     named = model.settings(TOKENIZER_CONFIG).get("tokenizer_class") or model.config.get("tokenizer_class")
     if named in (PLAIN_CLASS, "TokenizersBackend") or not (named or model.config.get("model_type")):
         return ClassDefaults([], {})
@@ -46,43 +41,16 @@ def class_defaults(model: ModelFolder) -> ClassDefaults | None:
     return next((one for one in known_classes().values() if model.config["model_type"] in one.model_types), None)
 
 
-def token_id(tokenizer: Tokenizer, name: str) -> int | None:
-    """The id of a token, spelled as a config spells it."""
-    if isinstance(tokenizer, SentencePieceTokenizer):
-        id: int = tokenizer.processor.piece_to_id(name)
-        return id if tokenizer.processor.id_to_piece(id) == name else None
-    if isinstance(tokenizer, RankTokenizer):
-        return tokenizer.special_tokens.get(name, tokenizer.ranks.get(name.encode()))
-    assert isinstance(tokenizer, JsonTokenizer)
-    vocab = tokenizer.document["model"]["vocab"]
-    added = {token["content"]: token["id"] for token in tokenizer.document.get("added_tokens") or ()}
-    if name in added or isinstance(vocab, dict):
-        return added[name] if name in added else vocab.get(name)  # type: ignore[no-any-return]
-    return next((id for id, (piece, _) in enumerate(vocab) if piece == name), None)
-
-
 def own_roles(tokenizer: Tokenizer) -> dict[str, str]:
     """The roles that the tokenizer's file states, with those that the catalog knows for that very file."""
-    roles: dict[str, str] = {}
-    if isinstance(tokenizer, SentencePieceTokenizer):
-        library = tokenizer.processor
-        ids = {"bos": library.bos_id(), "eos": library.eos_id(), "unk": library.unk_id(), "pad": library.pad_id()}
-        roles = {f"{role}_token": library.id_to_piece(id) for role, id in ids.items() if id >= 0}
-    elif isinstance(tokenizer, JsonTokenizer):
-        added = {token["id"]: token["content"] for token in tokenizer.document.get("added_tokens") or ()}
-        if unk := added.get(tokenizer.vocabulary.unk_id):
-            roles["unk_token"] = unk
-        if padding := tokenizer.document.get("padding"):
-            roles["pad_token"] = padding["pad_token"]
-    elif tokenizer.format == "tekken":
-        roles = dict(_TEKKEN_ROLES)
+    roles = tokenizer.roles()
     if entry := catalog.by_hash(tokenizer.source.sha256):
         roles |= entry.roles
-    return {role: name for role, name in roles.items() if token_id(tokenizer, name) is not None}
+    return {role: name for role, name in roles.items() if tokenizer.token_id(name) is not None}
 
 
 def stated_config(model: ModelFolder) -> dict[str, Any]:
-    """tokenizer_config.json with special_tokens_map.json, which transformers reads only beside an older config."""
+    """Read tokenizer_config.json. As transformers does, merge in special_tokens_map.json only for older configs."""
     config = model.settings(TOKENIZER_CONFIG)
     if "added_tokens_decoder" in config:
         return config
@@ -92,7 +60,7 @@ def stated_config(model: ModelFolder) -> dict[str, Any]:
 
 
 def _marked(token: Any) -> Any:
-    """In tokenizer_config.json, a token with settings must say what it is."""
+    """Add the `__type` that tokenizer_config.json requires of a token that has settings."""
     is_token = isinstance(token, dict) and "content" in token
     return {"__type": "AddedToken", **token, "special": True} if is_token else token
 

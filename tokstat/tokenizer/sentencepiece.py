@@ -1,30 +1,38 @@
 """SentencePiece models."""
 
-from collections.abc import Sequence
+import base64
+import json
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
+import tokenizers
+from numpy.typing import NDArray
 from sentencepiece import SentencePieceProcessor
 
 from tokstat.errors import TokstatError
-from tokstat.tokenizer.base import Algorithm, Ids, Located, Source, Tokenizer, Vocabulary
+from tokstat.tokenizer.base import Algorithm, Document, Ids, Located, NewToken, Source, Tokenizer, Vocabulary
+from tokstat.tokenizer.json_parts import Framing, added_token, list_merges, new_document
 
 _ALGORITHMS: dict[int, Algorithm] = {1: "unigram", 2: "bpe"}
 
 
 def recognises(content: bytes) -> bool:
-    """A model is a protobuf message that opens with a piece, the trainer's settings or the normaliser's."""
+    """Whether the file starts like a model's protobuf: with a piece, or trainer or normalizer settings."""
     return content[:1] in (b"\n", b"\x12", b"\x1a") and not content[:64].lstrip().startswith(b"{")
 
 
 def _model_proto() -> Any:
-    """sentencepiece's class for a parsed model. It needs a recent protobuf, which sentencepiece does not install."""
+    """Import the class of a parsed model. It needs a recent protobuf, which sentencepiece does not install."""
     try:
         from sentencepiece.sentencepiece_model_pb2 import ModelProto
     except MemoryError:
         raise
-    except Exception as error:  # by protobuf's version an ImportError, a TypeError or its own VersionError
+    except Exception as error:  # ImportError, TypeError or VersionError, depending on protobuf's version
         reason = str(error).strip().partition(". ")[0].rstrip(".")
         raise TokstatError(
             f"sentencepiece cannot use the installed protobuf ({reason}). Run: pip install --upgrade protobuf"
@@ -33,9 +41,10 @@ def _model_proto() -> Any:
 
 
 class SentencePieceTokenizer(Tokenizer):
-    """`content` is the model file, `processor` the maker's object, and `proto` the parsed file."""
+    """`content` is the model file, `processor` the library's object, and `proto` the parsed file."""
 
     format = "sentencepiece"
+    filename = "tokenizer.model"
 
     def __init__(self, source: Source, content: bytes) -> None:
         super().__init__(source)
@@ -50,6 +59,8 @@ class SentencePieceTokenizer(Tokenizer):
             or self.proto.trainer_spec.treat_whitespace_as_suffix
         )
         self.adds_space = normalizer.add_dummy_prefix
+        self.marks_word_edges = self.proto.trainer_spec.treat_whitespace_as_suffix
+        self.is_plain_bpe = self.algorithm == "bpe" and self.verbatim and self.proto.trainer_spec.byte_fallback
 
     @cached_property
     def piece_types(self) -> np.ndarray[tuple[int], np.dtype[np.int8]]:
@@ -72,11 +83,191 @@ class SentencePieceTokenizer(Tokenizer):
         found = self.processor.encode(list(texts), return_type="offset_mapping", num_threads=1)
         spans = [list(segment["offsets"]) for segment in found]
         for segment, offsets in zip(found, spans, strict=True):
-            # Of a character's byte pieces, the library gives only the last a span.
+            # When a character falls back to bytes, the library gives a span only to the last byte.
             for index in range(len(offsets) - 2, -1, -1):
                 if offsets[index][0] == offsets[index][1] and segment["pieces"][index] != "▁":
                     offsets[index] = offsets[index + 1]
         return Located(Ids.of([segment["ids"] for segment in found]), spans)
 
+    def byte_tokens(self) -> NDArray[np.bool_]:
+        return np.asarray(self.piece_types == self.proto.SentencePiece.BYTE)
+
+    def normalize(self, text: str) -> str:
+        return str(self.processor.normalize(text))
+
+    def word_ids(self, words: Sequence[str]) -> Ids:
+        return Ids.of(self.processor.encode(list(words)))
+
+    def encode_pieces(self, pieces: Sequence[bytes]) -> list[list[int]]:
+        proto = type(self.proto).FromString(self.content)
+        proto.normalizer_spec.Clear()
+        proto.normalizer_spec.add_dummy_prefix = proto.normalizer_spec.remove_extra_whitespaces = False
+        bare = SentencePieceProcessor(model_proto=proto.SerializeToString())
+        return list(bare.encode([piece.decode() for piece in pieces]))
+
+    def decode(self, rows: list[list[int]]) -> list[str]:
+        return [self.processor.decode(row) for row in rows]
+
+    def token_id(self, name: str) -> int | None:
+        id: int = self.processor.piece_to_id(name)
+        return id if self.processor.id_to_piece(id) == name else None
+
+    def roles(self) -> dict[str, str]:
+        library = self.processor
+        ids = {"bos": library.bos_id(), "eos": library.eos_id(), "unk": library.unk_id(), "pad": library.pad_id()}
+        return {f"{role}_token": library.id_to_piece(id) for role, id in ids.items() if id >= 0}
+
+    def scores(self) -> list[float]:
+        return [piece.score for piece in self.proto.pieces]
+
+    def pipeline(self) -> object:
+        proto = type(self.proto).FromString(self.content)
+        proto.ClearField("pieces")
+        proto.trainer_spec.ClearField("vocab_size")
+        _clear_paths(proto)
+        return proto
+
+    def _can_merge(self) -> NDArray[np.bool_]:
+        return np.asarray(self.piece_types == self.proto.SentencePiece.NORMAL)
+
+    def with_tokens(self, tokens: Sequence[NewToken], size: int, names: Mapping[int, str]) -> Self:
+        proto, fillers, lowest = deepcopy(self.proto), self._fillers(tokens, size, names), min(self.scores())
+        _clear_paths(proto)
+        for id in range(len(proto.pieces), size):
+            proto.pieces.add(piece=fillers.get(id, ""), type=proto.SentencePiece.UNUSED, score=lowest)
+        for token, priority in zip(tokens, _falling_scores(lowest, len(tokens)), strict=True):
+            piece = proto.pieces[token.id]
+            piece.piece, piece.score = token.text.replace(" ", "▁"), priority if token.score is None else token.score
+            piece.ClearField("type")
+        proto.trainer_spec.vocab_size = len(proto.pieces)
+        return type(self)(self.source, proto.SerializeToString())
+
+    def save(self, path: Path) -> None:
+        path.write_bytes(self.content)
+
+    def to_json(self, added: Mapping[int, Document] | None = None, for_gigatoken: bool = False) -> Document:
+        pieces, kind, bos = self.proto.pieces, self.proto.SentencePiece, self.processor.bos_id()
+        model, normalizers = self._json_model(for_gigatoken), _normalizers(self.proto.normalizer_spec)
+        control = np.flatnonzero(np.isin(self.piece_types, [kind.CONTROL, kind.UNKNOWN])).tolist()
+        user_defined = {id: pieces[id].piece for id in np.flatnonzero(self.piece_types == kind.USER_DEFINED).tolist()}
+        tokens = {id: added_token(id, pieces[id].piece) for id in control}
+        if for_gigatoken:  # it matches added tokens in the raw text
+            tokens |= {id: added_token(id, name.replace("▁", " "), special=False) for id, name in user_defined.items()}
+        else:
+            in_raw_text = _exempt_from_prefix(list(user_defined.values()), normalizers) if self.adds_space else set()
+            tokens |= {
+                id: added_token(id, name, special=False, normalized=name not in in_raw_text)
+                for id, name in user_defined.items()
+            }
+            tokens |= {id: added_token(id, name) for name, id in self.source.special_tokens.items()}
+        for id, token in sorted((added or {}).items()):
+            is_reserved = id in tokens or id >= len(pieces)
+            if is_reserved or self.vocabulary.special[id]:
+                self._rename(model["vocab"], id, token["content"])
+            if is_reserved or self.token_id(token["content"]) == id:
+                # The library would give a normalized token the dummy prefix, and so match it only after a space.
+                tokens[id] = token | {"normalized": token["normalized"] and not self.adds_space}
+        decoders = [_replace({"String": "▁"}, " "), {"type": "ByteFallback"}, {"type": "Fuse"}]
+        if self.adds_space:
+            decoders.append({"type": "Strip", "content": " ", "start": 1, "stop": 0})
+        return new_document(
+            model,
+            added_tokens=[tokens[id] for id in sorted(tokens)],
+            normalizer={"type": "Sequence", "normalizers": normalizers},
+            post_processor=Framing.between(pieces[bos].piece, None).post_processor(self.token_id) if bos >= 0 else None,
+            decoder={"type": "Sequence", "decoders": decoders},
+        )
+
+    def _json_model(self, for_gigatoken: bool) -> Document:
+        pieces, kind, unk_id = self.proto.pieces, self.proto.SentencePiece, self.processor.unk_id()
+        byte_fallback = self.proto.trainer_spec.byte_fallback
+        if self.algorithm == "unigram":
+            scored = [[piece.piece, piece.score] for piece in pieces]
+            return {"type": "Unigram", "unk_id": unk_id, "byte_fallback": byte_fallback, "vocab": scored}
+        # SentencePiece also merges into unused pieces, and splits them again. `ambiguous_ids` must see such merges.
+        merging = (kind.NORMAL, kind.UNUSED) if for_gigatoken else (kind.NORMAL,)
+        ranks = {piece.piece: -piece.score for piece in pieces if piece.type in merging}
+        return {
+            "type": "BPE",
+            "unk_token": pieces[unk_id].piece,
+            "fuse_unk": True,
+            "byte_fallback": byte_fallback,
+            "vocab": {piece.piece: id for id, piece in enumerate(pieces)},
+            "merges": list_merges(self.name, ranks, one_per_token=for_gigatoken),
+        }
+
+    def _rename(self, vocab: Any, id: int, name: str) -> None:
+        """Give a reserved piece, or an id past the end of the file, the name that the model's config has for it."""
+        if isinstance(vocab, dict):
+            if id < len(self.proto.pieces) and vocab.get(old := self.proto.pieces[id].piece) == id:
+                del vocab[old]
+            vocab[name] = id
+            return
+        if id >= len(vocab):
+            lowest = min(score for _, score in vocab)
+            vocab += [[f"<|unused_{gap}|>", lowest] for gap in range(len(vocab), id + 1)]
+        vocab[id][0] = name
+
+    def ambiguous_ids(self, merges: Sequence[Sequence[str]]) -> list[int]:
+        """Among merges with equal scores SentencePiece takes the leftmost, which a list of merges cannot express."""
+        ids = {piece.piece: id for id, piece in enumerate(self.proto.pieces)}
+        made, scores = [ids["".join(merge)] for merge in merges], self.scores()
+        is_unused = self.piece_types[made] == self.proto.SentencePiece.UNUSED
+        if is_unused.any() or any(part not in ids for merge in merges for part in merge):
+            raise ValueError("SentencePiece merges through pieces that it then splits again")
+        sharing = Counter(scores[id] for id in made)
+        tied = {id for id in made if sharing[scores[id]] > 1}
+        for left, right in sorted(merges, key=lambda merge: len("".join(merge))):
+            if ids[left] in tied or ids[right] in tied:
+                tied.add(ids[left + right])
+        return sorted(tied)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.source, self.content)
+
+
+def _falling_scores(below: float, count: int) -> list[float]:
+    """Count down in float32 steps. Subtracting 1 is not enough: at Mistral's lowest score, -1e9, a step is 64."""
+    bits = np.float32(min(below, -1.0)).view(np.uint32) + np.arange(1, count + 1, dtype=np.uint32)
+    scores: list[float] = bits.view(np.float32).tolist()
+    return scores
+
+
+def _clear_paths(proto: Any) -> None:
+    """Remove the file paths that the trainer recorded. Encoding does not need them, and the model may be published."""
+    for name in ("input", "model_prefix", "seed_sentencepieces_file"):
+        proto.trainer_spec.ClearField(name)
+    for name in ("normalizer_spec", "denormalizer_spec"):
+        if proto.HasField(name):
+            getattr(proto, name).ClearField("normalization_rule_tsv")
+
+
+def _replace(pattern: Document, content: str) -> Document:
+    return {"type": "Replace", "pattern": pattern, "content": content}
+
+
+def _normalizers(spec: Any) -> list[Document]:
+    found = []
+    if table := base64.b64encode(spec.precompiled_charsmap).decode():
+        found.append({"type": "Precompiled", "precompiled_charsmap": table})
+    if spec.remove_extra_whitespaces:
+        found += [_replace({"Regex": r"\A +| +\z"}, ""), _replace({"Regex": " {2,}"}, " ")]
+    if spec.add_dummy_prefix:
+        found.append({"type": "Prepend", "prepend": "▁"})
+    return [*found, _replace({"String": " "}, "▁")]
+
+
+def _exempt_from_prefix(names: list[str], normalizers: list[Document]) -> set[str]:
+    """Add a step to `normalizers` that keeps the dummy prefix off user-defined pieces.
+
+    SentencePiece matches these pieces in normalized text. tokenizers also normalizes the piece itself, which must not
+    gain the prefix. Returns the names that the normalizers change in other ways: those are matched in the raw text.
+    """
+    document = new_document({"type": "BPE", "vocab": {}, "merges": []})
+    document["normalizer"] = {"type": "Sequence", "normalizers": normalizers}
+    normalize = tokenizers.Tokenizer.from_str(json.dumps(document)).normalizer.normalize_str
+    unchanged = [name for name in names if normalize(name) == f"▁{name}"]
+    if unchanged:
+        escaped = ("".join(f"\\x{{{ord(character):x}}}" for character in name) for name in unchanged)
+        normalizers.append(_replace({"Regex": rf"\A▁(?=(?:{'|'.join(escaped)})\z)"}, ""))
+    return set(names) - set(unchanged)

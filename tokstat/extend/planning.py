@@ -1,4 +1,4 @@
-"""A plan for what the user asked: learned from a sample, or cut from an earlier plan."""
+"""Make the plan that the user asked for: learn it from a sample, or cut it from an earlier plan."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
@@ -7,34 +7,36 @@ from typing import Any
 
 from tokstat.errors import TokstatError
 from tokstat.extend.learn import learn
-from tokstat.extend.leaves import find_leaves, reuse_ids
 from tokstat.extend.plan import Plan
+from tokstat.extend.replacing import find_leaves, reuse_ids
 from tokstat.extend.sample import Sample, hold_out
-from tokstat.extend.stages import Extendable
 from tokstat.extend.target import choose_scripts, count_characters, letters_by_script, listing, report_unserved
 from tokstat.extend.units import count_chunks
+from tokstat.tokenizer.base import Tokenizer
 
 DISTINCT_SHARE = 0.35
-"""Of the budget, how much may be distinct words or, with phrases or without spaces, distinct sentences."""
+"""The share of the budget that distinct words may take. With phrases, or text without spaces, it is sentences."""
 
 
 @dataclass(frozen=True)
-class Texts:
+class HeldOut:
+    """Text to measure on, and the name of the corpus that it came from."""
+
     corpus: str
     texts: list[str]
 
 
 @dataclass(frozen=True)
-class Draft:
-    """A plan that is yet to be written, and what the summary says of how it came about."""
+class Planned:
+    """A plan that is not written yet, with the facts that the summary reports about it."""
 
     plan: Plan
     shortfall: str | None = None
-    held_out: Texts | None = None
+    held_out: HeldOut | None = None
     learning: dict[str, Any] | None = None
 
 
-def cut_draft(plan: Plan, tokens: int | None, first_id: int | None) -> Draft:
+def cut_plan(plan: Plan, tokens: int | None, first_id: int | None) -> Planned:
     wanted, had = tokens or len(plan.tokens), len(plan.tokens)
     if wanted < had and plan.base.algorithm != "bpe":
         raise TokstatError(
@@ -47,19 +49,19 @@ def cut_draft(plan: Plan, tokens: int | None, first_id: int | None) -> Draft:
         raise TokstatError(f"--tokens {wanted} is too few to finish one character. Ask for more.")
     why = f"The plan has only {had:,} tokens" if wanted > had else "The last tokens would leave a character unfinished"
     shortfall = f"{why}, so this has {len(cut.tokens):,} and not {wanted:,}." if len(cut.tokens) < wanted else None
-    return Draft(cut.renumbered(count(first_id)) if first_id else cut, shortfall)
+    return Planned(cut.renumbered(count(first_id)) if first_id else cut, shortfall)
 
 
-def learn_draft(
+def learn_plan(
     empty: Plan,
-    base: Extendable,
+    base: Tokenizer,
     sample: Sample,
     corpus: str,
-    held_out: Texts | None,
+    held_out: HeldOut | None,
     tokens: int,
     first_id: int,
     keep: frozenset[str] | None,
-) -> Draft:
+) -> Planned:
     training, apart = hold_out(sample, held_out.texts if held_out else None)
     if not training:
         raise TokstatError(f"{corpus} leaves no text to learn from. Check --budget, and that --held-out is other text.")
@@ -106,4 +108,4 @@ def learn_draft(
         "budget_bytes": sample.budget,
         "symbols": learned.symbols,
     }
-    return Draft(plan, shortfall, Texts(corpus, apart) if apart else None, learning)
+    return Planned(plan, shortfall, HeldOut(corpus, apart) if apart else None, learning)

@@ -1,4 +1,4 @@
-"""`--replace`: the ids of tokens that the kept scripts never use and no other token is made from."""
+"""`--replace`: reuse the ids of leaves, which are tokens that the kept scripts never use and no merge needs."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable
@@ -8,7 +8,7 @@ from heapq import heappop, heappush
 from tokstat.characters import COMMON, MIXED, SCRIPTS, script_of
 from tokstat.errors import TokstatError, suggest
 from tokstat.extend.plan import Plan
-from tokstat.extend.stages import Extendable, is_byte_level, plain_pieces, spell
+from tokstat.tokenizer.base import Tokenizer
 
 
 def parse_scripts(typed: Iterable[str]) -> frozenset[str]:
@@ -22,19 +22,19 @@ def parse_scripts(typed: Iterable[str]) -> frozenset[str]:
     return frozenset(known[name.lower().replace("_", " ")] for name in names)
 
 
-def find_leaves(base: Extendable, keep: Collection[str], limit: int) -> dict[int, bytes]:
-    """Up to `limit` tokens by id, the last learned first. Any first few of them can go without the rest."""
+def find_leaves(base: Tokenizer, keep: Collection[str], limit: int) -> dict[int, bytes]:
+    """Find up to `limit` leaves, highest id first. Any prefix of the list can be removed without the rest."""
     kept = {*keep, COMMON}
     # Where no bytes can stand in for a character, its token must stay, or the character would be lost.
-    has_bytes = is_byte_level(base) or len(spell(base, ["\U000f0000".encode()])[0]) == 4
+    has_bytes = base.byte_level or len(base.encode_pieces(["\U000f0000".encode()])[0]) == 4
     spare = {}
-    for id, piece in plain_pieces(base).items():
+    for id, piece in base.plain_pieces().items():
         text = piece.decode(errors="ignore")
         if not kept.issuperset(map(script_of, text)) and (has_bytes or len(text.removeprefix("##")) > 1):
             spare[piece] = id
 
     def parents(piece: bytes) -> set[bytes]:
-        """Whatever is made from a spare token holds its script, and so is spare too."""
+        """Only spare parents matter: a token made from a spare one holds its script, and so is spare too."""
         parts = (part for cut in range(1, len(piece)) for part in (piece[:cut], piece[cut:]))
         return spare.keys() & parts if base.algorithm == "bpe" else set()
 

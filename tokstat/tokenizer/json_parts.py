@@ -1,0 +1,127 @@
+"""The parts of a tokenizer.json, from which the other formats build one."""
+
+import json
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import tokenizers
+
+from tokstat.progress import progress
+from tokstat.tokenizer.base import Document
+
+_VISIBLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
+BYTE_LEVEL = {byte: chr(byte) for byte in _VISIBLE} | {
+    byte: chr(0x100 + index) for index, byte in enumerate(sorted(set(range(256)) - set(_VISIBLE)))
+}
+"""The character that a byte-level vocabulary writes for each byte."""
+
+
+def byte_level_name(piece: bytes) -> str:
+    return piece.decode("latin-1").translate(BYTE_LEVEL)
+
+
+def steps(component: Document | None) -> Iterator[Document]:
+    """Yield the steps of a normalizer or pre-tokenizer, with nested sequences flattened."""
+    if component and component["type"] == "Sequence":
+        for step in component.get("normalizers") or component.get("pretokenizers") or ():
+            yield from steps(step)
+    elif component:
+        yield component
+
+
+def added_token(id: int, content: str, special: bool = True, normalized: bool = False) -> Document:
+    matching = {"single_word": False, "lstrip": False, "rstrip": False, "normalized": normalized}
+    return {"id": id, "content": content, **matching, "special": special}
+
+
+def new_document(model: Document, **parts: Any) -> Document:
+    absent = dict.fromkeys(["truncation", "padding", "normalizer", "pre_tokenizer", "post_processor", "decoder"])
+    return {"version": "1.0", **absent, **parts, "model": model}
+
+
+def all_merges(names: Iterable[str], vocabulary: Container[str]) -> Iterator[list[str]]:
+    """Yield every way to merge each name from two tokens. SentencePiece and tiktoken accept any of them."""
+    for name in names:
+        for cut in range(1, len(name)):
+            if name[:cut] in vocabulary and name[cut:] in vocabulary:
+                yield [name[:cut], name[cut:]]
+
+
+def list_merges(tokenizer: str, ranks: Mapping[str, float], one_per_token: bool) -> list[list[str]]:
+    """Turn each token's rank into a list of merges, lowest rank first. `tokenizer` names the progress bar.
+
+    BPE always builds a token by the same steps as when it stands alone. So one merge per token gives the same ids as
+    all of them, from half the table. A file that is to be extended needs all of them.
+    """
+    names = sorted(ranks, key=ranks.__getitem__)
+    if not one_per_token:
+        return list(all_merges(names, ranks))
+    merges = []
+    with progress(f"preparing {tokenizer} for the fast encoder, once", len(names), "token") as advance:
+        for name in names:
+            if merge := last_merge(name, ranks):
+                merges.append(merge)
+            advance(1)
+    return merges
+
+
+def last_merge(piece: str, ranks: Mapping[str, float]) -> list[str] | None:
+    """Return the two parts that BPE joins last to build `piece`, or None if it never builds it."""
+    parts, never = list(piece), float("inf")
+    pairs = [ranks.get(piece[at : at + 2], never) for at in range(len(piece) - 1)]
+    while len(parts) > 2 and (best := min(pairs)) < never:
+        at = pairs.index(best)
+        parts[at : at + 2] = [parts[at] + parts[at + 1]]
+        del pairs[at]
+        if at:
+            pairs[at - 1] = ranks.get(parts[at - 1] + parts[at], never)
+        if at < len(pairs):
+            pairs[at] = ranks.get(parts[at] + parts[at + 1], never)
+    return parts if len(parts) == 2 else None
+
+
+Parts = list[list[Any]]
+"""Each token with its type id, as in `[["<s>", 0], ["$A", 0]]`; `$A` and `$B` stand for the texts."""
+
+
+@dataclass(frozen=True)
+class Framing:
+    """The special tokens that a tokenizer puts around one text, and around a pair of texts."""
+
+    single: Parts
+    pair: Parts
+
+    @classmethod
+    def repeating(cls, single: Parts) -> Self:
+        """Frame a pair as two single texts, as transformers does for `add_bos_token` and `add_eos_token`."""
+        return cls(single, single + [["$B" if name == "$A" else name, 1] for name, _ in single])
+
+    @classmethod
+    def between(cls, opening: str | None, closing: str | None) -> Self:
+        return cls.repeating([[name, 0] for name in (opening, "$A", closing) if name])
+
+    @classmethod
+    def of(cls, post_processor: dict[str, Any] | None) -> Self:
+        """Find the framing by running a tokenizer.json's post-processor."""
+        model = {"type": "WordLevel", "vocab": {"$A": 0, "$B": 1}, "unk_token": "$A"}
+        probe = tokenizers.Tokenizer.from_str(json.dumps({"model": model, "post_processor": post_processor}))
+        encodings = probe.encode("$A"), probe.encode("$A", "$B")
+        return cls(*([list(part) for part in zip(one.tokens, one.type_ids, strict=True)] for one in encodings))
+
+    def post_processor(self, id_of: Callable[[str], int | None]) -> dict[str, Any]:
+        def template(parts: Parts) -> list[dict[str, Any]]:
+            return [
+                {"Sequence": {"id": name[1], "type_id": kind}}
+                if name in ("$A", "$B")
+                else {"SpecialToken": {"id": name, "type_id": kind}}
+                for name, kind in parts
+            ]
+
+        names = [name for name, _ in self.single + self.pair if name not in ("$A", "$B")]
+        return {
+            "type": "TemplateProcessing",
+            "single": template(self.single),
+            "pair": template(self.pair),
+            "special_tokens": {name: {"id": name, "ids": [id_of(name)], "tokens": [name]} for name in names},
+        }
