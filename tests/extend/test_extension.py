@@ -61,7 +61,7 @@ def test_each_point_of_the_curve_is_what_that_cut_gives(run, small, sample, tmp_
     result = run(base=small(name), corpus=lines[:48], held_out=lines[48:], tokens=300)
     plan = read_plan(tmp_path / "out")
     for row in result.rows[1::3]:
-        assert row["tokens"] == len(extended(plan.cut(row["added_tokens"]), small(name)).ids(lines[48:]).flat)
+        assert row["tokens"] == len(plan.cut(row["added_tokens"]).apply(small(name)).ids(lines[48:]).flat)
 
 
 def test_the_floor_on_hindi_is_the_number_of_pre_tokens(small, sample):
