@@ -1,6 +1,8 @@
 import pytest
+import regex
 
 from tokstat import TokstatError
+from tokstat.characters import SCRIPT_NAMES, script_code, script_of
 from tokstat.corpus.named import named_corpus
 from tokstat.languages import parse_language, scripts_of, select
 
@@ -41,3 +43,23 @@ def test_an_unknown_language_gets_close_matches_and_an_absent_one_what_is_there(
 def test_a_script_comes_from_its_code_and_not_from_how_the_code_begins():
     assert scripts_of("kor_Hang") == {"Hangul"}
     assert scripts_of("jpn_Jpan") == {"Han", "Hiragana", "Katakana"}
+
+
+def test_a_scripts_name_gives_its_code_however_it_is_spaced():
+    names = ["Cyrillic", "ol chiki", "Phags-pa", "Egyptian"]
+    assert list(map(script_code, names)) == ["Cyrl", "Olck", "Phag", None]
+    assert parse_language("Santali (Ol Chiki)") == "sat_Olck"
+
+
+def test_a_character_has_its_unicode_script():
+    scripts = ["Latin", "Cyrillic", "Han", "Ol Chiki", "Common", "Common", "Unknown"]
+    assert list(map(script_of, "aї語ᱚ7\u0301\ue000")) == scripts
+
+
+def test_the_table_of_names_has_every_script_that_regex_knows():
+    """If this fails after an upgrade of regex, Unicode has new scripts: add them to unicode_scripts.tsv."""
+    known = "".join(rf"\p{{Script={code}}}" for code in SCRIPT_NAMES)
+    assert not regex.search(f"[^{known}]", "".join(map(chr, range(0x40000))))
+    for code, name in SCRIPT_NAMES.items():
+        regex.compile(rf"\p{{Script={name}}}")
+        assert script_code(name) == code

@@ -1,27 +1,32 @@
-"""Unicode's facts about characters, as tables that numpy can index by code point."""
+"""Each character's script and class (letter, mark, space), as tables that numpy can index by code point."""
 
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 from typing import Generic, TypeVar
 
 import numpy as np
 import regex
-from fontTools import unicodedata as scripts
 from numpy.typing import NDArray
 
+_SCRIPT_TABLE = Path(__file__).with_name("unicode_scripts.tsv").read_text(encoding="utf-8")
+SCRIPT_NAMES = dict(line.split("\t") for line in _SCRIPT_TABLE.splitlines() if not line.startswith("#"))
+"""Unicode's name for each of its scripts, by ISO 15924 code. regex has each character's script, but not the names."""
+
 COMMON, MIXED = "Common", "Mixed"
-SCRIPTS = (COMMON, MIXED, *sorted(scripts.script_name(code) for code in set(scripts.Scripts.VALUES) - {"Zyyy", "Zinh"}))
-"""Every name that a character's or a word's script can have. Tables hold indexes into it."""
+SCRIPTS = (COMMON, MIXED, *sorted(set(SCRIPT_NAMES.values()) - {COMMON, "Inherited", "Katakana Or Hiragana"}))
+"""Every script that a character or a word can have. Tables hold indexes into this tuple."""
 
 # A character's kind. LETTER includes digits; MARK is a combining mark, which belongs to the letter before it.
 SPACE, OTHER, MARK, LETTER = range(4)
 KIND = 0b11
+"""The bits of a character's class that hold its kind. The other bits are the flags below."""
 UNSPACED = 0b100
-"""A flag beside the kind: the character is of a script that is written without spaces, so ICU cuts its run."""
+"""The script is written without spaces, so ICU finds the word boundaries."""
 SYLLABIC = 0b1000
-"""A flag: ICU cuts this script into syllables, not words."""
+"""ICU splits this script into syllables, not words."""
 UNCUT = 0b10000
-"""A flag: written without spaces in a language or script for which ICU has no dictionary, as Shan is."""
+"""Written without spaces, in a language or script for which ICU has no dictionary, such as Shan."""
 
 _LETTER = regex.compile(r"[\p{L}\p{N}]")
 _MARK = regex.compile(r"\p{M}")
@@ -38,7 +43,10 @@ Fact = TypeVar("Fact", bound=np.unsignedinteger)
 
 
 class CharacterTable(Generic[Fact]):
-    """A fact about each code point, worked out the first time that a text holds it. It is below `dtype`'s maximum."""
+    """A lookup table from code point to `fact(character)`, filled in as characters are first seen.
+
+    `fact` must return less than the maximum of `dtype`, which marks the entries that are not filled in yet.
+    """
 
     def __init__(self, fact: Callable[[str], int], dtype: type[Fact]) -> None:
         self._fact, self._unseen = fact, np.iinfo(dtype).max
@@ -54,10 +62,28 @@ class CharacterTable(Generic[Fact]):
 
 
 @cache
+def _script_pattern() -> regex.Pattern[str]:
+    """Return a pattern that matches one character, in a group named for its script's code."""
+    return regex.compile("|".join(rf"(?P<{code}>\p{{Script={code}}})" for code in SCRIPT_NAMES))
+
+
+@cache
 def script_of(character: str) -> str:
-    """Unicode's Script property, with inherited marks under `Common`."""
-    code = scripts.script(character)
-    return COMMON if code == "Zinh" else str(scripts.script_name(code))
+    """Return the name of a character's Unicode script. Marks that inherit their script count as `Common`."""
+    found = _script_pattern().match(character)
+    if not found:  # a script from a later version of Unicode than the table of names
+        return "Unknown"
+    return COMMON if found.lastgroup == "Zinh" else SCRIPT_NAMES[str(found.lastgroup)]
+
+
+def script_code(name: str) -> str | None:
+    """Return the ISO 15924 code for a script's name, ignoring case, spaces and hyphens, or None if there is none."""
+    wanted = _squeezed(name)
+    return next((code for code, known in SCRIPT_NAMES.items() if _squeezed(known) == wanted), None)
+
+
+def _squeezed(name: str) -> str:
+    return name.lower().replace(" ", "").replace("-", "").replace("_", "")
 
 
 def _class_of(character: str) -> int:
@@ -67,6 +93,11 @@ def _class_of(character: str) -> int:
     return kind | sum(flag for flag, pattern in _FLAGS.items() if pattern.match(character))
 
 
+def _letter_script(character: str) -> int:
+    return SCRIPTS.index(script_of(character) if regex.match(r"\p{L}", character) else COMMON)
+
+
 CLASSES = CharacterTable(_class_of, np.uint8)
-LETTER_SCRIPTS = CharacterTable(lambda c: SCRIPTS.index(script_of(c)) if regex.match(r"\p{L}", c) else 0, np.uint8)
-"""The script of a letter; `Common` for any other character."""
+"""Each character's kind and flags."""
+LETTER_SCRIPTS = CharacterTable(_letter_script, np.uint8)
+"""Each letter's script, as an index into `SCRIPTS`. Any other character is `Common`."""
