@@ -93,6 +93,7 @@ class TableHead:
         return 2 * sum(map(test, self.texts[field])) > len(self.texts[field])
 
     def _is_varied(self, field: Field) -> bool:
+        """Whether most of a field's values are distinct."""
         return 2 * len(set(self.texts[field])) > len(self.texts[field])
 
     def _is_numbered(self, field: Field) -> bool:
@@ -100,10 +101,11 @@ class TableHead:
         return 2 * len({re.sub(r"\d+", "", text) for text in self.texts[field]}) <= len(self.texts[field])
 
     def _has_prose(self, field: Field) -> bool:
+        """Whether a field mostly holds phrases, and most of them differ."""
         return self._is_varied(field) and self._mostly(is_phrase, field)
 
     def _has_any_prose(self, field: Field) -> bool:
-        """Whether a field holds prose. Passages count even if they repeat, as they do once for each question."""
+        """Like `_has_prose`, but passages count even if they repeat, as one does for each question about it."""
         return self._has_prose(field) or self._mostly(is_passage, field)
 
     def _holds_labels(self, field: Field) -> bool:
@@ -337,9 +339,8 @@ class TableHead:
             one, other = (names[index] for index in sorted(order[:2]))
             fix += f", several with --column {one},{other}"
             fix += f", or give the languages of translations: --column {first}={one},{second}={other}"
-        if any(map(self._is_surely_language, candidates)) and any(
-            possible_language(n) and not known_language(n) for n in names
-        ):
+        has_rare_code = any(possible_language(name) and not known_language(name) for name in names)
+        if has_rare_code and any(map(self._is_surely_language, candidates)):
             fix += ". A column that is named for a rare language is read as one when --lang names it"
         if self.headerless and not self.file.bare_name.lower().endswith((".tsv", ".csv", ".xlsx")):
             fix += f". To measure whole lines, write text:{self.file.name}"

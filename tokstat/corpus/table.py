@@ -122,7 +122,7 @@ class TableReader(FileReader):
 
         for line, record in records_of(self.file, is_wanted):
             if self.language_field and not self.languages:
-                named = texts_in(value_at(record, self.language_field))  # not `str`: NaN would be Min Nan
+                named = texts_in(value_at(record, self.language_field))  # str() would make NaN "nan", Min Nan's code
                 languages = (_row_language(named[0], self.requested) if len(named) == 1 else UNKNOWN_LANGUAGE,)
                 listed = value_at(record, self.choices[0][0][0]) if len(named) > 1 else None
                 if isinstance(listed, list) and len(listed) == len(named):  # a language for each text in a list

@@ -46,7 +46,7 @@ def _rows(file: File, runs: Iterator[tuple[int, list[str]]], separator: str, spa
     quoted = None
     for first, lines in runs:
         if quoted is None and any('"' in line for line in lines) and (quoted := _is_quoted(lines, separator)):
-            rest = chain(lines, (line for _, run in runs for line in run))
+            rest = (line + "\n" for _, run in chain([(first, lines)], runs) for line in run)
             yield from _quoted_rows(file, first, rest, separator, spaced)
             return
         for number, line in enumerate(lines, first):
@@ -65,8 +65,8 @@ def _next_row(reader: Iterator[list[str]]) -> list[str] | None:
 
 
 def _quoted_rows(file: File, first: int, lines: Iterable[str], separator: str, spaced: bool) -> Iterator[Row]:
-    ended = (line + "\n" for line in lines)
-    reader = csv.reader(ended, delimiter=separator, skipinitialspace=spaced, strict=True)
+    """Parse lines that end in line feeds with the csv module. `first` is the number of the first."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=spaced, strict=True)
     line = first
     try:
         while (cells := _next_row(reader)) is not None:

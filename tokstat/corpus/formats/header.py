@@ -124,4 +124,6 @@ def records_under(layout: Layout, rows: Iterable[Row], file: File) -> Iterator[t
             )
         if not _ERRORS.isdisjoint(cells):
             cells = [_ERROR_CELL if cell in _ERRORS else cell for cell in cells]
-        yield line, dict(zip(names, cells + [""] * (width - len(cells)), strict=False))
+        if len(cells) < width:
+            cells += [""] * (width - len(cells))
+        yield line, dict(zip(names, cells, strict=False))
