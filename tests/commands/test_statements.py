@@ -38,14 +38,14 @@ def test_price_and_window_rank_tokenizers_as_their_tokens_do(load, mirror):
     }
     maori, english = (list(map(str.rstrip, text.splitlines())) for text in texts.values())
     tokens = [sum(map(len, load("mistral").processor.encode(maori)))]
-    *counts, yardstick = (sum(len(load("gpt4").encoding.encode_ordinary(s)) for s in text) for text in (maori, english))
+    *counts, reference = (sum(len(load("gpt4").encoding.encode_ordinary(s)) for s in text) for text in (maori, english))
     tokens += counts
     assert tokens[1] < tokens[0] and result.rows[0]["premium"] < result.rows[1]["premium"]
     for row, count in zip(result.rows, tokens, strict=True):
-        assert row["same_content_cost"] == pytest.approx(count / yardstick)
-        assert row["same_content_share"] == pytest.approx(yardstick / count)
+        assert row["same_content_cost"] == pytest.approx(count / reference)
+        assert row["same_content_share"] == pytest.approx(reference / count)
         assert row["cost_per_million_baseline_tokens"] == row["premium"]
-        assert f" {count / yardstick:.2f} " in said(result) and f" {yardstick / count:.1%} " in said(result)
+        assert f" {count / reference:.2f} " in said(result) and f" {reference / count:.1%} " in said(result)
     assert "a million tokens in English under gpt4" in said(result)
 
 

@@ -25,7 +25,7 @@ def result(load):
     return tokstat.vocab("ukr,rus,eng", [load("mistral"), load("gpt2")], "sample")
 
 
-def test_sizes_and_kinds_are_the_makers(result):
+def test_sizes_and_kinds_are_those_of_the_published_files(result):
     fields = ("vocabulary_size", "special_tokens", "byte_tokens", "unreachable_tokens")
     assert [[row[field] for field in fields] for row in result.rows] == [[32000, 3, 256, 0], [50257, 1, 256, 0]]
 
@@ -49,8 +49,8 @@ def test_every_token_is_of_one_kind_or_script(result):
 @pytest.mark.parametrize("script", ["Cyrillic", "Greek", "Hangul", "Tamil"])
 def test_a_scripts_tokens_equal_a_count_by_regular_expression(result, load, script):
     pieces = load("mistral").processor.id_to_piece(list(range(32000)))
-    letters = (regex.sub(r"[^\p{L}\p{M}]", "", piece) for piece in pieces)
-    expected = sum(bool(regex.fullmatch(rf"\p{{{script}}}+", text)) for text in letters)
+    not_letter, in_script = regex.compile(r"[^\p{L}\p{M}]"), regex.compile(rf"\p{{{script}}}+")
+    expected = sum(bool(in_script.fullmatch(not_letter.sub("", piece))) for piece in pieces)
     found = {row["script"]: row["tokens"] for row in result.details["scripts"] if row["tokenizer"] == "mistral"}
     assert found[script] == expected
 

@@ -107,19 +107,6 @@ def test_counts_are_the_same_however_the_corpus_is_cut_and_survive_pickling(load
         assert len(total.cuts.tables) < 8
 
 
-def test_a_cluster_gives_the_local_words_and_metrics(load, sample, tmp_path, monkeypatch):
-    distributed = pytest.importorskip("distributed")
-    monkeypatch.setattr("tokstat.measure.cluster.PART_BYTES", (4000, 4000))
-    path = tmp_path / "text.txt"
-    path.write_text("\n".join([*sample("ukr_Cyrl"), "мiсто", *sample("mri_Latn")]), encoding="utf-8")
-    settings = {"processes": False, "protocol": "tcp", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, **settings) as cluster:
-        for command, options in ((tokstat.words, {"top": 1000}), (tokstat.compare, {"metrics": "all", "context": 99})):
-            local = command("ukr", load("t5"), path, engine="reference", **options)
-            remote = command("ukr", load("t5"), path, cluster=cluster.scheduler_address, **options)
-            assert local.rows and remote.render("json") == local.render("json")
-
-
 def test_more_distinct_words_than_the_limit_are_refused(load, sample, monkeypatch):
     monkeypatch.setattr(word_counts, "MAX_CUTS", 100)
     with pytest.raises(tokstat.TokstatError, match=r"over 100 distinct words.*--sample"):

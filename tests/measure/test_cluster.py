@@ -1,4 +1,4 @@
-"""A real scheduler and two worker processes, on loopback."""
+"""Runs on Dask, on loopback. The slow tests have a real scheduler and two worker processes."""
 
 import json
 import socket
@@ -62,6 +62,19 @@ def files(tmp_path_factory, sample):
     return folder
 
 
+def test_a_cluster_in_this_process_gives_the_local_words_and_metrics(load, sample, tmp_path, monkeypatch):
+    monkeypatch.setattr(cluster, "PART_BYTES", (4000, 4000))
+    path = tmp_path / "text.txt"
+    path.write_text("\n".join([*sample("ukr_Cyrl"), "мiсто", *sample("mri_Latn")]), encoding="utf-8")
+    settings = {"processes": False, "protocol": "tcp", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, **settings) as threads:
+        for command, options in ((tokstat.words, {"top": 1000}), (tokstat.compare, {"metrics": "all", "context": 99})):
+            local = command("ukr", load("t5"), path, engine="reference", **options)
+            remote = command("ukr", load("t5"), path, cluster=threads.scheduler_address, **options)
+            assert local.rows and remote.render("json") == local.render("json")
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["compare", "scripts", "words"])
 @pytest.mark.parametrize(
     ("file", "options"), [("text.txt", {}), ("table.parquet", {}), ("rows.jsonl", {"lang_column": "lang"})]
@@ -73,6 +86,7 @@ def test_results_equal_the_local_runs(command, file, options, address, files, lo
     assert run(cluster=address).render("json") == run().render("json")
 
 
+@pytest.mark.slow
 def test_records_and_slips_are_as_in_a_local_run(address, sample, tmp_path, load):
     english, ukrainian = sample("eng_Latn") * 8, sample("ukr_Cyrl") * 8
     chats = [{"messages": [{"content": text} for text in ukrainian[n : n + 1 + n % 7]]} for n in range(100)]
@@ -85,11 +99,13 @@ def test_records_and_slips_are_as_in_a_local_run(address, sample, tmp_path, load
     assert all(row["premium"] is None for row in there.rows)
 
 
+@pytest.mark.slow
 def test_a_named_corpus_keeps_its_documents(address, load):
     arguments = (["ukr", "mri"], [load("mistral")], "sample")
     assert tokstat.compare(*arguments, cluster=address).rows == tokstat.compare(*arguments).rows
 
 
+@pytest.mark.slow
 def test_extend_learns_the_same_plan(address, files, tmp_path):
     options = {"base": "mistral", "corpus": files / "text.txt", "language": "ukr", "tokens": 200}
     tokstat.extend_tokenizer(**options, output=tmp_path / "here")
@@ -97,18 +113,21 @@ def test_extend_learns_the_same_plan(address, files, tmp_path):
     assert (tmp_path / "there" / "plan.json").read_bytes() == (tmp_path / "here" / "plan.json").read_bytes()
 
 
+@pytest.mark.slow
 def test_a_workers_error_names_the_true_line(address, tmp_path, load):
     (tmp_path / "text.txt").write_bytes(b"a line of text\n" * 5000 + b"\xff\n")
     with pytest.raises(tokstat.TokstatError, match=r"line 5,?001"):
         tokstat.compare(None, [load("mistral")], tmp_path / "text.txt", cluster=address)
 
 
-def test_an_unreachable_scheduler_gets_one_message(cli):
+def test_an_unreachable_scheduler_gets_one_message(cli, monkeypatch):
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.2)
     done = cli("compare", "-t", "mistral", "-c", "sample", "--cluster", address := free_address())
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)
     assert f"no Dask scheduler answers at {address}" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_worker_killed_half_way_changes_nothing(running, address, files, load, monkeypatch):
     _, client, workers = running
     arguments = (None, [load("mistral"), load("gpt2")], files / "table.parquet")

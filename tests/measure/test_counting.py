@@ -30,9 +30,9 @@ def test_a_byte_level_model_that_lacks_a_byte_loses_its_characters(load):
 
 
 def test_a_run_that_sentencepiece_fuses_into_one_unk_is_lost_whole():
-    maker = sentencepiece.SentencePieceProcessor(model_file=str(hub_file("google-t5/t5-small", "spiece.model")))
-    assert maker.encode("the 漢字漢字").count(maker.unk_id()) == 1
-    found = row(maker, "the 漢字漢字")
+    library = sentencepiece.SentencePieceProcessor(model_file=str(hub_file("google-t5/t5-small", "spiece.model")))
+    assert library.encode("the 漢字漢字").count(library.unk_id()) == 1
+    found = row(library, "the 漢字漢字")
     assert (found["unk_tokens"], found["lost_character_rate"]) == (1, 4 / 7)
 
 
@@ -71,8 +71,8 @@ def test_icu_cuts_fall_right_after_an_emoji(load):
 
 
 def test_words_are_measured_in_context(load):
-    maker = tokenizers.Tokenizer.from_file(str(load("gpt2").source.path))
-    assert len(maker.encode("unbelievable")) > 1
+    library = tokenizers.Tokenizer.from_file(str(load("gpt2").source.path))
+    assert len(library.encode("unbelievable")) > 1
     found = row(load("gpt2"), "so unbelievable")
     assert (found["tokens"], found["split_words"]) == (2, 0)
 
@@ -93,12 +93,12 @@ def test_every_segment_counts_once_whatever_the_blank_lines(load, tmp_path):
 def test_decomposed_text_is_measured_as_given_with_a_notice(load, sample, tmp_path, caplog):
     decomposed = [unicodedata.normalize("NFD", text) for text in sample("kor_Hang")]
     (path := tmp_path / "text.txt").write_text("\n".join(decomposed), encoding="utf-8")
-    maker = load("llama3").encoding
+    library = load("llama3").encoding
     given = tokstat.compare("kor", [load("llama3")], path)
-    assert given.rows[0]["tokens"] == sum(len(maker.encode(text)) for text in decomposed)
+    assert given.rows[0]["tokens"] == sum(len(library.encode(text)) for text in decomposed)
     assert "NFC" in caplog.text
     composed = tokstat.compare("kor", [load("llama3")], path, normalize="nfc")
-    assert composed.rows[0]["tokens"] == sum(len(maker.encode(text)) for text in sample("kor_Hang"))
+    assert composed.rows[0]["tokens"] == sum(len(library.encode(text)) for text in sample("kor_Hang"))
     assert (given.signature["normalize"], composed.signature["normalize"]) == (None, "nfc")
 
 
@@ -130,14 +130,14 @@ def test_script_rows_sum_to_the_compare_row_and_the_baseline_is_one(load):
     latin = {(one["language"], one["tokenizer"]): one for one in scripts.rows if one["script"] == "Latin"}
     assert latin["eng_Latn", "mistral"]["oversegmentation"] == 1
     own = tokstat.scripts(tokenizers=[load("mistral")], corpus={"ukr": ["місто"]})
-    yardstick = latin["eng_Latn", "mistral"]["tokens_per_character"]
-    assert own.rows[0]["oversegmentation"] == len(load("mistral").processor.encode("місто")) / 5 / yardstick
+    english = latin["eng_Latn", "mistral"]["tokens_per_character"]
+    assert own.rows[0]["oversegmentation"] == len(load("mistral").processor.encode("місто")) / 5 / english
     assert "model-written" in own.signature["baseline_corpus"]
 
 
 def test_a_premium_is_a_ratio_of_token_counts(load, sample):
-    maker = load("mistral").processor
-    counts = {code: sum(map(len, maker.encode(sample(code)))) for code in ("eng_Latn", "zho_Hans", "ukr_Cyrl")}
+    library = load("mistral").processor
+    counts = {code: sum(map(len, library.encode(sample(code)))) for code in ("eng_Latn", "zho_Hans", "ukr_Cyrl")}
     found = tokstat.compare("zho", [load("mistral")], "sample").rows[0]
     assert found["premium_low"] < found["premium"] == counts["zho_Hans"] / counts["eng_Latn"] < found["premium_high"]
     against = tokstat.compare("zho", [load("mistral")], "sample", baseline="uk").rows[0]

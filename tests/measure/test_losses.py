@@ -129,7 +129,8 @@ def deleting(load, edited):
     ("name", "stage"),
     [
         *[("gpt2", stage) for stage in ("normalizer", "normalizer, for a space", "pre-tokenizer")],
-        *[("mbert", "normalizer"), ("mbert", "pre-tokenizer"), ("xlm-r", "normalizer")],
+        *[("mbert", "normalizer"), ("mbert", "pre-tokenizer")],
+        pytest.param("xlm-r", "normalizer", marks=pytest.mark.slow),
         *[("llama3", "pattern"), ("mistral", "rules"), ("bpe without unk", "model")],
     ],
 )
@@ -143,6 +144,7 @@ def test_one_line_that_is_not_nfc_does_not_make_accents_lost(real):
     assert row(real("gpt2 NFC"), *["Été déjà là, près du café."] * 5, "cafe\u0301")["lost_characters"] == 0
 
 
+@pytest.mark.slow
 def test_a_byte_level_bpe_with_nfc_loses_nothing_of_flores(data, mirror, load):
     rows = tokstat.compare("all", [load(data / "tokenizers" / "neox.json")], limit=40, words="whitespace").rows
     assert [found["lost_characters"] for found in rows] == [0] * 204

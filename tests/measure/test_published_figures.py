@@ -1,4 +1,4 @@
-"""Figures from the makers' libraries, from Petrov et al. 2023 and from Universal Dependencies."""
+"""Figures from the tokenizers' own libraries, from Petrov et al. 2023 and from Universal Dependencies."""
 
 import csv
 import statistics
@@ -28,6 +28,7 @@ def test_token_counts_on_flores(mirror, load):
     assert tokstat.compare("mri", [load("mistral"), load("gpt4")]).summary[0].startswith("gpt4 is cheapest")
 
 
+@pytest.mark.slow
 def test_petrovs_counts_for_all_204_languages(data, mirror, load):
     with (data / "published" / "petrov-2023.csv").open() as file:
         published = {row["language"]: [int(row["cl100k_base"]), int(row["gpt2"])] for row in csv.DictReader(file)}
@@ -83,6 +84,7 @@ def test_word_counts_are_within_15_percent_of_the_treebanks(treebank, data, load
     assert gold == pytest.approx(theirs, rel=0.005)  # a multiword token counts once in gold
 
 
+@pytest.mark.slow
 def test_the_samples_premiums_are_near_those_of_flores(mirror, load):
     tokenizers = [load("gemma"), load("mistral"), load("llama3")]
     sample = tokstat.compare("all", tokenizers, "sample").table.filter(pl.col("language") != "eng_Latn")

@@ -5,6 +5,8 @@ from sentencepiece import SentencePieceProcessor
 
 import tokstat
 
+pytestmark = pytest.mark.slow
+
 
 def column(page, section, number):
     return page.locator(f"#{section} tbody tr:not([hidden]) > :nth-child({number})").all_text_contents()
@@ -69,7 +71,7 @@ def test_the_figures_are_those_of_compare_scripts_and_words(visit, few, tokenize
     ]
 
 
-def test_a_sentence_has_the_makers_tokens_beside_its_translation(visit, few, sample, tokenizers):
+def test_a_sentence_has_sentencepieces_own_tokens_beside_its_translation(visit, few, sample, tokenizers):
     page = visit(few[0])
     own, english = page.locator("#ukr_Cyrl .written").all_text_contents()
     assert sample("ukr_Cyrl").index(own) == sample("eng_Latn").index(english)

@@ -181,6 +181,18 @@ def test_what_the_input_cannot_support_says_why(load, options, cause):
         tokstat.compare(tokenizers=load("gpt2"), **options)
 
 
+def test_a_new_metric_is_one_entry_in_the_table(load, monkeypatch):
+    distinct = metrics.Metric(lambda of: {"distinct": len(of.ids.keys)}, "types", ",", "Types: a note.", needs_ids=True)
+    monkeypatch.setitem(metrics.METRICS, "distinct", distinct)
+    result = tokstat.compare("eng", load("gpt2"), ["a b b b c"], metrics="distinct")
+    assert result.rows[0]["distinct"] == 3
+    assert "| types |" in result.render("markdown") and "Types: a note." in result.render()
+
+
+def test_the_table_says_which_columns_are_fertility(load):
+    assert "Fertility: tokens per word" in tokstat.compare("eng", load("gpt2"), ["a b c"]).render()
+
+
 def test_a_bad_metric_name_lists_the_valid_ones(cli):
     done = cli("compare", "--metrics", "gini,ginni")
     assert done.returncode == 1 and "Did you mean gini?" in done.stderr
