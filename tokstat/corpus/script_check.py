@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from tokstat.characters import LETTER_SCRIPTS, SCRIPTS
+from tokstat.characters import LETTER_SCRIPTS, SCRIPTS, script_code
 from tokstat.corpus.source import Column
 from tokstat.errors import TokstatError
 from tokstat.languages import language_name, scripts_of
@@ -79,8 +79,6 @@ def _letters_in(scripts: frozenset[str], letters: Letters) -> int:
 
 def _script_code(letters: Letters) -> str:
     """Return the ISO 15924 code of the text's main script."""
-    from fontTools.unicodedata import script_code
-
     main = letters.most_common(1)[0][0]
     if main in ("Han", "Hiragana", "Katakana"):
         return "Jpan" if letters["Hiragana"] + letters["Katakana"] > 0.1 * letters["Han"] else "Hani"
