@@ -159,7 +159,7 @@ WAITS_WHILE_WRITING = """
 import sys
 from pathlib import Path
 from tokstat import cli
-from tokstat.atomic import new_folder
+from tokstat.files import new_folder
 
 @cli.app.command()
 def wait(folder: Path):

@@ -72,7 +72,7 @@ def test_a_bad_reply_leaves_nothing_and_names_the_address_and_the_place(path, ca
     assert not [file for file in store.home().rglob("*") if file.is_file() and file.stat().st_size > 100]
 
 
-def test_a_damaged_cache_mends_itself_or_says_so_offline(server, monkeypatch):
+def test_a_damaged_cache_is_downloaded_again_or_refused_offline(server, monkeypatch):
     get(server).write_bytes(b"damaged")
     with monkeypatch.context() as offline, pytest.raises(TokstatError, match="is damaged in the cache"):
         offline.setenv("TOKSTAT_OFFLINE", "1")
@@ -93,6 +93,26 @@ def test_the_mirror_comes_first_but_only_with_the_right_hash(server, tmp_path, m
     assert (get(server), server.requests) == (tmp_path / "file.bin", [])
     (tmp_path / "file.bin").write_bytes(b"another file")
     assert get(server).read_bytes() == CONTENT
+
+
+def test_a_corpus_file_is_looked_for_in_its_folder_and_then_at_the_top_of_the_mirror(server, tmp_path, monkeypatch):
+    monkeypatch.setenv("TOKSTAT_MIRROR", str(tmp_path))
+    (tmp_path / "corpus").mkdir()
+    places = [tmp_path / "corpus" / "file.bin", tmp_path / "file.bin"]
+    for place in places:
+        place.write_bytes(CONTENT)
+    for place in places:
+        assert store.download(server.url, SHA256, "file.bin", "corpus") == place
+        place.write_bytes(b"another file")
+    assert not server.requests
+
+
+def test_an_unknown_users_home_is_taken_as_a_plain_name(monkeypatch):
+    monkeypatch.setenv("TOKSTAT_HOME", "~no-such-user/cache")
+    monkeypatch.setenv("TOKSTAT_MIRROR", "~no-such-user/mirror")
+    assert store.home().parts[-2:] == ("~no-such-user", "cache")
+    with pytest.raises(TokstatError, match="~no-such-user/mirror, which is not a folder"):
+        fetch(["mistral"])
 
 
 @pytest.mark.parametrize(("name", "fix"), [("owner/gated", "hf auth login"), ("owner/misspelt", "Check the spelling")])

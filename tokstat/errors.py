@@ -1,4 +1,4 @@
-"""The one exception for what a user can fix, and the parts that messages share."""
+"""The exception for errors that a user can fix, and phrases that many messages use."""
 
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
@@ -6,18 +6,18 @@ from importlib.util import find_spec
 
 
 class TokstatError(Exception):
-    """Its message names the thing, the cause and the fix."""
+    """An error that the user can fix. Its message names the thing, the cause and the fix."""
 
 
 def suggest(typed: str, known: Iterable[str]) -> str:
-    """A sentence, with a leading space, that offers the nearest known names; empty when none is near."""
+    """Return " Did you mean ...?" with the closest known names, or an empty string if none is close."""
     by_lowercase = {name.lower(): name for name in known}
     near = [by_lowercase[name] for name in get_close_matches(typed.lower(), by_lowercase, cutoff=0.75)]
     return f" Did you mean {' or '.join(near)}?" if near else ""
 
 
 def require_extra(extra: str, purpose: str, *modules: str) -> None:
-    """Refuse `purpose` unless the modules of an optional extra are installed. Imports none of them."""
+    """Raise an error that names the extra to install if any of `modules` is missing. Nothing is imported."""
     if missing := [module for module in modules if find_spec(module) is None]:
         raise TokstatError(
             f"{purpose} needs {', '.join(missing)}. In tokstat's source folder, run: pip install '.[{extra}]'"
@@ -25,6 +25,7 @@ def require_extra(extra: str, purpose: str, *modules: str) -> None:
 
 
 def listed(names: Sequence[str]) -> str:
+    """List all the names: `a, b and c`."""
     return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else names[0]
 
 

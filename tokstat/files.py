@@ -1,4 +1,7 @@
-"""Files and folders that appear whole or not at all, and never at the cost of a user's own files."""
+"""Writing outputs safely: a file or folder appears complete or not at all, and a user's own files are never lost.
+
+Each output folder has a manifest of the files that tokstat wrote, with their hashes. Only those can be replaced.
+"""
 
 import hashlib
 import json
@@ -15,22 +18,22 @@ from typing import Any
 
 from xxhash import xxh3_128
 
-from tokstat.errors import TokstatError
+from tokstat.errors import TokstatError, abridged
 from tokstat.progress import notice, progress
 
+MANIFEST = ".tokstat.json"
+_MANIFEST_FORMAT = "tokstat manifest"
+_MANIFEST_VERSION = 1
 _LOCK = "tokstat.lock"
 
 
-def _part_name(target: Path) -> str:
-    return f".{target.name[:50]}.{secrets.token_hex(4)}.part"
-
-
-def _is_part(path: Path, target: Path) -> bool:
-    return bool(re.fullmatch(rf"\.{re.escape(target.name[:50])}\.[0-9a-f]{{8}}\.part", path.name))
+def expand_home(path: str | os.PathLike[str]) -> Path:
+    """Expand a leading `~` as a shell does. `Path.expanduser` raises for an unknown user; this leaves the name."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 @contextmanager
-def _writing(path: Path) -> Iterator[None]:
+def _explain_write_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -39,8 +42,8 @@ def _writing(path: Path) -> Iterator[None]:
         ) from error
 
 
-def _identity(path: str | Path | int) -> tuple[int, int] | None:
-    """What all the names of one file share: links, mounts, and other letter cases where the disk ignores case."""
+def _file_id(path: str | Path | int) -> tuple[int, int] | None:
+    """Return the device and inode, which identify a file or folder across links, mounts and letter case."""
     try:
         status = os.stat(path)  # noqa: PTH116 (it may be a file descriptor)
     except (OSError, ValueError):
@@ -50,28 +53,28 @@ def _identity(path: str | Path | int) -> tuple[int, int] | None:
 
 
 def _folders_above(path: Path) -> set[Path]:
-    """Both spellings count: a Hub snapshot holds links to files that lie elsewhere."""
+    """Return the folders that contain `path` or the file that it links to. A Hub snapshot is a folder of links."""
     named = path.absolute().parent.resolve()
     return {named, *named.parents, *path.resolve().parents}
 
 
 def protect_inputs(output: Path, inputs: Iterable[str | Path]) -> None:
-    """Refuse an output that is an input, holds one, or is a file of an input folder. Standard input counts as one.
+    """Refuse an output that is an input, contains an input, or is a file in an input folder.
 
-    Names that are not local paths are passed over.
+    Standard input counts as an input. Names that are not local paths are ignored.
     """
-    if (target := _identity(output)) is None:
+    if (target := _file_id(output)) is None:
         return
-    if target == _identity(0):
+    if target == _file_id(0):
         raise TokstatError(
             f"{output}: writing there would destroy the input, which is read from it. Choose another -o."
         )
     is_folder = output.is_dir()
-    above = set(map(_identity, _folders_above(output)))
+    above = set(map(_file_id, _folders_above(output)))
     for source in inputs:
-        if (identity := _identity(source)) is None:
+        if (identity := _file_id(source)) is None:
             continue
-        if identity == target or (is_folder and target in map(_identity, _folders_above(Path(source)))):
+        if identity == target or (is_folder and target in map(_file_id, _folders_above(Path(source)))):
             raise TokstatError(f"{output}: writing there would destroy the input {source}. Choose another -o.")
         if not is_folder and identity in above:
             raise TokstatError(
@@ -80,35 +83,53 @@ def protect_inputs(output: Path, inputs: Iterable[str | Path]) -> None:
             )
 
 
-def nearest_existing(path: Path) -> Path:
+def _nearest_existing(path: Path) -> Path:
     return next(place for place in (path, *path.absolute().parents) if place.exists())
 
 
-def check_writable(folder: Path) -> None:
-    """Refuse a folder in which no file can be made. One that does not exist yet is judged by where it would be made."""
-    with _writing(folder):
-        nearest = nearest_existing(folder)
+def _check_writable(folder: Path) -> None:
+    """Refuse a folder in which no file can be created. If it does not exist yet, test its nearest parent."""
+    with _explain_write_errors(folder):
+        nearest = _nearest_existing(folder)
     try:
         TemporaryFile(dir=nearest).close()
     except OSError as error:
         raise TokstatError(f"{nearest}: cannot be written in: {error.strerror}. Choose another place.") from error
 
 
+def check_space(output: Path, needed: int) -> None:
+    """Refuse to write `needed` bytes to a disk that has less free space."""
+    nearest = _nearest_existing(output.resolve())
+    if needed > (free := shutil.disk_usage(nearest).free):
+        raise TokstatError(
+            f"{output}: the checkpoint needs {needed / 1e6:,.0f} MB, and the disk has {free / 1e6:,.0f} MB free."
+            " Free some space or choose another place."
+        )
+
+
 def check_file(path: Path, inputs: Iterable[str | Path] = ()) -> None:
-    """Refuse an output file that may not or cannot be written. Call it before long work."""
-    with _writing(path):
+    """Refuse an output file that is an input or cannot be written. Call this before any long work."""
+    with _explain_write_errors(path):
         if path.is_dir():
             raise TokstatError(f"{path} is a folder. Name a file to write.")
         protect_inputs(path, inputs)
         if path.exists() and not os.access(path, os.W_OK):
             raise TokstatError(f"{path} is read-only. Choose another file.")
         if path.is_file() or not path.exists():
-            check_writable(Path(os.path.realpath(path)).parent)
+            _check_writable(Path(os.path.realpath(path)).parent)
+
+
+def _temporary_name(target: Path) -> str:
+    return f".{target.name[:50]}.{secrets.token_hex(4)}.part"
+
+
+def _is_temporary(path: Path, target: Path) -> bool:
+    return bool(re.fullmatch(rf"\.{re.escape(target.name[:50])}\.[0-9a-f]{{8}}\.part", path.name))
 
 
 def _copy_permissions(old: Path, new: Path) -> None:
     status = old.stat()
-    # Some disks keep no permissions, and only root may give a file away.
+    # Some file systems have no permissions, and only root may change a file's owner.
     if hasattr(os, "chown"):
         with suppress(OSError):
             os.chown(new, status.st_uid if os.geteuid() == 0 else -1, status.st_gid)
@@ -117,14 +138,14 @@ def _copy_permissions(old: Path, new: Path) -> None:
 
 
 def write_file(path: Path, content: bytes) -> None:
-    """Write `content` beside `path`, then rename it into place. A file that is replaced passes on its permissions."""
-    with _writing(path):
+    """Write `content` to a temporary file, then rename it to `path`. An existing file's permissions are kept."""
+    with _explain_write_errors(path):
         if path.exists() and not path.is_file():  # /dev/stdout or a pipe must not be replaced by a file
             path.write_bytes(content)
             return
         target = Path(os.path.realpath(path))
         target.parent.mkdir(parents=True, exist_ok=True)
-        staging = target.with_name(_part_name(target))
+        staging = target.with_name(_temporary_name(target))
         try:
             with staging.open("xb") as file:
                 if target.exists():
@@ -135,145 +156,7 @@ def write_file(path: Path, content: bytes) -> None:
             staging.unlink(missing_ok=True)
 
 
-@contextmanager
-def _workspace(target: Path) -> Iterator[Path]:
-    """A hidden folder with `new/` and `old/` in it, locked for as long as this run lives.
-
-    It lies inside a target that exists, since that may be a mount point or have a parent that cannot be written.
-    """
-    from filelock import FileLock
-
-    workspace = (target if target.is_dir() else target.parent) / _part_name(target)
-    with ExitStack() as stack:
-        stack.callback(shutil.rmtree, workspace, ignore_errors=True)
-        workspace.mkdir(parents=True)
-        with suppress(NotImplementedError, OSError):  # where a disk has no locks, no other run clears this either
-            stack.enter_context(FileLock(workspace / _LOCK))
-        (workspace / "old").mkdir()
-        (workspace / "new").mkdir()
-        yield workspace
-
-
-def _clear_dead_workspaces(target: Path) -> None:
-    """Remove what killed runs left. `old/` is made once the lock is held, so a free lock beside it means a dead run."""
-    from filelock import FileLock
-
-    for workspace in (*target.parent.glob(".*.part"), *target.glob(".*.part")):
-        with suppress(NotImplementedError, OSError):  # filelock's Timeout is an OSError
-            if _is_part(workspace, target) and (workspace / _LOCK).is_file() and (workspace / "old").is_dir():
-                with FileLock(workspace / _LOCK, timeout=0):
-                    pass
-                shutil.rmtree(workspace, ignore_errors=True)
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:4]) + (f" and {len(names) - 4:,} more" if len(names) > 4 else "")
-
-
-def _entries(path: Path) -> list[str]:
-    """What a folder holds, apart from workspaces and what a freshly formatted disk comes with."""
-    target = Path(os.path.realpath(path))
-    names = sorted(entry.name for entry in target.iterdir() if not _is_part(entry, target))
-    return [name for name in names if name != "lost+found"]
-
-
-def check_can_be_folder(path: Path) -> None:
-    if str(path) == "-" or (path.exists() and not path.is_dir()):
-        what = "standard output" if str(path) == "-" else "a file"
-        raise TokstatError(f"{path} is {what}, and the output is a folder. Choose another -o.")
-
-
-def _replaceable(path: Path, force: bool) -> list[str]:
-    """The files in `path` that a new output replaces: those that tokstat wrote, as long as they are unchanged."""
-    check_can_be_folder(path)
-    if not path.exists() or not (entries := _entries(path)):
-        return []
-    if (recorded := read_manifest(path)) is None:
-        raise TokstatError(
-            f"{path} exists, and holds files that tokstat has no record of writing ({_some(entries)}). It never "
-            "replaces those. Name a new or empty folder with -o."
-        )
-    if not force:
-        raise TokstatError(f"{path} exists. Choose another -o, or add --force to replace the files that tokstat wrote.")
-    if changed := changed_files(path, recorded):
-        raise TokstatError(
-            f"{path} holds files that have been changed since tokstat wrote them ({_some(changed)}), and --force "
-            "would destroy those changes. Move them away, or choose another -o."
-        )
-    return [*recorded, MANIFEST]
-
-
-def check_folder(path: Path, force: bool, inputs: Iterable[str | Path] = ()) -> None:
-    """Refuse an output folder that may not or cannot be written. Call it before long work."""
-    with _writing(path):
-        protect_inputs(path, inputs)
-        target = Path(os.path.realpath(path))
-        _clear_dead_workspaces(target)
-        _replaceable(path, force)
-        check_writable(target)
-
-
-def _in_the_way(target: Path, name: str, replaced: Sequence[str]) -> bool:
-    """Whether a user's file has this name, or that of a folder that leads to it."""
-    if name in replaced:
-        return False
-    folders = (target / folder for folder in Path(name).parents)
-    return os.path.lexists(target / name) or any(place.is_symlink() or place.is_file() for place in folders)
-
-
-def _swap(workspace: Path, target: Path, replaced: Sequence[str]) -> None:
-    """Move the old files out and then the new ones in, so that the two are never mixed. A failure undoes every move."""
-    old, new = workspace / "old", workspace / "new"
-    arriving = sorted(files_in(new), key=lambda name: name != MANIFEST)  # no file of ours is ever without its record
-    for name in set(arriving) & set(replaced):
-        _copy_permissions(target / name, new / name)
-    moves = [(target / name, old / name) for name in replaced] + [(new / name, target / name) for name in arriving]
-    with ExitStack() as undo:
-        for source, destination in moves:
-            destination.parent.mkdir(parents=True, exist_ok=True)
-            source.rename(destination)
-            undo.callback(destination.rename, source)
-        undo.pop_all()
-    for folder in sorted({folder for name in replaced for folder in Path(name).parents[:-1]}, reverse=True):
-        with suppress(OSError):  # it is not empty
-            (target / folder).rmdir()
-    if kept := sorted(set(_entries(target)) - {Path(name).parts[0] for name in arriving}):
-        notice(f"Kept the files in {target.name} that tokstat did not write: {_some(kept)}.")
-
-
-@contextmanager
-def new_folder(path: Path, force: bool, inputs: Iterable[str | Path] = ()) -> Iterator[Path]:
-    """Yield an empty folder whose files go to `path` if the block ends well, and are removed if it does not.
-
-    With `force` they replace the files that tokstat wrote there before. No other file is ever deleted or overwritten.
-    """
-    with _writing(path):
-        protect_inputs(path, inputs)
-        target = Path(os.path.realpath(path))
-        _clear_dead_workspaces(target)
-        with _workspace(target) as workspace:
-            new = workspace / "new"
-            yield new
-            write_manifest(new)
-            try:
-                replaced = _replaceable(path, force)
-                if taken := [name for name in files_in(new) if _in_the_way(target, name, replaced)]:
-                    raise TokstatError(f"{path} holds {_some(taken)}, which tokstat did not write and never replaces.")
-            except TokstatError as error:  # the work is done, and must not be lost
-                rescued = new.rename(workspace.with_name(workspace.name[1:].removesuffix(".part")))
-                raise TokstatError(f"{error}\nThe output is complete, and has been put in {rescued}.") from error
-            if target.exists():
-                _swap(workspace, target, replaced)
-            else:
-                new.rename(target)
-
-
-MANIFEST = ".tokstat.json"
-
-FORMAT, VERSION = "tokstat manifest", 1
-
-
-def files_in(folder: Path) -> list[str]:
+def _files_in(folder: Path) -> list[str]:
     return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if not path.is_dir())
 
 
@@ -288,17 +171,21 @@ def _hashes(folder: Path, names: list[str]) -> dict[str, str]:
     return hashes
 
 
-def write_manifest(folder: Path) -> None:
+def _write_manifest(folder: Path) -> None:
     """Record every file that is in `folder`, with its hash."""
-    document = {"format": FORMAT, "version": VERSION, "xxh3_128": _hashes(folder, files_in(folder))}
+    document = {
+        "format": _MANIFEST_FORMAT,
+        "version": _MANIFEST_VERSION,
+        "xxh3_128": _hashes(folder, _files_in(folder)),
+    }
     (folder / MANIFEST).write_text(json.dumps(document, indent=1) + "\n", encoding="ascii")
 
 
-def read_manifest(folder: Path) -> dict[str, str] | None:
-    """The hash of each recorded file that is still there, by name. None if tokstat has no record of the folder."""
+def _read_manifest(folder: Path) -> dict[str, str] | None:
+    """Return {name: hash} for the recorded files that still exist, or None if the folder has no valid manifest."""
     try:
         document = json.loads((folder / MANIFEST).read_bytes())
-        if (document["format"], document["version"]) != (FORMAT, VERSION):
+        if (document["format"], document["version"]) != (_MANIFEST_FORMAT, _MANIFEST_VERSION):
             return None
         recorded = dict(document["xxh3_128"])
     except (OSError, ValueError, KeyError, TypeError, RecursionError):
@@ -312,14 +199,136 @@ def read_manifest(folder: Path) -> dict[str, str] | None:
     }
 
 
-def changed_files(folder: Path, recorded: dict[str, str]) -> list[str]:
+def _changed_files(folder: Path, recorded: dict[str, str]) -> list[str]:
     return [name for name, digest in _hashes(folder, list(recorded)).items() if digest != recorded[name]]
 
 
-def check_space(output: Path, needed: int) -> None:
-    nearest = nearest_existing(output.resolve())
-    if needed > (free := shutil.disk_usage(nearest).free):
+@contextmanager
+def _workspace(target: Path) -> Iterator[Path]:
+    """Yield a hidden folder with `new/` and `old/` in it, locked until this run ends.
+
+    If `target` exists, the folder is made inside it, since `target` may be a mount point or have a read-only parent.
+    """
+    from filelock import FileLock
+
+    workspace = (target if target.is_dir() else target.parent) / _temporary_name(target)
+    with ExitStack() as stack:
+        stack.callback(shutil.rmtree, workspace, ignore_errors=True)
+        workspace.mkdir(parents=True)
+        with suppress(NotImplementedError, OSError):  # without file locks, other runs cannot remove it either
+            stack.enter_context(FileLock(workspace / _LOCK))
+        (workspace / "old").mkdir()
+        (workspace / "new").mkdir()
+        yield workspace
+
+
+def _remove_abandoned_workspaces(target: Path) -> None:
+    """Remove the workspaces of killed runs. `old/` is made under the lock, so if the lock is free its run is dead."""
+    from filelock import FileLock
+
+    for workspace in (*target.parent.glob(".*.part"), *target.glob(".*.part")):
+        with suppress(NotImplementedError, OSError):  # filelock's Timeout is an OSError
+            if _is_temporary(workspace, target) and (workspace / _LOCK).is_file() and (workspace / "old").is_dir():
+                with FileLock(workspace / _LOCK, timeout=0):
+                    pass
+                shutil.rmtree(workspace, ignore_errors=True)
+
+
+def _entries(path: Path) -> list[str]:
+    """List a folder, without workspaces and the `lost+found` of a newly formatted disk."""
+    target = Path(os.path.realpath(path))
+    names = sorted(entry.name for entry in target.iterdir() if not _is_temporary(entry, target))
+    return [name for name in names if name != "lost+found"]
+
+
+def check_can_be_folder(path: Path) -> None:
+    if str(path) == "-" or (path.exists() and not path.is_dir()):
+        what = "standard output" if str(path) == "-" else "a file"
+        raise TokstatError(f"{path} is {what}, and the output is a folder. Choose another -o.")
+
+
+def _files_to_replace(path: Path, force: bool) -> list[str]:
+    """Return the files that tokstat wrote in `path`. Refuse if they were changed since, or without `force`."""
+    check_can_be_folder(path)
+    if not path.exists() or not (entries := _entries(path)):
+        return []
+    if (recorded := _read_manifest(path)) is None:
         raise TokstatError(
-            f"{output}: the checkpoint needs {needed / 1e6:,.0f} MB, and the disk has {free / 1e6:,.0f} MB free."
-            " Free some space or choose another place."
+            f"{path} exists, and holds files that tokstat has no record of writing ({abridged(entries)}). It never "
+            "replaces those. Name a new or empty folder with -o."
         )
+    if not force:
+        raise TokstatError(f"{path} exists. Choose another -o, or add --force to replace the files that tokstat wrote.")
+    if changed := _changed_files(path, recorded):
+        raise TokstatError(
+            f"{path} holds files that have been changed since tokstat wrote them ({abridged(changed)}), and --force "
+            "would destroy those changes. Move them away, or choose another -o."
+        )
+    return [*recorded, MANIFEST]
+
+
+def check_folder(path: Path, force: bool, inputs: Iterable[str | Path] = ()) -> None:
+    """Refuse an output folder that `new_folder` would refuse. Call this before any long work."""
+    with _explain_write_errors(path):
+        protect_inputs(path, inputs)
+        target = Path(os.path.realpath(path))
+        _remove_abandoned_workspaces(target)
+        _files_to_replace(path, force)
+        _check_writable(target)
+
+
+def _would_overwrite(target: Path, name: str, replaced: Sequence[str]) -> bool:
+    """Return whether a user's file has this name, or the name of one of its parent folders."""
+    if name in replaced:
+        return False
+    folders = (target / folder for folder in Path(name).parents)
+    return os.path.lexists(target / name) or any(place.is_symlink() or place.is_file() for place in folders)
+
+
+def _swap_files(workspace: Path, target: Path, replaced: Sequence[str]) -> None:
+    """Move the old files out and then the new ones in, so that the two are never mixed. A failure undoes every move."""
+    old, new = workspace / "old", workspace / "new"
+    arriving = sorted(_files_in(new), key=lambda name: name != MANIFEST)  # the manifest first: it lists the rest
+    for name in set(arriving) & set(replaced):
+        _copy_permissions(target / name, new / name)
+    moves = [(target / name, old / name) for name in replaced] + [(new / name, target / name) for name in arriving]
+    with ExitStack() as undo:
+        for source, destination in moves:
+            destination.parent.mkdir(parents=True, exist_ok=True)
+            source.rename(destination)
+            undo.callback(destination.rename, source)
+        undo.pop_all()
+    for folder in sorted({folder for name in replaced for folder in Path(name).parents[:-1]}, reverse=True):
+        with suppress(OSError):  # it is not empty
+            (target / folder).rmdir()
+    if kept := sorted(set(_entries(target)) - {Path(name).parts[0] for name in arriving}):
+        notice(f"Kept the files in {target.name} that tokstat did not write: {abridged(kept)}.")
+
+
+@contextmanager
+def new_folder(path: Path, force: bool, inputs: Iterable[str | Path] = ()) -> Iterator[Path]:
+    """Yield an empty folder. Its files move to `path` if the block succeeds, and are removed if it raises.
+
+    With `force` they replace the files that tokstat wrote there before. No other file is ever deleted or overwritten.
+    """
+    with _explain_write_errors(path):
+        protect_inputs(path, inputs)
+        target = Path(os.path.realpath(path))
+        _remove_abandoned_workspaces(target)
+        with _workspace(target) as workspace:
+            new = workspace / "new"
+            yield new
+            _write_manifest(new)
+            try:
+                replaced = _files_to_replace(path, force)
+                if taken := [name for name in _files_in(new) if _would_overwrite(target, name, replaced)]:
+                    raise TokstatError(
+                        f"{path} holds {abridged(taken)}, which tokstat did not write and never replaces."
+                    )
+            except TokstatError as error:  # the work is done, and must not be lost
+                rescued = new.rename(workspace.with_name(workspace.name[1:].removesuffix(".part")))
+                raise TokstatError(f"{error}\nThe output is complete, and has been put in {rescued}.") from error
+            if target.exists():
+                _swap_files(workspace, target, replaced)
+            else:
+                new.rename(target)

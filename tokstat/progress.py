@@ -1,4 +1,4 @@
-"""Notices and progress, both on standard error."""
+"""Notices and progress bars, both on standard error."""
 
 import logging
 import sys
@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from tokstat.escapes import printable
 
 log = logging.getLogger("tokstat")
+_LOG_FORMAT = "{desc}: {percentage:.0f}% {n_fmt}/{total_fmt} [{elapsed}<{remaining}]"
 
 
 def notice(message: str) -> None:
@@ -16,7 +17,7 @@ def notice(message: str) -> None:
 
 
 class NoticeHandler(logging.Handler):
-    """Writes a notice above any bar that a terminal is showing."""
+    """Writes each notice above any progress bar that the terminal is showing."""
 
     def emit(self, record: logging.LogRecord) -> None:
         from tqdm import tqdm
@@ -24,20 +25,20 @@ class NoticeHandler(logging.Handler):
         tqdm.write(f"note: {record.getMessage()}", file=sys.stderr)
 
 
-class _Lines:
-    """Standard error for a bar that cannot be redrawn: each state is a line of its own."""
+class _LineWriter:
+    """Prints each update of a bar on a new line, for when standard error is not a terminal."""
 
     def write(self, state: str) -> None:
         if state.strip():
             print(state.strip(), file=sys.stderr, flush=True)
 
     def flush(self) -> None:
-        """Each line is flushed as it is written."""
+        """Do nothing, since `write` flushes each line."""
 
 
 @contextmanager
 def progress(description: str, total: int | None = None, unit: str = "B") -> Iterator[Callable[[int], object]]:
-    """Yield a function that advances a bar. Work that ends quickly shows none, and a log file gets few updates."""
+    """Yield a function that advances a progress bar. Quick work shows no bar, and a log file gets few updates."""
     from tqdm import tqdm
 
     live = sys.stderr.isatty()
@@ -48,10 +49,8 @@ def progress(description: str, total: int | None = None, unit: str = "B") -> Ite
         unit_scale=unit == "B" or (total or 0) > 9999,
         delay=0.5 if live else 3,
         mininterval=0.1 if live else 10,
-        file=sys.stderr if live else _Lines(),
-        bar_format=None
-        if live or not total
-        else "{desc}: {percentage:.0f}% {n_fmt}/{total_fmt} [{elapsed}<{remaining}]",
+        file=sys.stderr if live else _LineWriter(),
+        bar_format=None if live or not total else _LOG_FORMAT,
         position=None if live else 0,
         leave=False,
         disable=not log.isEnabledFor(logging.WARNING),

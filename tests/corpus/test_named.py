@@ -57,7 +57,7 @@ def test_a_misspelt_language_gets_close_matches_and_no_stand_in(refusal, caplog)
     assert not caplog.text
 
 
-def test_flores_is_downloaded_once_and_a_damaged_cache_mends_itself(flores, server, read, both, monkeypatch):
+def test_flores_is_downloaded_once_and_a_damaged_cache_is_rebuilt(flores, server, read, both, monkeypatch):
     flores["url"] = f"{server}/flores.tar.gz"
     assert read(None) == both
     monkeypatch.setenv("TOKSTAT_OFFLINE", "1")
@@ -113,7 +113,7 @@ def test_every_ntrex_file_matches_its_hash(mirror, read, caplog):
     assert "SHA-256" not in caplog.text
 
 
-def test_ntrex_has_the_documents_that_its_makers_list(mirror):
+def test_ntrex_has_the_documents_that_its_authors_list(mirror):
     names = (mirror / "NTREX-128" / "DOCUMENT_IDS.tsv").read_text().split()
     numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
     (batch,) = open_corpus("ntrex", ["ukr"]).batches()

@@ -1,4 +1,4 @@
-"""A repository's files, from a stand-in for the Hub on loopback. A failure never counts as a missing file."""
+"""A repository's files, from a mock Hub on loopback. A failure never counts as a missing file."""
 
 import hashlib
 import json
@@ -16,6 +16,7 @@ from tokstat.export.source import copy_companions, open_model
 from tokstat.extend.conventions import read_conventions
 from tokstat.tokenizer import catalog
 from tokstat.tokenizer.configs import read_json, write_json
+from tokstat.tokenizer.hub import hub_file
 from tokstat.tokenizer.loading import load_tokenizers
 from tokstat.tokenizer.model_folder import TOKENIZER_FILES, ModelFolder
 from tokstat.tokenizer.roles import roles_in
@@ -147,6 +148,22 @@ def test_another_programs_cache_can_be_measured_offline_but_not_extended(hub, ex
         extend(REPOSITORY)
 
 
+def test_offline_a_file_is_absent_only_if_the_hub_has_said_so(hub, monkeypatch):
+    assert hub_file(REPOSITORY, "tekken.json") is None
+    monkeypatch.setenv("TOKSTAT_OFFLINE", "1")
+    assert hub_file(REPOSITORY, "tekken.json") is None
+    with pytest.raises(TokstatError, match="not in the cache"):
+        hub_file(REPOSITORY, "spiece.model")
+
+
+def test_a_mirror_can_hold_an_unpinned_alias_as_one_file(hub, tmp_path, monkeypatch):
+    (tmp_path / "qwen3.json").write_bytes(hub.files["tokenizer.json"])
+    monkeypatch.setenv("TOKSTAT_MIRROR", str(tmp_path))
+    monkeypatch.setenv("TOKSTAT_OFFLINE", "1")
+    source = tokstat.load_tokenizer("qwen3").source
+    assert (source.path, source.repository) == (tmp_path / "qwen3.json", "Qwen/Qwen3-0.6B")
+
+
 def test_a_whole_download_by_huggingface_hub_can_be_extended_offline(hub, extend, repository, monkeypatch):
     huggingface_hub.snapshot_download(REPOSITORY)
     monkeypatch.setenv("TOKSTAT_OFFLINE", "1")
@@ -234,7 +251,7 @@ def test_infinity_is_read_and_written_as_transformers_does(tmp_path):
     assert read_json(tmp_path / "older.json") == {"limit": [0, float("inf")]}
 
 
-def test_a_link_to_nothing_is_not_a_missing_file(tmp_path):
+def test_a_broken_link_is_not_a_missing_file(tmp_path):
     (tmp_path / "tokenizer_config.json").symlink_to("../blobs/gone")
     with pytest.raises(TokstatError, match="link to a file that does not exist"):
         ModelFolder("model", tmp_path).settings("tokenizer_config.json")

@@ -9,20 +9,12 @@ from tokstat.measure.signature import sign
 from tokstat.render.views import Column, View, label
 from tokstat.result import Result
 from tokstat.tokenizer import catalog
-from tokstat.tokenizer.model_folder import mirrored
 
 _CORPORA = ("flores", "flores:dev", "ntrex", "sample")
 
 
-def _whereabouts(entry: catalog.Entry) -> str:
-    mirror = store.mirror()
-    if mirror and ((mirror / entry.file).is_file() or (entry.hub and mirrored(entry.hub, entry.revision, entry.alias))):
-        return "mirror"
-    return "cache" if entry.sha256 and store.cache_path(entry.sha256, entry.file).is_file() else ""
-
-
 def list_names() -> Result:
-    """The tokenizers' aliases and the corpora's names. Nothing is downloaded."""
+    """List the tokenizers' aliases and the corpora's names. Nothing is downloaded."""
     tokenizers: list[Row] = [
         {
             "kind": "tokenizer",
@@ -32,7 +24,7 @@ def list_names() -> Result:
             "source": entry.hub or entry.wheel or "OpenAI",
             "address": entry.address,
             "sha256": entry.sha256,
-            "found_in": _whereabouts(entry) or None,
+            "found_in": store.found_in(entry.sha256, entry.file, entry.hub, entry.revision),
         }
         for entry in catalog.entries()
     ]
@@ -66,6 +58,7 @@ def list_names() -> Result:
 
 
 def list_languages(corpus: str) -> Result:
+    """List the languages of a named corpus."""
     if not (named := named_corpus(corpus)):
         raise TokstatError(f"{corpus!r} is not a named corpus. Choose from {', '.join(_CORPORA)}.")
     rows = [{"language": code, "name": language_name(code)} for code in named.languages]

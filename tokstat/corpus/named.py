@@ -1,10 +1,10 @@
-"""The corpora of the catalog: FLORES, NTREX and the built-in sample."""
+"""The corpora that have a name: FLORES, NTREX and the built-in sample."""
 
 import io
 import tomllib
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import groupby
@@ -18,9 +18,12 @@ from tokstat.errors import TokstatError, suggest
 from tokstat.files import write_file
 from tokstat.progress import notice, progress
 
+_Contents = tuple[list[bytes], tuple[int, ...] | None]
+"""Each language's file, and the document number of each line if that is known."""
+
 
 class UnavailableError(TokstatError):
-    """A named corpus is neither on this machine nor to be downloaded."""
+    """A named corpus is not on this machine and cannot be downloaded."""
 
 
 @cache
@@ -35,7 +38,7 @@ def corpus_names() -> list[str]:
 
 @dataclass(frozen=True)
 class Named(Source):
-    """Nothing is read or downloaded until `select` says which languages are wanted."""
+    """A corpus of the catalog. Nothing is read or downloaded until `select` says which languages are wanted."""
 
     family: str
     variant: str
@@ -62,14 +65,15 @@ class Named(Source):
 
     @property
     def folders(self) -> list[Path]:
-        """Where it may be read from, other than the cache."""
+        """The folders outside the cache that it is read from."""
         if self.family == "sample":
             return [store.corpora_folder() / "sample"]
-        return [mirror / catalog()[self.family]["folder"]] if (mirror := store.mirror()) else []
+        folder = store.mirrored_folder(catalog()[self.family]["folder"])
+        return [folder] if folder else []
 
     @property
     def caveats(self) -> list[str]:
-        """What the catalog says that a user of these languages should know."""
+        """The catalog's warnings about the selected languages."""
         known = catalog()[self.family].get("caveats", {})
         return [known[language] for language in self.languages if language in known]
 
@@ -77,6 +81,20 @@ class Named(Source):
         load = {"flores": _flores, "ntrex": _ntrex, "sample": _sample}[self.family]
         contents, documents = load(self.variant, languages)
         return replace(self, languages=tuple(languages), contents=tuple(contents), documents=documents)
+
+    def original_files(self, languages: Iterable[str]) -> dict[str, Path]:
+        """Return the files that a mirror needs for these languages, by their names in it."""
+        if self.family == "sample":
+            return {}
+        entry = catalog()[self.family]
+        if folder := store.mirrored_folder(entry["folder"]):
+            paths = sorted(filter(Path.is_file, folder.rglob("*")))
+            return {f"{entry['folder']}/{path.relative_to(folder)}": path for path in paths}
+        if self.family == "flores":
+            archive = _flores_archive()
+            return {archive.name: archive}
+        paths = [_ntrex_file(self.variant, language) for language in languages]
+        return {f"{entry['folder']}/{path.name}": path for path in paths}
 
     def split(self, part_bytes: int) -> list[Source]:
         pairs = zip(self.languages, self.contents, strict=True)
@@ -90,7 +108,7 @@ class Named(Source):
 
 
 def named_corpus(name: str) -> Named | None:
-    """The corpus of this name, with all of its languages; None if `name` is no corpus's."""
+    """Return the corpus of this name with all its languages, or None if `name` does not name a corpus."""
     family, _, variant = name.lower().partition(":")
     if family not in ("flores", "ntrex", "sample"):
         return None
@@ -108,41 +126,36 @@ def named_corpus(name: str) -> Named | None:
     return Named(family, variant, f"{entry['title']} {variant}".strip(), entry["credit"], tuple(languages))
 
 
-Loaded = tuple[list[bytes], tuple[int, ...] | None]
-
-
-def _sample(variant: str, languages: Sequence[str]) -> Loaded:
+def _sample(variant: str, languages: Sequence[str]) -> _Contents:
     contents = [(store.corpora_folder() / "sample" / f"{language}.txt").read_bytes() for language in languages]
     lines = range(len(contents[0].splitlines()))
     return contents, tuple(line // catalog()["sample"]["document_lines"] for line in lines)
 
 
-def _ntrex(variant: str, languages: Sequence[str]) -> Loaded:
-    entry, mirror = catalog()["ntrex"], store.mirror()
-    files = entry["files"] | entry["variants"].get(variant, {})
-    contents = []
+def _ntrex(variant: str, languages: Sequence[str]) -> _Contents:
+    entry, contents = catalog()["ntrex"], []
     with progress(entry["title"], len(languages), "file") as advance:
-        for filename, sha256 in map(files.get, languages):
-            path = mirror / entry["folder"] / filename if mirror else None
-            if path and path.is_file() and store.sha256_of(path) != sha256:
-                notice(f"{path} is not NTREX's file (its SHA-256 differs), so it is not used.")
-                path = None
-            if not path or not path.is_file():
-                path = store.download(entry["url"] + filename, sha256, filename)
-            contents.append(path.read_bytes())
+        for language in languages:
+            contents.append(_ntrex_file(variant, language).read_bytes())
             advance(1)
     return contents, tuple(number for number, lines in enumerate(entry["document_lines"]) for _ in range(lines))
 
 
-def _flores(split: str, languages: Sequence[str]) -> Loaded:
-    entry, mirror = catalog()["flores"], store.mirror()
+def _ntrex_file(variant: str, language: str) -> Path:
+    entry = catalog()["ntrex"]
+    filename, sha256 = entry["variants"].get(variant, {}).get(language) or entry["files"][language]
+    return store.download(entry["url"] + filename, sha256, filename, entry["folder"])
+
+
+def _flores(split: str, languages: Sequence[str]) -> _Contents:
+    entry = catalog()["flores"]
     members = [f"metadata_{split}.tsv", *(f"{split}/{language}.{split}" for language in languages)]
-    if mirror and (mirror / entry["folder"]).is_dir():
-        folder, count = mirror / entry["folder"], entry["splits"][split]
-        metadata = _mirrored(folder / members[0], count + 1) if (folder / members[0]).exists() else None
-        contents = [_mirrored(folder / member, count) for member in members[1:]]
+    if folder := store.mirrored_folder(entry["folder"]):
+        count = entry["splits"][split]
+        metadata = _read_unpacked(folder / members[0], count + 1) if (folder / members[0]).exists() else None
+        contents = [_read_unpacked(folder / member, count) for member in members[1:]]
     else:
-        metadata, *contents = _cached(entry, members)
+        metadata, *contents = _read_archive(members)
     if metadata is None:
         notice(
             f"The mirror's FLORES has no {members[0]}, so intervals resample runs of sentences, not its articles."
@@ -153,8 +166,8 @@ def _flores(split: str, languages: Sequence[str]) -> Loaded:
     return contents, tuple(number for number, (_, lines) in enumerate(articles) for _ in lines)
 
 
-def _mirrored(path: Path, count: int) -> bytes:
-    """The mirror's copy has no hash to check, so its shape is checked."""
+def _read_unpacked(path: Path, count: int) -> bytes:
+    """Read a file of an unpacked FLORES. Only the archive has a hash, so check that the file has `count` lines."""
     fix = "Unpack FLORES's archive into the mirror again"
     try:
         content = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
@@ -167,8 +180,17 @@ def _mirrored(path: Path, count: int) -> bytes:
     return content
 
 
-def _cached(entry: dict[str, Any], members: list[str]) -> list[bytes]:
-    """A tar.gz must be read from its start; repacked as a zip, each language is read alone, with a checksum."""
+def _flores_archive() -> Path:
+    entry = catalog()["flores"]
+    return store.download(entry["url"], entry["sha256"], entry["url"].rpartition("/")[2])
+
+
+def _read_archive(members: list[str]) -> list[bytes]:
+    """Read files of FLORES's archive, through a copy that is cached as a zip.
+
+    A tar.gz must be read from its start. In a zip, each file can be read alone and has a checksum.
+    """
+    entry = catalog()["flores"]
     path = store.cache_path(entry["sha256"], f"{entry['folder']}.zip")
     try:
         with zipfile.ZipFile(path) as repacked:
@@ -176,7 +198,7 @@ def _cached(entry: dict[str, Any], members: list[str]) -> list[bytes]:
     except (OSError, EOFError, KeyError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error):
         pass  # absent or damaged
     try:
-        archive = store.download(entry["url"], entry["sha256"], entry["url"].rpartition("/")[2])
+        archive = _flores_archive()
     except TokstatError as error:
         raise UnavailableError(str(error)) from error
     content = _repack(archive, entry["folder"])

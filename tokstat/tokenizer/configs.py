@@ -1,4 +1,4 @@
-"""A model's JSON files, read and written as transformers does."""
+"""Reading and writing a model's JSON configs as transformers does, and removing private details from them."""
 
 import json
 import math
@@ -10,7 +10,7 @@ from typing import Any
 from tokstat.errors import TokstatError
 from tokstat.tokenizer.hub import parse_hub_id
 
-# JSON has no such numbers, so transformers 5 writes {"__float__": "Infinity"}. Version 4 wrote the bare word.
+# JSON has no infinity or NaN, so transformers 5 writes {"__float__": "Infinity"}. Version 4 wrote the bare word.
 _FLOAT_TAG = "__float__"
 _SPECIAL_FLOATS = ("Infinity", "-Infinity", "NaN")
 
@@ -45,13 +45,13 @@ def write_json(path: Path, content: Any) -> None:
 
 
 def nested_items(config: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    """Every key and value of a config, at any depth."""
+    """Yield (key, value) for every entry of a config, at any depth."""
     for key, value in config.items():
         yield from nested_items(value) if isinstance(value, dict) else [(key, value)]
 
 
 def is_access_token(key: str, value: object) -> bool:
-    """Older versions of transformers saved the `token` or `use_auth_token` that a model was downloaded with."""
+    """Return whether a config entry is a Hub access token. Older versions of transformers saved those."""
     return key.endswith("token") and isinstance(value, str) and bool(re.fullmatch(r"hf_\w+", value))
 
 
@@ -62,14 +62,16 @@ def _is_private(key: str, value: object) -> bool:
         return True
     if key.endswith("name_or_path"):
         return not parse_hub_id(value) or Path(value).exists()
-    outside = PureWindowsPath(value).anchor or value.startswith(("~", ".."))
-    return bool(key.endswith("_file") and PureWindowsPath(value).name != value) or (
-        key.endswith(("_path", "_dir")) and bool(outside)
-    )
+    path = PureWindowsPath(value)  # this class splits at both kinds of slash
+    if key.endswith("_file"):
+        return path.name != value
+    if key.endswith(("_path", "_dir")):
+        return bool(path.anchor) or value.startswith(("~", ".."))
+    return False
 
 
 def without_local_paths(config: Mapping[str, Any]) -> dict[str, Any]:
-    """A config without the entries in which transformers noted an access token or a place on someone's disk."""
+    """Return a config without the entries in which transformers saved a local path or an access token."""
     return {
         key: without_local_paths(value) if isinstance(value, dict) else value
         for key, value in config.items()
@@ -78,7 +80,7 @@ def without_local_paths(config: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def remaining_paths(config: Mapping[str, Any]) -> list[str]:
-    """The keys that still name a place on someone's disk. The model may need them to load, as LLaVA's vision tower."""
+    """Return the keys whose local paths are kept, since the model may need them. LLaVA's vision tower is one."""
     texts = {key: value for key, value in nested_items(without_local_paths(config)) if isinstance(value, str)}
     return [
         key for key, value in texts.items() if re.fullmatch(r"([A-Za-z]:|~|\.\.)?([/\\][^/\\\n]+){2,}[/\\]?", value)
@@ -86,5 +88,5 @@ def remaining_paths(config: Mapping[str, Any]) -> list[str]:
 
 
 def text_config(config: dict[str, Any]) -> dict[str, Any]:
-    """The part of a config that describes the language model."""
+    """Return the part of a config that describes the language model."""
     return nested if isinstance(nested := config.get("text_config"), dict) else config

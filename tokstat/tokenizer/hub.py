@@ -1,57 +1,38 @@
-"""Files of a Hugging Face repository. A file is absent only if the Hub has said so; all other failures are errors."""
+"""Listing and downloading the files of a Hugging Face repository.
 
-import json
+A file counts as absent only if the Hub has said so. Any other failure is an error.
+"""
+
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
 from pathlib import Path
-from urllib.parse import quote
 
 from tokstat import store
 from tokstat.errors import TokstatError
-from tokstat.files import write_file
+from tokstat.store import COMMIT, Listing
 
 _HUB_ID = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:@(\S+))?", re.ASCII)
-_COMMIT = re.compile(r"[0-9a-f]{40}")
-LISTING_VERSION = 1
-
-
-@dataclass(frozen=True)
-class Listing:
-    """The names of all the files of one commit."""
-
-    commit: str
-    files: list[str]
-
-    def write(self, path: Path) -> None:
-        write_file(path, json.dumps({"version": LISTING_VERSION, **asdict(self)}).encode())
-
-
-def read_listing(path: Path) -> Listing | None:
-    """None if there is no such file, or it is damaged or of another version."""
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        stored = json.loads(path.read_bytes())
-        if stored["version"] == LISTING_VERSION and _COMMIT.fullmatch(stored["commit"]):
-            return Listing(stored["commit"], list(map(str, stored["files"])))
-    return None
 
 
 def parse_hub_id(text: str) -> tuple[str, str | None] | None:
-    """`owner/name[@revision]` as (repository, revision); None for anything else."""
+    """Split `owner/name[@revision]` into (repository, revision). Return None for any other text."""
     found = _HUB_ID.fullmatch(text)
     return (found[1], found[2]) if found else None
 
 
 def _offline_switch() -> str | None:
+    """Return the name of the environment variable that forbids downloads, if one is set."""
     from huggingface_hub import constants
 
-    return "TOKSTAT_OFFLINE" if store.offline() else "HF_HUB_OFFLINE" if constants.HF_HUB_OFFLINE else None
+    if store.offline():
+        return "TOKSTAT_OFFLINE"
+    return "HF_HUB_OFFLINE" if constants.HF_HUB_OFFLINE else None
 
 
 @contextmanager
-def hub_errors(repository: str, what: str = "the list of files") -> Iterator[None]:
-    """Turn what huggingface_hub raises about `what` of `repository` into one message."""
+def _explain_errors(repository: str, what: str = "the list of files") -> Iterator[None]:
+    """Turn any exception from downloading `what` into a TokstatError."""
     from huggingface_hub import constants, errors
 
     address = f"{constants.ENDPOINT}/{repository}"
@@ -82,7 +63,7 @@ def hub_errors(repository: str, what: str = "the list of files") -> Iterator[Non
 
 
 def failure_cause(error: BaseException) -> str:
-    """Why huggingface_hub failed, in a few words."""
+    """Say in a few words why huggingface_hub failed."""
     if switch := _offline_switch():
         return f"it is not in the cache, and {switch} forbids downloads"
     if status := getattr(getattr(error.__cause__ or error, "response", None), "status_code", None):
@@ -93,11 +74,14 @@ def failure_cause(error: BaseException) -> str:
 
 
 def hub_file(repository: str, filename: str, revision: str | None = None, fresh: bool = False) -> Path | None:
-    """A file in huggingface_hub's cache, downloaded if need be; None if the Hub has said that there is no such file."""
-    from huggingface_hub import _CACHED_NO_EXIST, errors, hf_hub_download, try_to_load_from_cache
+    """Return a file from huggingface_hub's cache, or None if the Hub has said that there is no such file.
+
+    The file is downloaded if it is not cached, or if `fresh` is set.
+    """
+    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
 
     offline = bool(_offline_switch())
-    with hub_errors(repository, filename):
+    with _explain_errors(repository, filename):
         try:
             return Path(
                 hf_hub_download(
@@ -111,49 +95,47 @@ def hub_file(repository: str, filename: str, revision: str | None = None, fresh:
         except errors.RemoteEntryNotFoundError:
             return None
         except errors.LocalEntryNotFoundError:
-            if try_to_load_from_cache(repository, filename, revision=revision) is _CACHED_NO_EXIST:
+            # The answer is a path, None for "unknown", or a marker for "the Hub has no such file".
+            if not isinstance(try_to_load_from_cache(repository, filename, revision=revision), str | None):
                 return None
             raise
 
 
 def snapshot_folder(repository: str, commit: str) -> Path:
+    """Return the folder in huggingface_hub's cache that holds the files of a commit."""
     from huggingface_hub import constants
 
     return Path(constants.HF_HUB_CACHE, f"models--{repository.replace('/', '--')}", "snapshots", commit)
 
 
-def _listing_path(repository: str, revision: str | None) -> Path:
-    return store.home() / "listings" / (quote(f"{repository}@{revision or 'main'}", safe="@") + ".json")
-
-
 def list_files(repository: str, revision: str | None = None) -> Listing:
-    """What the Hub lists now or, if it does not answer, what it listed last time."""
+    """Ask the Hub for a repository's list of files. If it does not answer, return the last list that it gave."""
     from huggingface_hub import HfApi, constants
 
-    stored = read_listing(_listing_path(repository, revision))
+    stored = Listing.read(store.listing_path(repository, revision))
     if stored and stored.commit == revision:
         return stored
     try:
-        with hub_errors(repository):
+        with _explain_errors(repository):
             if _offline_switch():
                 raise OSError
             info = HfApi(constants.ENDPOINT).model_info(repository, revision=revision, timeout=store.TIMEOUT_SECONDS)
-            if not _COMMIT.fullmatch(info.sha or "") or info.siblings is None:
+            if not COMMIT.fullmatch(info.sha or "") or info.siblings is None:
                 raise OSError(None, "the reply lists no files")
     except TokstatError:
         if earlier := stored or _listing_of_hf_download(repository, revision):
             return earlier
         raise
     listing = Listing(str(info.sha), [file.rfilename for file in info.siblings])
-    with suppress(TokstatError, OSError):  # a cache that cannot be written only costs the use offline
+    with suppress(TokstatError, OSError):  # the cached listing is needed only offline
         for known_as in {revision, listing.commit}:
-            listing.write(_listing_path(repository, known_as))
+            listing.write(store.listing_path(repository, known_as))
     return listing
 
 
 def cached_commit(repository: str, revision: str | None) -> str | None:
-    """The commit that huggingface_hub's cache holds for a revision."""
-    if _COMMIT.fullmatch(revision or ""):
+    """Return the commit that huggingface_hub's cache has recorded for a revision, if any."""
+    if COMMIT.fullmatch(revision or ""):
         return revision
     with suppress(OSError, ValueError):
         return (snapshot_folder(repository, "").parent / "refs" / (revision or "main")).read_text().strip()
@@ -161,7 +143,7 @@ def cached_commit(repository: str, revision: str | None) -> str | None:
 
 
 def _listing_of_hf_download(repository: str, revision: str | None) -> Listing | None:
-    """Recent versions of huggingface_hub keep the list of a repository that `hf download` fetched."""
+    """Return the list of files that `hf download` saved, as recent versions of huggingface_hub do."""
     import huggingface_hub
 
     read_tree, commit = getattr(huggingface_hub, "get_cached_repo_tree", None), cached_commit(repository, revision)

@@ -1,4 +1,4 @@
-"""A name, a path or a loaded object, as a `Tokenizer`."""
+"""Loading a `Tokenizer` from an alias, a Hub id, a path or another library's object."""
 
 import glob
 import hashlib
@@ -9,21 +9,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tokstat import store
 from tokstat.errors import TokstatError
+from tokstat.files import expand_home
 from tokstat.progress import notice
 from tokstat.tokenizer import catalog
 from tokstat.tokenizer.base import Source, Tokenizer
 from tokstat.tokenizer.formats import DamagedFileError, load_file
-from tokstat.tokenizer.hub import cached_commit, hub_file, parse_hub_id, snapshot_folder
+from tokstat.tokenizer.hub import hub_file
 from tokstat.tokenizer.model_folder import (
     CLASS_FILES,
+    CLASS_MARKERS,
     OTHER_TOKENIZERS,
-    TOKENIZER_CONFIG,
     TOKENIZER_FILES,
     TOKENIZERS,
     ModelFolder,
-    mirrored,
 )
 from tokstat.tokenizer.ranks import disagreement, has_tekkens_layout
 
@@ -31,36 +30,43 @@ TokenizerSpec = str | os.PathLike[str] | Tokenizer | object
 """An alias, a Hub id, a folder, a file, or an object of tokenizers, transformers, sentencepiece or tiktoken."""
 TokenizerSpecs = Iterable[TokenizerSpec] | Mapping[str, TokenizerSpec] | TokenizerSpec
 
-_NEED_TRANSFORMERS = (TOKENIZER_CONFIG, "vocab.txt", "vocab.json")
-
 
 def load_tokenizer(spec: TokenizerSpec, pattern: str | None = None, name: str | None = None) -> Tokenizer:
-    """Load one tokenizer. `pattern` is for a rank file that the catalog does not know. Objects are copied."""
+    """Load one tokenizer, to pass to the other functions or to use many times.
+
+    Args:
+        spec: An alias, a Hub id (`owner/name[@revision]`), a folder, a file, or an object of tokenizers, transformers,
+            sentencepiece or tiktoken. An object is copied, and is never changed.
+        pattern: For a rank file that the catalog does not know: the regular expression that splits text, or an alias
+            such as `llama3` whose expression to use.
+        name: What results call the tokenizer. By default, `spec` as it was given.
+
+    Returns:
+        The tokenizer, set to encode plain text: no BOS, EOS, padding or truncation.
+    """
     if isinstance(spec, Tokenizer):
         return spec if name in (None, spec.name) else spec.renamed(str(name))
     if not isinstance(spec, str | os.PathLike):
         return _from_object(spec, name)
     typed = os.fspath(spec)
-    name, path = name or typed, Path(os.path.expanduser(typed))  # noqa: PTH111
-    # An alias wins over a folder of the same name, which `./name` reaches.
+    name, path = name or typed, expand_home(typed)
+    # An alias wins over a folder of the same name. `./name` means the folder.
     if isinstance(spec, str) and (entry := catalog.by_alias(typed)):
         return _from_alias(entry, name)
-    # Path's own tests raise on a name that is too long, or in a folder that may not be read.
-    if typed and os.path.isdir(path):  # noqa: PTH112
-        return load_from(ModelFolder(name, path), pattern)
+    # os.path's tests, unlike Path's, do not raise on a long name or an unreadable parent.
     if os.path.isfile(path):  # noqa: PTH113
         return load_file(path, Source(name, ""), pattern)
-    if (
-        isinstance(spec, str)
-        and (hub_id := parse_hub_id(typed))
-        and path.suffix not in (".json", ".model", ".tiktoken")
-    ):
-        return _from_hub(*hub_id, name, pattern)
+    may_be_hub_id = isinstance(spec, str) and path.suffix not in (".json", ".model", ".tiktoken")
+    if not may_be_hub_id and not os.path.isdir(path):  # noqa: PTH112
+        raise unknown_name(typed)
+    if model := ModelFolder.open(typed, name, tokenizer_only=True):
+        return _from_model(model, pattern)
     raise unknown_name(typed)
 
 
 def unknown_name(typed: str) -> TokstatError:
-    hint = f"Did you mean {alias}?" if (alias := catalog.misspelt(typed)) else "For another model, give its Hub id."
+    alias = catalog.intended_alias(typed)
+    hint = f"Did you mean {alias}?" if alias else "For another model, give its Hub id."
     return TokstatError(
         f"{typed!r} is not an alias, a Hub id (owner/name), a folder or a file. {hint} "
         "`tokstat list` shows the aliases."
@@ -68,45 +74,24 @@ def unknown_name(typed: str) -> TokstatError:
 
 
 def _from_alias(entry: catalog.Entry, name: str) -> Tokenizer:
-    source = Source(name, "", repository=entry.hub, revision=entry.revision)
-    if entry.sha256:
-        return load_file(catalog.fetch(entry), source if entry.companions else Source(name, ""))
-    mirror = store.mirror()
-    if mirror and (mirror / entry.file).is_file() and not mirrored(str(entry.hub), entry.revision, name):
-        return load_file(mirror / entry.file, source)
-    return _from_hub(str(entry.hub), entry.revision, name, None)
+    if not entry.sha256:
+        return _from_model(ModelFolder.of_alias(entry, name), None)
+    # Measuring needs only the file. The repository is noted so that `extend` can find the configs.
+    source = Source(name, "", repository=entry.hub, revision=entry.revision) if entry.companions else Source(name, "")
+    return load_file(catalog.fetch(entry), source)
 
 
-def _from_hub(repository: str, revision: str | None, name: str, pattern: str | None) -> Tokenizer:
-    try:
-        model = mirrored(repository, revision, name) or ModelFolder.on_hub(repository, revision, name)
-    except TokstatError:
-        if cached := _without_listing(Source(name, "", repository=repository, revision=revision), pattern):
-            return cached
-        raise
-    return load_from(model, pattern)
-
-
-def _without_listing(source: Source, pattern: str | None) -> Tokenizer | None:
-    """A tokenizer can be measured from another program's cache, if no file that would take its place is unknown."""
-    repository = str(source.repository)
-    hub_file(repository, "tokenizer.json", source.revision)  # raises unless it is known whether there is one
-    if not (commit := cached_commit(repository, source.revision)):
-        return None
-    cached = ModelFolder(source.name, snapshot_folder(repository, commit))
-    if not cached.names(*TOKENIZERS):
-        if not cached.names(*_NEED_TRANSFORMERS):
-            return None
-        hub_file(repository, TOKENIZER_CONFIG, commit)
-    tokenizer = load_from(cached, pattern)
-    if has_tekkens_layout(tokenizer) and hub_file(repository, "tekken.json", commit):
-        tokenizer = load_from(cached, pattern)
-    tokenizer.source = replace(tokenizer.source, repository=repository, revision=commit)
+def _from_model(model: ModelFolder, pattern: str | None) -> Tokenizer:
+    tokenizer = load_from(model, pattern)
+    # A tekken.json takes priority, so it must be known whether there is one. `hub_file` raises if it is not.
+    may_have_tekken = model.is_unlisted and has_tekkens_layout(tokenizer)
+    if may_have_tekken and hub_file(str(model.repository), "tekken.json", model.revision):
+        return load_from(model, pattern)
     return tokenizer
 
 
 def load_from(model: ModelFolder, pattern: str | None = None) -> Tokenizer:
-    """The model's own tokenizer."""
+    """Load a model's tokenizer from the file with the highest priority, or else through transformers."""
     names = model.names(*TOKENIZERS)
     if not names and len(names := model.names(*OTHER_TOKENIZERS)) > 1:
         raise TokstatError(f"{model.name} has several tokenizers: {', '.join(names)}. Give the file.")
@@ -116,8 +101,8 @@ def load_from(model: ModelFolder, pattern: str | None = None) -> Tokenizer:
         return tekken
     if names:
         return load_member(model, names[0], pattern)
-    if not model.names(*_NEED_TRANSFORMERS):
-        raise TokstatError(f"{model.name} has no tokenizer: none of {', '.join(TOKENIZERS + _NEED_TRANSFORMERS)}.")
+    if not model.names(*CLASS_MARKERS):
+        raise TokstatError(f"{model.name} has no tokenizer: none of {', '.join(TOKENIZERS + CLASS_MARKERS)}.")
     from tokstat.tokenizer.classes import load_with_transformers
 
     model.files(*TOKENIZER_FILES, *CLASS_FILES)
@@ -125,7 +110,7 @@ def load_from(model: ModelFolder, pattern: str | None = None) -> Tokenizer:
 
 
 def load_member(model: ModelFolder, name: str, pattern: str | None = None) -> Tokenizer:
-    """One of the model's tokenizer files. One that is damaged in the Hub's cache is downloaded again."""
+    """Load one of the model's tokenizer files. If the cached download is damaged, it is fetched again."""
     try:
         return load_file(model.files(glob.escape(name))[name], model.source(), pattern)
     except DamagedFileError as damage:
@@ -182,7 +167,7 @@ def _from_object(loaded: Any, name: str | None) -> Tokenizer:
 
 
 def _config_of(loaded: Any) -> dict[str, Any]:
-    """The roles, padding and chat templates of an object of transformers, as tokenizer_config.json holds them."""
+    """Return a transformers tokenizer's roles, padding and chat templates, in the form of tokenizer_config.json."""
     config = dict(loaded.special_tokens_map)
     config["additional_special_tokens"] = [name for name in loaded.all_special_tokens if name not in config.values()]
     for name in ("padding_side", "truncation_side", "model_input_names", "model_max_length", "chat_template"):
@@ -194,7 +179,7 @@ def _config_of(loaded: Any) -> dict[str, Any]:
 
 
 def _named(specs: TokenizerSpecs | None) -> list[tuple[str | None, TokenizerSpec]]:
-    """Comma lists split, and each name once."""
+    """Return (name or None, spec) for each tokenizer. Comma-separated lists are split, and repeats are dropped."""
     if isinstance(specs, Mapping):
         return list(specs.items())
     if isinstance(specs, Iterable) and not isinstance(specs, str):
@@ -215,12 +200,15 @@ def _typed(name: str | None, spec: TokenizerSpec) -> str | None:
 
 
 def typed_names(specs: TokenizerSpecs | None) -> list[str]:
-    """The name of each tokenizer that was given by name or path."""
+    """Return the names of the tokenizers that were given as names or paths, without loading them."""
     return [typed for name, spec in _named(specs) if (typed := _typed(name, spec))]
 
 
 def load_tokenizers(specs: TokenizerSpecs | None, pattern: str | None = None) -> tuple[list[Tokenizer], list[str]]:
-    """The tokenizers that load, under distinct names, and a message for each other. None loading is an error."""
+    """Return the tokenizers that load, under distinct names, and an error message for each that does not.
+
+    Raises TokstatError if none loads.
+    """
     loaded: dict[str, Tokenizer] = {}
     failures = []
     for name, spec in _named(specs):

@@ -1,5 +1,6 @@
 """A model's files, in a folder, on the Hub or pinned in the catalog. Nothing in them is run or unpickled."""
 
+import os
 import re
 import shutil
 from collections.abc import Iterable, Mapping
@@ -10,9 +11,10 @@ from typing import Any, Self
 
 from tokstat import store
 from tokstat.errors import TokstatError
+from tokstat.files import expand_home
 from tokstat.tokenizer import catalog, hub
 from tokstat.tokenizer.base import Source
-from tokstat.tokenizer.configs import nested_items, read_json, without_local_paths, write_json
+from tokstat.tokenizer.configs import nested_items, read_json, text_config, without_local_paths, write_json
 
 TOKENIZERS = (
     "tokenizer.json",
@@ -23,38 +25,78 @@ TOKENIZERS = (
     "tiktoken.model",
 )
 OTHER_TOKENIZERS = ("*.tiktoken", "tokenizer.model.v*")
-"""Names that vary: Qwen's qwen.tiktoken, Mistral's tokenizer.model.v3."""
+"""Tokenizer files whose names vary: Qwen's qwen.tiktoken, Mistral's tokenizer.model.v3."""
 VOCABULARIES = ("vocab.txt", "vocab.json", "merges.txt")
 TOKENIZER_CONFIG = "tokenizer_config.json"
 TOKENIZER_SETTINGS = (TOKENIZER_CONFIG, "special_tokens_map.json", "added_tokens.json")
 MODEL_SETTINGS = ("config.json", "generation_config.json")
 TEMPLATES = ("chat_template.jinja", "additional_chat_templates/*.jinja")
 TOKENIZER_FILES = (*TOKENIZERS, *VOCABULARIES, *TOKENIZER_SETTINGS, *MODEL_SETTINGS, *TEMPLATES)
-"""All that `extend` and `AutoTokenizer` read."""
+"""All the files that `extend` and `AutoTokenizer` read."""
 CLASS_FILES = ("*.model", "*.spm", "*.codes", "*.tokenizer", "*.json", "dict.txt")
-"""What transformers' classes build a tokenizer from, where there is no file that stands alone."""
-MIRROR_LISTING = ".files.json"
-"""`fetch` writes it last into a repository's folder in a mirror."""
+"""The files that a tokenizer class of transformers may read, in a model that has none of `TOKENIZERS`."""
+CLASS_MARKERS = (TOKENIZER_CONFIG, "vocab.txt", "vocab.json")
+"""With one of these, transformers may be able to build a tokenizer for such a model."""
+COMPANIONS = (
+    "generation_config.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "chat_template.*",
+    "additional_chat_templates/*.jinja",
+    "*processor_config.json",
+    "modules.json",
+    "sentence_bert_config.json",
+    "config_sentence_transformers.json",
+    "[0-9]_*/config.json",
+    "[0-9]_*/model.safetensors",
+    "configuration_*.py",
+    "modeling_*.py",
+    "LICEN[CS]E*",
+    "NOTICE*",
+    "USE_POLICY*",
+)
+"""What `export` copies. Other files, such as ONNX copies and params.json, may describe the old vocabulary."""
+_CONFIGS_WITH_CODE = ("config.json", TOKENIZER_CONFIG, "*processor_config.json")
+_RELATIVE_IMPORT = re.compile(rb"^\s*from\s+\.(\w*)\s+import\s+(\([^)]*|.*)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
 class ModelFolder:
-    """A file is either there or known not to exist: when it is not known which, asking for it is an error."""
+    """A model's files. Those on the Hub are downloaded when they are first asked for.
+
+    Each file either exists or is known not to. If that cannot be found out, asking for the file is an error.
+    """
 
     name: str
     """As the user typed it."""
     folder: Path
-    """Where the files lie once `file` or `files` has been asked for them."""
+    """Where the files are, once `file` or `files` has returned them."""
     repository: str | None = None
     revision: str | None = None
     """The commit, for a model on the Hub."""
     listing: list[str] | None = None
-    """The names of all the files, unless they are those in `folder`."""
+    """The names of all the files. None means the files that are in `folder`."""
     pinned: Mapping[str, Path] = field(default_factory=dict)
-    """An alias's files, which lie in the cache or the mirror under other names."""
+    """An alias's files, which have other names in the cache and the mirror."""
+
+    @classmethod
+    def open(cls, spec: str | Path, name: str | None = None, *, tokenizer_only: bool = False) -> Self | None:
+        """Open a folder or a Hub id. Return None if `spec` is neither.
+
+        With `tokenizer_only`, a copy that lacks the model's other files will do, such as the mirror's.
+        """
+        typed = str(spec)
+        name, folder = name or typed, expand_home(typed)
+        if typed and os.path.isdir(folder):  # noqa: PTH112 (Path raises on a long name or an unreadable parent)
+            return cls(name, folder)
+        if not (hub_id := hub.parse_hub_id(typed)):
+            return None
+        return cls._for_tokenizer(*hub_id, name) if tokenizer_only else cls.on_hub(*hub_id, name)
 
     @classmethod
     def on_hub(cls, repository: str, revision: str | None = None, name: str | None = None) -> Self:
+        """Open a repository on the Hub, by getting its list of files."""
         listing = hub.list_files(repository, revision)
         folder = hub.snapshot_folder(repository, listing.commit)
         model = cls(name or repository, folder, repository, listing.commit, listing.files)
@@ -66,13 +108,45 @@ class ModelFolder:
         return model
 
     @classmethod
-    def of_alias(cls, entry: catalog.Entry) -> Self:
-        pinned = {entry.member: catalog.fetch(entry), **catalog.fetch_companions(entry)}
-        return cls(entry.alias, pinned[entry.member].parent, entry.hub, entry.revision, list(pinned), pinned)
+    def _for_tokenizer(cls, repository: str, revision: str | None, name: str) -> Self:
+        try:
+            if copy := store.mirrored_repository(repository, revision):
+                return cls(name, copy)
+            return cls.on_hub(repository, revision, name)
+        except TokstatError:
+            if cached := cls._unlisted(repository, revision, name):
+                return cached
+            raise
+
+    @classmethod
+    def _unlisted(cls, repository: str, revision: str | None, name: str) -> Self | None:
+        """Open the files that another program left in huggingface_hub's cache, when their list is not available."""
+        # `hub_file` raises if it is unknown whether the file exists. A tokenizer of lower priority must then not load.
+        hub.hub_file(repository, "tokenizer.json", revision)
+        if not (commit := hub.cached_commit(repository, revision)):
+            return None
+        model = cls(name, hub.snapshot_folder(repository, commit), repository, commit)
+        if not model.names(*TOKENIZERS):
+            if not model.names(*CLASS_MARKERS):
+                return None
+            hub.hub_file(repository, TOKENIZER_CONFIG, commit)
+        return model
+
+    @classmethod
+    def of_alias(cls, entry: catalog.Entry, name: str | None = None) -> Self:
+        """Open the tokenizer and the configs of an alias."""
+        name, repository = name or entry.alias, str(entry.hub)
+        if entry.sha256:
+            pinned = {entry.member: catalog.fetch(entry), **catalog.fetch_companions(entry)}
+        elif (file := store.mirrored_file(entry.file)) and not store.mirrored_repository(repository, entry.revision):
+            pinned = {entry.member: file}
+        else:
+            return cls._for_tokenizer(repository, entry.revision, name)
+        return cls(name, pinned[entry.member].parent, entry.hub, entry.revision, list(pinned), pinned)
 
     @classmethod
     def of_source(cls, source: Source) -> Self | None:
-        """The model that a tokenizer was loaded from; None for a lone file or an object."""
+        """Open the model that a tokenizer was loaded from. Return None for a single file or a Python object."""
         if source.repository is None:
             return None
         entry = catalog.by_hash(source.sha256)
@@ -82,23 +156,28 @@ class ModelFolder:
             return cls(source.name, Path(source.repository))
         return cls.on_hub(source.repository, source.revision, source.name)
 
+    @property
+    def is_unlisted(self) -> bool:
+        """Whether the Hub may have more files than `names` finds."""
+        return self.repository is not None and self.listing is None
+
     def source(self) -> Source:
-        """For `load_file`, on one of the model's tokenizer files."""
+        """Return the `Source` to pass to `load_file` with one of the model's tokenizer files."""
         return Source(self.name, "", repository=self.repository or str(self.folder), revision=self.revision)
 
     def names(self, *patterns: str) -> list[str]:
-        """The files that match, in the order of the patterns. Nothing is downloaded."""
+        """Return the names that match, in the order of the patterns. Nothing is downloaded."""
         return list(dict.fromkeys(name for pattern in patterns for name in sorted(self._matches(pattern))))
 
     def _matches(self, pattern: str) -> Iterable[str]:
         if self.listing is not None:
             return [name for name in self.listing if PurePosixPath("/", name).match(f"/{pattern}") and ".." not in name]
-        # A link to nothing, as in a copy of a cache without its blobs, is a file that cannot be read.
+        # A broken link, as in a cache that was copied without its blobs, is an unreadable file and not a missing one.
         found = self.folder.glob(pattern) if {"*", "["} & set(pattern) else [self.folder / pattern]
         return [path.relative_to(self.folder).as_posix() for path in found if path.is_file() or path.is_symlink()]
 
     def file(self, name: str, fresh: bool = False) -> Path | None:
-        """The file, downloaded if need be, and again if `fresh`; None if the model has no such file."""
+        """Return a file's path, or None if the model has no such file. `fresh` downloads a cached file again."""
         path = self.pinned.get(name, self.folder / name)
         if self.listing is None:
             if path.is_symlink() and not path.exists():
@@ -113,11 +192,11 @@ class ModelFolder:
         raise TokstatError(f"the Hub lists {name} in {self.repository}, and does not serve it. Try again later.")
 
     def files(self, *patterns: str) -> dict[str, Path]:
-        """The files that match, by name, downloaded if need be."""
+        """Return {name: path} for the files that match, downloading them if necessary."""
         return {name: path for name in self.names(*patterns) if (path := self.file(name))}
 
     def settings(self, name: str) -> dict[str, Any]:
-        """A JSON file; empty if the model has none."""
+        """Read a JSON file, or return {} if the model has none. A damaged download is fetched again."""
         if not (path := self.file(name)):
             return {}
         try:
@@ -133,13 +212,12 @@ class ModelFolder:
 
     @property
     def vocab_size(self) -> int | None:
-        """The number of embedding rows, where the config states it."""
-        text = self.config.get("text_config")
-        size = (text.get("vocab_size") if isinstance(text, dict) else None) or self.config.get("vocab_size")
+        """The number of embedding rows, if the config states it."""
+        size = text_config(self.config).get("vocab_size") or self.config.get("vocab_size")
         return size if type(size) is int else None
 
     def reserved_ids(self) -> dict[int, str]:
-        """The ids that the model's configs give a meaning, whether or not its tokenizer file has them."""
+        """Return each id that the model's configs use, with the key that uses it. The tokenizer may lack some."""
         reserved: dict[int, str] = {}
         for file in MODEL_SETTINGS:
             for key, value in nested_items(self.settings(file)):
@@ -161,7 +239,7 @@ class ModelFolder:
             )
 
     def copy(self, patterns: Iterable[str], target: Path) -> None:
-        """Copy files for publication: byte for byte, except that a config loses the local paths in it."""
+        """Copy the files that match into `target`, byte for byte, but remove local paths from configs."""
         for name, path in self.files(*patterns).items():
             (target / name).parent.mkdir(exist_ok=True)
             config = self.settings(name) if name.endswith("config.json") else {}
@@ -171,42 +249,21 @@ class ModelFolder:
                 shutil.copyfile(path, target / name)
 
 
-def mirror_name(repository: str, revision: str | None) -> str:
-    """A repository's folder in a mirror."""
-    return (f"{repository}@{revision}" if revision else repository).replace("/", "--")
-
-
-def mirrored(repository: str, revision: str | None, name: str) -> ModelFolder | None:
-    """A repository's tokenizer files in the mirror, if `fetch` copied them and all are still there."""
-    if not (mirror := store.mirror()):
-        return None
-    folder = mirror / mirror_name(repository, revision)
-    listing = hub.read_listing(folder / MIRROR_LISTING)
-    if listing and all((folder / file).is_file() for file in listing.files):
-        return ModelFolder(name, folder)
-    return None
-
-
-_CONFIGS = ("config.json", "tokenizer_config.json", "*processor_config.json")
-
-_RELATIVE_IMPORT = re.compile(rb"^\s*from\s+\.(\w*)\s+import\s+(\([^)]*|.*)", re.MULTILINE)
-
-
 def _references(auto_map: object) -> list[str]:
-    """An `auto_map` holds `module.Class`, a list of those with nulls, or a mapping to either."""
+    """Return each `module.Class` in an `auto_map`, which may nest them in lists and mappings."""
     if isinstance(auto_map, dict | list):
         items = auto_map.values() if isinstance(auto_map, dict) else auto_map
         return [reference for item in items for reference in _references(item)]
     return [auto_map] if isinstance(auto_map, str) else []
 
 
-def code_files(model: ModelFolder, configs: Iterable[str] = _CONFIGS) -> list[str]:
-    """The model's own modules that these configs name, with those that the modules import."""
+def code_files(model: ModelFolder, configs: Iterable[str] = _CONFIGS_WITH_CODE) -> list[str]:
+    """Return the model's Python files that these configs name, and the files that those import."""
     names = model.names(*configs)
     references = [found for name in names for found in _references(model.settings(name).get("auto_map"))]
     waiting, found = [reference.partition(".")[0] for reference in references], []
     while waiting:
-        # `owner/name--module.Class` lies in another repository.
+        # `isidentifier` skips `owner/name--module.Class`, which is in another repository.
         name = f"{waiting.pop()}.py"
         if name[:-3].isidentifier() and name not in found and (path := model.file(name)):
             found.append(name)
@@ -216,28 +273,6 @@ def code_files(model: ModelFolder, configs: Iterable[str] = _CONFIGS) -> list[st
 
 
 def files_named_in(model: ModelFolder, modules: Iterable[str]) -> list[str]:
-    """The model's files whose names these modules hold in quotes."""
+    """Return the model's files whose names appear in quotes in these Python files."""
     code = b"".join(path.read_bytes() for path in model.files(*modules).values())
     return [name for name in model.names("*") if re.search(b"[\"']%b[\"']" % re.escape(name.encode()), code)]
-
-
-# Only what is known to say nothing of the vocabulary's size: ONNX copies, params.json and the like would be stale.
-COMPANIONS = (
-    "generation_config.json",
-    "tokenizer_config.json",
-    "special_tokens_map.json",
-    "added_tokens.json",
-    "chat_template.*",
-    "additional_chat_templates/*.jinja",
-    "*processor_config.json",
-    "modules.json",
-    "sentence_bert_config.json",
-    "config_sentence_transformers.json",
-    "[0-9]_*/config.json",
-    "[0-9]_*/model.safetensors",
-    "configuration_*.py",
-    "modeling_*.py",
-    "LICEN[CS]E*",
-    "NOTICE*",
-    "USE_POLICY*",
-)

@@ -1,4 +1,4 @@
-"""pip, against a folder of wheels and a closed port on loopback."""
+"""Reading a file from a wheel. pip runs against a folder of wheels and a closed port on loopback."""
 
 import os
 import socket
@@ -7,7 +7,7 @@ import zipfile
 import pytest
 
 from tokstat import store
-from tokstat.tokenizer.wheel import read_from_wheel
+from tokstat.tokenizer.catalog import read_from_wheel
 
 
 @pytest.fixture

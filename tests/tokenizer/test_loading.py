@@ -105,7 +105,7 @@ def test_another_models_name_gets_no_suggestion(name):
 
 
 @pytest.mark.parametrize(("typed", "alias"), [("lama3", "llama3"), ("gtp4", "gpt4"), ("gemma_3", "gemma3")])
-def test_a_slip_gets_its_alias(typed, alias):
+def test_a_typo_gets_its_alias(typed, alias):
     with pytest.raises(TokstatError, match=rf"Did you mean {alias}\?"):
         tokstat.load_tokenizer(typed)
 
