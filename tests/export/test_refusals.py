@@ -144,6 +144,8 @@ def test_mistyped_arguments_are_explained(tiny, refused):
     extension, model = tiny()
     refused(model, extension, "Name a folder that `tokstat extend` wrote")
     refused(extension, "gemma", "neither a folder nor a Hub id")
+    refused(extension, "~no-such-user/model", "neither a folder nor a Hub id")
+    refused("~no-such-user/extension", model, "Name a folder that `tokstat extend` wrote")
     refused(extension, model, "--pad-to must be from 1", pad_to=0)
     refused(extension, model, "not one of mean", init="average")
 
@@ -184,7 +186,7 @@ def test_an_interrupted_run_leaves_the_old_folder_as_it_was(tiny, tmp_path, monk
     extension, model = tiny()
     export_checkpoint(extension, model, out := tmp_path / "out")
     before = {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")}
-    monkeypatch.setattr(checkpoint, "write_new_rows", interrupt)
+    monkeypatch.setattr(checkpoint, "write_extension_folder", interrupt)
     with pytest.raises(KeyboardInterrupt):
         export_checkpoint(extension, model, out, init="random", force=True)
     assert {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")} == before

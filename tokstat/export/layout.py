@@ -1,4 +1,4 @@
-"""Which of a model's tensors have a row for each token."""
+"""A model's architecture: what kind of model it is, and which of its tensors have a row for each token."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from tokstat.errors import TokstatError
 from tokstat.export.tensors import FLOATS, Tensor
 from tokstat.tokenizer.configs import nested_items, text_config
 
-# How the tensors' names end. What comes before differs between a bare model, its task classes and multimodal wrappers.
+# Suffixes of module names. The prefixes differ between a bare model, its task classes and multimodal wrappers.
 EMBEDDINGS = ("embed_tokens", "wte", "word_embeddings", "tok_embeddings", "embed_in", "backbone.embeddings")
 HEADS = {
     # The name in the file: the module's name once transformers has loaded it.
@@ -21,13 +21,16 @@ HEADS = {
     "decoder": "decoder",
 }
 BIASES = (*HEADS, "predictions")
+_CAUSAL_CLASSES = ("ForCausalLM", "LMHeadModel", "ForConditionalGeneration")
 
 
 @dataclass(frozen=True)
 class Layout:
+    """The tensors that have a row for each token."""
+
     embedding: Tensor
     head: Tensor | None
-    """Most tied models store none, and some store a copy of the embedding."""
+    """The output head. Most tied models do not store one, and some store a copy of the embedding."""
     biases: list[Tensor]
     tied: bool
     """Whether there is one matrix to train: the head is the embedding, or the model has no head."""
@@ -38,10 +41,10 @@ class Layout:
 
     @property
     def modules(self) -> list[str]:
-        """The modules to train, as PEFT finds them. It follows a tie by itself."""
+        """The names of the modules to train, for PEFT. PEFT finds a tied head by itself."""
         modules = [self.embedding.name.split(".")[-2]]
         if self.head and not self.tied:
-            modules.append(HEADS[str(_ending(self.head, tuple(HEADS), "weight"))])
+            modules.append(HEADS[str(_module_of(self.head, tuple(HEADS), "weight"))])
         return modules
 
     @property
@@ -51,13 +54,25 @@ class Layout:
         return sum(tensor.width for tensor in self.tensors)
 
 
-def _ending(tensor: Tensor, modules: Sequence[str], kind: str) -> str | None:
+def architecture(config: Mapping[str, Any]) -> str:
+    """Return the name of the model's class in transformers, or an empty string if the config names none."""
+    classes = config.get("architectures")
+    return str(classes[0]) if isinstance(classes, list) and classes else ""
+
+
+def is_causal(config: Mapping[str, Any]) -> bool:
+    bidirectional = config.get("use_bidirectional_attention") is True or config.get("is_causal") is False
+    return architecture(config).endswith(_CAUSAL_CLASSES) and not bidirectional
+
+
+def _module_of(tensor: Tensor, modules: Sequence[str], kind: str) -> str | None:
+    """Return the first of `modules` that has `tensor` as its `kind`, "weight" or "bias"."""
     return next((module for module in modules if f".{tensor.name}".endswith(f".{module}.{kind}")), None)
 
 
 def _unknown(model: str, config: Mapping[str, Any], reason: str) -> TokstatError:
     return TokstatError(
-        f"{model}: export does not know the layout of {config.get('model_type', 'this model')}: {reason}. It takes"
+        f"{model}: export does not know the layout of {config.get('model_type', 'this model')}: {reason}. It supports"
         " decoders and encoders laid out like Llama, Gemma, Mistral, Qwen, GPT-2, BERT or XLM-R."
     )
 
@@ -69,12 +84,12 @@ def check_architecture(model: str, config: Mapping[str, Any]) -> None:
 
 
 def _is_indexed_by_token(tensor: Tensor, config: Mapping[str, Any], tokens: int, rows: int) -> bool:
-    """Whether a further tensor has an entry for each token. It may be padded otherwise than the embedding's `rows`."""
+    """Guess whether another tensor has an entry for each token. Its padding may differ from the embedding's."""
     *parents, module = tensor.name.removesuffix(".weight").split(".")
     if {"pos", "position", "positions", "positional", "wpe"} & set(module.split("_")):
         return False
     sizes = [(key, value) for key, value in nested_items(config) if type(value) is int]
-    # Where a layer happens to be as wide as the vocabulary, a shape says nothing.
+    # A dimension that equals one of the model's widths is no evidence, even if it is also the vocabulary's size.
     widths = {value for key, value in sizes if not any(word in key for word in ("vocab", "token", "position"))}
     widths.add(len(config.get("id2label") or ()))
     in_a_layer = any(map(str.isdigit, [*parents, module]))
@@ -89,24 +104,24 @@ def _is_indexed_by_token(tensor: Tensor, config: Mapping[str, Any], tokens: int,
     count = tensor.shape[0]
     if module.startswith(EMBEDDINGS):
         return True
-    if any(value == count and key.endswith("_vocab_size") for key, value in sizes):  # of entities, say, or sounds
+    if any(value == count and key.endswith("_vocab_size") for key, value in sizes):  # a vocabulary of entities or audio
         return False
     return count >= least and ("emb" in module or not (in_a_layer or count in widths))
 
 
 def find_layout(model: str, config: dict[str, Any], tensors: Sequence[Tensor], tokens: int) -> Layout:
-    """The layout of a model whose tokenizer has `tokens` ids, or a refusal.
+    """Find the layout of a model whose tokenizer has `tokens` ids. Refuse the model if there is any doubt.
 
-    One tensor left at its old size would make a checkpoint that does not load, or that fails on a new token.
+    A tensor left at its old size would make a checkpoint that does not load, or that fails on a new token.
     """
     unknown = partial(_unknown, model, config)
-    found = [tensor for tensor in tensors if len(tensor.shape) == 2 and _ending(tensor, EMBEDDINGS, "weight")]
+    found = [tensor for tensor in tensors if len(tensor.shape) == 2 and _module_of(tensor, EMBEDDINGS, "weight")]
     if len(found) != 1:
         names = " and ".join(tensor.name for tensor in found)
         raise unknown(f"it has several token embeddings, {names}" if found else "no tensor is named as its embedding")
     embedding = found[0]
-    heads = [tensor for tensor in tensors if _ending(tensor, tuple(HEADS), "weight")]
-    biases = [tensor for tensor in tensors if _ending(tensor, BIASES, "bias")]
+    heads = [tensor for tensor in tensors if _module_of(tensor, tuple(HEADS), "weight")]
+    biases = [tensor for tensor in tensors if _module_of(tensor, BIASES, "bias")]
     for tensor in (embedding, *heads, *biases):
         if tensor.dtype not in FLOATS:
             raise TokstatError(f"{model} is quantized: {tensor.name} is {tensor.dtype}. Export the unquantized model.")

@@ -1,12 +1,13 @@
-"""A model as a checkpoint: its weights, and the files that a copy of it needs. Nothing is run or unpickled."""
+"""Opening a model's config and weights, and refusing formats that cannot be used. Nothing is run or unpickled."""
 
+import os
 from pathlib import Path
 from typing import Any
 
 from tokstat.errors import TokstatError
 from tokstat.export.tensors import Shard, read_shard
+from tokstat.files import expand_home
 from tokstat.tokenizer.configs import read_json, text_config
-from tokstat.tokenizer.hub import parse_hub_id
 from tokstat.tokenizer.model_folder import COMPANIONS, TOKENIZER_FILES, ModelFolder, code_files
 
 WEIGHTS = "model.safetensors"
@@ -15,15 +16,11 @@ _OTHER_WEIGHTS = (".gguf", ".bin", ".pt", ".pth", ".ckpt")
 
 
 def open_model(spec: str | Path) -> ModelFolder:
-    """A model with its config and its tokenizer's files. Its weights wait until the plan is known to fit."""
-    name, folder = str(spec), Path(spec).expanduser()
-    if folder.is_file():
-        raise _no_weights(name, [folder.name]) if folder.suffix in _OTHER_WEIGHTS else _not_a_model(name, "is a file")
-    if name and folder.is_dir():
-        model = ModelFolder(name, folder)
-    elif hub_id := parse_hub_id(name):
-        model = ModelFolder.on_hub(*hub_id, name)
-    else:
+    """Open a folder or a Hub id, and download its config and tokenizer files. `open_weights` gets the weights."""
+    name, path = str(spec), expand_home(spec)
+    if os.path.isfile(path):  # noqa: PTH113 (Path raises on a long name)
+        raise _no_weights(name, [path.name]) if path.suffix in _OTHER_WEIGHTS else _not_a_model(name, "is a file")
+    if not (model := ModelFolder.open(name)):
         raise _not_a_model(repr(name), "is neither a folder nor a Hub id")
     if not model.names("config.json"):
         if model.names("adapter_config.json"):
@@ -50,7 +47,7 @@ def _no_weights(name: str, files: list[str]) -> TokstatError:
 
 
 def open_weights(model: ModelFolder) -> tuple[list[Shard], dict[str, Any] | None]:
-    """The shards, and their index if they have one. As in transformers, a single file wins."""
+    """Return the shards, and their index if they have one. As in transformers, a single file takes priority."""
     if single := model.file(WEIGHTS):
         return [read_shard(single)], None
     if not (path := model.file(INDEX)):
@@ -72,5 +69,5 @@ def open_weights(model: ModelFolder) -> tuple[list[Shard], dict[str, Any] | None
 
 
 def copy_companions(model: ModelFolder, folder: Path) -> None:
-    """Copy what a checkpoint needs beside its weights, its config.json and its vocabulary."""
+    """Copy the files that a checkpoint needs apart from its weights, its config.json and its vocabulary."""
     model.copy([*COMPANIONS, *code_files(model)], folder)

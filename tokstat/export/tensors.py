@@ -1,6 +1,6 @@
-"""safetensors files, read and written a block at a time.
+"""Reading and writing safetensors files a block at a time.
 
-The library's own writer wants every tensor in memory at once, and its numpy reader has no bf16.
+The library's own writer needs every tensor in memory at once, and its numpy reader has no bf16.
 """
 
 import json
@@ -28,7 +28,7 @@ FLOATS: dict[str, np.dtype[Any]] = {
 
 @dataclass(frozen=True)
 class Stream:
-    """A tensor to be written. Its bytes are made as they are asked for."""
+    """A tensor to be written. Its bytes are produced while it is written."""
 
     name: str
     dtype: str
@@ -50,7 +50,7 @@ class Tensor:
 
     @property
     def width(self) -> int:
-        """Numbers in a row; a bias has one."""
+        """The number of values in a row. A bias has one."""
         return math.prod(self.shape[1:])
 
     @property
@@ -67,17 +67,17 @@ class Tensor:
         return Stream(self.name, self.dtype, self.shape, self.size, self.blocks())
 
     def with_rows(self, name: str, count: int, blocks: Iterable[NDArray[Any]]) -> Stream:
-        """A tensor of this type and width, with other rows."""
+        """Return a tensor of this dtype and width whose `count` rows come from `blocks`."""
         shape = (count, *self.shape[1:])
         return Stream(name, self.dtype, shape, count * self.row_bytes, (block.tobytes() for block in blocks))
 
-    def runs(self, count: int) -> Iterator[slice]:
-        """`count` rows, cut into runs of a block each."""
+    def row_blocks(self, count: int) -> Iterator[slice]:
+        """Split `count` rows into slices of at most a block each."""
         step = max(1, BLOCK_BYTES // self.row_bytes)
         return (slice(start, min(start + step, count)) for start in range(0, count, step))
 
     def rows(self, ids: NDArray[np.intp]) -> NDArray[Any]:
-        """Those rows. They are read, not mapped, since mapped pages count against a job's memory."""
+        """Read these rows. The file is not memory-mapped, since mapped pages count toward a job's memory limit."""
         rows = np.empty((len(ids), self.width), FLOATS[self.dtype])
         raw = rows.view(np.uint8)
         starts = np.flatnonzero(np.diff(ids, prepend=-2) != 1).tolist()
@@ -90,13 +90,15 @@ class Tensor:
 
 @dataclass(frozen=True)
 class Shard:
+    """One safetensors file, with its tensors in the order in which they are stored."""
+
     path: Path
     tensors: list[Tensor]
     metadata: Mapping[str, str] | None
 
 
 def read_shard(path: Path) -> Shard:
-    """A file's header, once the library has found that it describes the whole file."""
+    """Read a file's header. The library checks the file, but does not say where each tensor starts."""
     try:
         with safe_open(path, "numpy"), path.open("rb") as file:
             length = int.from_bytes(file.read(8), "little")
@@ -116,6 +118,7 @@ def read_shard(path: Path) -> Shard:
 def write_shard(
     path: Path, streams: Sequence[Stream], metadata: Mapping[str, str] | None, advance: Callable[[int], object]
 ) -> None:
+    """Write a safetensors file and check it. `advance` is called with the size of each block."""
     header: dict[str, Any] = {} if metadata is None else {"__metadata__": metadata}
     end = 0
     for stream in streams:
