@@ -161,19 +161,19 @@ from pathlib import Path
 from tokstat import cli
 from tokstat.files import new_folder
 
-@cli.app.command()
-def wait(folder: Path):
-    with new_folder(folder, force=False) as staging:
+def wait(arguments):
+    with new_folder(Path(arguments[0]), force=False) as staging:
         (staging / "model").write_text("waited")
         print("writing", flush=True)
         sys.stdin.read()
 
+cli.run = wait
 cli.main()
 """
 
 
 def start_writing(folder, **options):
-    command = [sys.executable, "-c", WAITS_WHILE_WRITING, "wait", str(folder)]
+    command = [sys.executable, "-c", WAITS_WHILE_WRITING, str(folder)]
     process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, **options)
     assert process.stdout.readline() == "writing\n"
     return process

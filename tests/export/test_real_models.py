@@ -18,6 +18,8 @@ from tokstat.extend.plan import NewToken, Plan, describe_base, read_plan, write_
 
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def few_probes(sample, monkeypatch):
