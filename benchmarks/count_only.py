@@ -1,4 +1,4 @@
-"""The yardstick for speed.py: count tokens and nothing else, with each maker's fastest call.
+"""The baseline for speed.py: only count tokens, with the fastest call of each tokenizer's own library.
 
 python benchmarks/count_only.py FORMAT=TOKENIZER_FILE[=PATTERN]... -- TEXT_FILE...
 """

@@ -1,4 +1,4 @@
-"""Export's peak memory, against its limit of twice the largest tensor plus 300 MB.
+"""Measure export's peak memory, against its limit of twice the largest tensor plus 300 MB.
 
 TOKSTAT_TEST_DATA=... python benchmarks/export.py [smollm2] [gemma3] [mistral]
 
@@ -8,14 +8,16 @@ and one layer's largest tensor: more layers add time, and no memory.
 
 import json
 import math
-import os
-import subprocess
+import shutil
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-CORPUS = Path(os.environ["TOKSTAT_TEST_DATA"]) / "text" / "ukr.txt"
+from timing import public_data, run_tokstat
+
+import tokstat
+
+CORPUS = public_data() / "text" / "ukr.txt"
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 EMBEDDING, LAYER = "model.embed_tokens.weight", "model.layers.0.mlp.up_proj.weight"
 CASES = {
@@ -28,26 +30,23 @@ CASES = {
         {EMBEDDING: (32_000, 4096), "lm_head.weight": (32_000, 4096), LAYER: (14_336, 4096)},
     ),
 }
-# In a process of its own, since a child's peak memory starts from its parent's.
-WRITE_TOKENIZERS = """
-import sys, pathlib, tokstat
-from tokstat.extend.apply import as_json, write_tokenizer
-base, folder = tokstat.load_tokenizer(sys.argv[1]), pathlib.Path(sys.argv[2])
-write_tokenizer(base, folder), write_tokenizer(as_json(base), folder)
-"""
 
 
-def run(*arguments):
-    process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"failed: {arguments}")
-    return usage
+def write_base_tokenizer(folder, base, extension):
+    """Write the base in both formats. Its tokenizer.json is the extension's, without the new tokens."""
+    shutil.copy(tokstat.load_tokenizer(base).source.path, folder / "tokenizer.model")
+    new_ids = {token["id"] for token in json.loads((extension / "plan.json").read_bytes())["tokens"]}
+    document = json.loads((extension / "tokenizer.json").read_bytes())
+    model = document["model"]
+    vocabulary = model["vocab"] = {piece: id for piece, id in model["vocab"].items() if id not in new_ids}
+    model["merges"] = [pair for pair in model["merges"] if all(piece in vocabulary for piece in (*pair, "".join(pair)))]
+    (folder / "tokenizer.json").write_text(json.dumps(document, ensure_ascii=False), encoding="utf-8")
 
 
-def stand_in(folder, base, shapes):
+def stand_in(folder, base, extension, shapes):
+    """Write a model with the base's tokenizer and zero-filled tensors of these shapes."""
     folder.mkdir()
-    run("-c", WRITE_TOKENIZERS, base, folder)
+    write_base_tokenizer(folder, base, extension)
     (folder / "config.json").write_text(json.dumps({"vocab_size": shapes[EMBEDDING][0]}))
     header, end = {}, 0
     for name, shape in shapes.items():
@@ -67,19 +66,13 @@ def largest_tensor(path):
 
 def measure(name, scratch):
     base, tokens, shapes = CASES[name]
-    model = stand_in(scratch / "model", base, shapes) if shapes else base
     learning = ["--corpus", CORPUS, "--lang", "ukr", "--tokens", tokens, "--budget", max(2, tokens / 5000)]
-    run("-m", "tokstat", "extend", "--base", base, *learning, "-o", scratch / "plan")
-    start = time.perf_counter()
-    usage = run("-m", "tokstat", "export", scratch / "plan", "--model", model, "-o", scratch / "out")
-    seconds, largest = time.perf_counter() - start, largest_tensor(scratch / "out" / "model.safetensors") / 1e6
-    cpu = usage.ru_utime + usage.ru_stime
-    added = len(json.loads((scratch / "plan" / "plan.json").read_bytes())["tokens"])
-    print(
-        f"{name} +{added:,}: largest tensor {largest:,.0f} MB, limit {2 * largest + 300:,.0f} MB,"
-        f" peak {usage.ru_maxrss * 1024 / 1e6:,.0f} MB; {seconds:.0f} s, {cpu:.0f} s of CPU",
-        flush=True,
-    )
+    added = run_tokstat("extend", "--base", base, *learning, "-o", scratch / "plan").json()["added_tokens"]
+    model = stand_in(scratch / "model", base, scratch / "plan", shapes) if shapes else base
+    done = run_tokstat("export", scratch / "plan", "--model", model, "-o", scratch / "out")
+    largest = largest_tensor(scratch / "out" / "model.safetensors") / 1e6
+    limit = 2 * largest + 300
+    print(f"{name} +{added:,}: largest tensor {largest:,.0f} MB, limit {limit:,.0f} MB; {done.cost}", flush=True)
 
 
 if __name__ == "__main__":

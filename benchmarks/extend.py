@@ -1,28 +1,23 @@
-"""`tokstat extend`: fertility on NTREX by SentencePiece itself, and the whole command's time and memory.
+"""Measure `tokstat extend`: fertility on NTREX as SentencePiece counts it, and the command's time and memory.
 
     TOKSTAT_TEST_DATA=... python benchmarks/extend.py [RUN...]
 
 Runs: mistral, gemma, mistral-phrases, gemma-phrases (Ukrainian, +70,000), scripts (other languages and formats) and
-growth (memory on a corpus ten times the size). With none named, all.
+growth (memory on a corpus ten times the size). By default, all are run.
 """
 
-import json
-import os
 import random
 import sys
 import tempfile
 from functools import partial
 from pathlib import Path
 
-import timing
 from sentencepiece import SentencePieceProcessor
+from timing import public_data, run_tokstat
 
 import tokstat
-from tokstat.extend.apply import apply_plan
-from tokstat.extend.plan import read_plan
 
-DATA = Path(os.environ["TOKSTAT_TEST_DATA"])
-os.environ["TOKSTAT_MIRROR"] = str(DATA / "mirror")
+DATA = public_data()
 SCRIPTS = [
     ("mistral", "amh"),
     ("gpt2", "hin"),
@@ -34,11 +29,9 @@ SCRIPTS = [
 
 
 def extend(folder, base, corpus, *options):
-    """The command's JSON, and what it cost."""
-    command = [sys.executable, "-m", "tokstat", "extend", "--base", base, "--corpus", corpus, "-o", folder / "out"]
-    done = timing.run([*command, "--force", "--format", "json", *options])
-    cost = f"{done.seconds:.1f} s, {done.cpu_seconds:.1f} s of CPU, {done.peak_megabytes:,.0f} MB"
-    return json.loads(done.output), cost
+    """Extend `base` into folder/out. Return the command's JSON and what it cost."""
+    done = run_tokstat("extend", "--base", base, "--corpus", corpus, "-o", folder / "out", "--force", *options)
+    return done.json(), done.cost
 
 
 def ntrex(name):
@@ -46,18 +39,18 @@ def ntrex(name):
 
 
 def ukrainian(name, options, folder):
-    base, lines, english = tokstat.load_tokenizer(name), ntrex("ref.ukr"), ntrex("src.eng")
+    lines, english = ntrex("ref.ukr"), ntrex("src.eng")
     _, cost = extend(folder, name, DATA / "text" / "ukr.txt", "--lang", "ukr", "--tokens", "70000", *options)
-    plan, figures = read_plan(folder / "out"), []
-    for size in (0, 8000, 32000, 70000):
-        processor = (
-            SentencePieceProcessor(model_file=str(apply_plan(plan.cut(size), base, folder))) if size else base.processor
-        )
-        fertility = sum(map(len, processor.encode(lines))) / sum(len(line.split()) for line in lines)
-        figures.append(f"+{size:,}: {fertility:.4f}")
-    changed = sum(
-        old != new for old, new in zip(base.processor.encode(english), processor.encode(english), strict=True)
-    )
+    files = {0: tokstat.load_tokenizer(name).source.path}
+    for size in (8000, 32000):
+        run_tokstat("extend", "--plan", folder / "out", "--tokens", size, "-o", folder / str(size))
+        files[size] = folder / str(size) / "tokenizer.model"
+    files[70000] = folder / "out" / "tokenizer.model"
+    processors = {size: SentencePieceProcessor(model_file=str(path)) for size, path in files.items()}
+    words = sum(len(line.split()) for line in lines)
+    figures = [f"+{size:,}: {sum(map(len, one.encode(lines))) / words:.4f}" for size, one in processors.items()]
+    before, after = processors[0].encode(english), processors[70000].encode(english)
+    changed = sum(old != new for old, new in zip(before, after, strict=True))
     print(name, *options, *figures, f"{changed} of {len(english):,} English lines changed", cost, sep=" | ", flush=True)
 
 
@@ -72,7 +65,7 @@ def scripts(folder):
 
 
 def growth(folder):
-    """Each copy has its words shuffled within lines, so that no line repeats."""
+    """Compare one copy of the text with ten. The words of each line are shuffled, so that no line repeats."""
     lines, shuffler = (DATA / "text" / "ukr.txt").read_text("utf-8").splitlines(), random.Random(0)
     with (folder / "large.txt").open("w", encoding="utf-8") as large:
         for copy in range(1, 11):

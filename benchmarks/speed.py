@@ -1,25 +1,20 @@
-"""The figures of docs/speed.md. Each is a whole process, the best of a few runs, with every cache warm.
+"""Measure the figures of docs/speed.md. Each is for a whole process, with every cache warm.
 
 TOKSTAT_TEST_DATA=... python benchmarks/speed.py [start-up] [throughput] [growth] [new-words] [cluster]
 """
 
-import json
-import os
 import sys
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
-from timing import best_of
-from tokstat.fast import fast_ids
+from timing import TOKSTAT, best_of, public_data
 
 from tokstat import load_tokenizer
 from tokstat.corpus import open_corpus
 
-DATA = Path(os.environ["TOKSTAT_TEST_DATA"])
-os.environ["TOKSTAT_MIRROR"] = str(DATA / "mirror")
-TOKSTAT = [sys.executable, "-m", "tokstat"]
+DATA = public_data()
 THREE = "gemma,mistral,gpt4"
 MAIN = ("ukr", "swe", "eng")
 
@@ -39,7 +34,9 @@ def start_up():
 
 
 def encoder_alone(tokenizers, files):
-    """Seconds that one core spends in the encoder that tokstat would use at this size, once it is loaded."""
+    """Return the CPU seconds spent in the encoder that tokstat would use at this size, not counting its loading."""
+    from tokstat.measure.fast import fast_ids  # not public, so imported only by the section that needs it
+
     batches = list(open_corpus(files).batches())
     seconds = 0
     for tokenizer in tokenizers:
@@ -64,7 +61,7 @@ def throughput():
             runs, [sys.executable, Path(__file__).with_name("count_only.py"), *specs, "--", *files.values()]
         )
         ours = best_of(runs, compare(names, files))
-        rows = json.loads(ours.output)["results"]
+        rows = ours.json()["results"]
         counted = [sum(row["tokens"] for row in rows if row["tokenizer"] == name) for name in names.split(",")]
         if counted != list(map(int, script.output.split())):
             sys.exit(f"the counts differ: {counted} and {script.output.split()}")
@@ -88,7 +85,7 @@ def growth():
 
 
 def new_words():
-    """Every word is nine random letters, so a cache of words only grows."""
+    """Measure memory when every word is nine random letters, which is the worst case for a cache of words."""
     random = np.random.default_rng(0)
     with tempfile.TemporaryDirectory() as folder:
         for megabytes in (30, 300):

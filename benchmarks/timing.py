@@ -1,12 +1,19 @@
-"""A command's time and peak memory."""
+"""What the benchmarks share: one way to measure a process, and the place of the public data.
 
+To measure another checkout of tokstat with the same script, put its folder on PYTHONPATH.
+"""
+
+import json
 import os
 import subprocess
 import sys
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
-# A child inherits its parent's peak, so a small process in between starts the command and reports on it.
+# -P keeps the working folder off the import path, where it would come before PYTHONPATH.
+TOKSTAT = (sys.executable, "-P", "-m", "tokstat")
+# A child's peak memory starts at its parent's, so a small process in between starts the command and reports on it.
 _WATCHER = """
 import os, sys
 _, status, usage = os.wait4(os.spawnvp(os.P_NOWAIT, sys.argv[2], sys.argv[2:]), 0)
@@ -22,8 +29,16 @@ class Run:
     peak_megabytes: float
     output: str
 
+    @property
+    def cost(self):
+        return f"{self.seconds:.1f} s, {self.cpu_seconds:.1f} s of CPU, {self.peak_megabytes:,.0f} MB"
+
+    def json(self):
+        return json.loads(self.output)
+
 
 def run(command):
+    """Run a command and measure it. If it fails, exit with its error output."""
     reader, writer = os.pipe()
     watched = [sys.executable, "-S", "-c", _WATCHER, str(writer), *map(str, command)]
     start = time.perf_counter()
@@ -38,4 +53,19 @@ def run(command):
 
 
 def best_of(runs, command):
+    """Run a command several times, and return the fastest run."""
     return min((run(command) for _ in range(runs)), key=lambda one: one.seconds)
+
+
+def run_tokstat(*arguments):
+    """Run and measure a tokstat command that prints JSON."""
+    return run([*TOKSTAT, *arguments, "--format", "json"])
+
+
+def public_data():
+    """Return the folder of public corpora, and make tokstat read FLORES, NTREX and OpenAI's rank files from it."""
+    if not os.environ.get("TOKSTAT_TEST_DATA"):
+        sys.exit("error: set TOKSTAT_TEST_DATA to the folder of public data that docs/development.md describes.")
+    folder = Path(os.environ["TOKSTAT_TEST_DATA"]).resolve()
+    os.environ["TOKSTAT_MIRROR"] = str(folder / "mirror")
+    return folder

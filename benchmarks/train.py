@@ -1,33 +1,23 @@
-"""The figures in docs/training.md: a Swedish WordPiece, the samplings on eight languages, and memory.
+"""Measure the figures of docs/training.md: a Swedish WordPiece, the sampling methods on eight languages, and memory.
 
 TOKSTAT_TEST_DATA=... python benchmarks/train.py [swedish] [sampling] [memory]
 """
 
-import json
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-DATA = Path(os.environ["TOKSTAT_TEST_DATA"])
-os.environ.setdefault("TOKSTAT_MIRROR", str(DATA / "mirror"))
+from timing import public_data, run_tokstat
+
+DATA = public_data()
 LANGUAGES = ["ukr", "swe", "eng", "tha", "mri", "zho_Hant", "hin", "amh"]
 EIGHT = [f"--corpus={language}={DATA / 'text' / language[:3]}.txt" for language in LANGUAGES]
 
 
 def run(*arguments):
-    """The command's JSON, and what it cost."""
-    start = time.perf_counter()
-    command = [sys.executable, "-m", "tokstat", *map(str, arguments), "--format", "json"]
-    process = subprocess.Popen(command, stdout=subprocess.PIPE)
-    printed = process.stdout.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"failed: {command}")
-    seconds, cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
-    return json.loads(printed), f"{seconds:.0f} s, {cpu:.0f} s of CPU, {usage.ru_maxrss * 1024 / 1e6:.0f} MB"
+    """Return the command's JSON and what it cost."""
+    done = run_tokstat(*arguments)
+    return done.json(), done.cost
 
 
 def swedish(scratch):
@@ -44,7 +34,7 @@ def sampling(scratch):
     folders = []
     for method in ("proportional", "alpha:0.3", "unimax", "parity"):
         folders.append(str(scratch / method.partition(":")[0]))
-        steer = ["--steer", "flores:dev"] * (method == "parity")
+        steer = ["--steer", "flores:dev"] if method == "parity" else []
         found, cost = run("train", *EIGHT, "--budget", 16, "--sampling", method, *steer, "-o", folders[-1])
         shares = ", ".join(f"{row['language']} {row['training_share']:.1%}" for row in found["results"])
         print(f"{method}: {found['vocab_size']} tokens; {shares}; {cost}", flush=True)
@@ -59,7 +49,7 @@ def sampling(scratch):
 
 
 def memory(scratch):
-    """One budget: on a corpus and on ten copies of it, on text without spaces, and under each algorithm."""
+    """Train with one budget on a corpus, on ten copies of it, with each algorithm, and on text without spaces."""
     cases = [("ukr", "bpe", 1), ("ukr", "bpe", 10), ("ukr", "wordpiece", 1), ("ukr", "unigram", 1), ("tha", "bpe", 1)]
     for language, algorithm, copies in cases:
         text = (DATA / "text" / f"{language}.txt").read_bytes()

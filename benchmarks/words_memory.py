@@ -1,28 +1,26 @@
-"""Peak memory of `tokstat words` on a text in which every word is new: python benchmarks/words_memory.py [WORDS]"""
+"""Measure the peak memory of `tokstat words` on a text in which every word is new.
 
-import resource
-import subprocess
+python benchmarks/words_memory.py [WORDS]
+"""
+
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from timing import run_tokstat
 
 WORDS_A_LINE, LETTERS = 100, 9
 
 
-def main(words: int) -> None:
+def main(words):
     with TemporaryDirectory() as folder:
         shape = (words // WORDS_A_LINE, WORDS_A_LINE, LETTERS + 1)
         text = np.random.default_rng(0).integers(ord("a"), ord("z") + 1, shape, np.uint8)
         text[:, :, -1], text[:, -1, -1] = ord(" "), ord("\n")
         text.tofile(path := Path(folder) / "words.txt")
-        command = [sys.executable, "-m", "tokstat", "words", "-t", "mistral", "-c", str(path), "--engine", "reference"]
-        subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)  # Linux gives kilobytes
-    print(
-        f"{words:,} words: {usage.ru_maxrss / 1e6:.2f} GB at the peak, {usage.ru_utime + usage.ru_stime:.0f} s of CPU"
-    )
+        done = run_tokstat("words", "-t", "mistral", "-c", path, "--engine", "reference")
+    print(f"{words:,} words: {done.cost}")
 
 
 if __name__ == "__main__":
