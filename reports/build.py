@@ -2,6 +2,9 @@
 
 Each report is made from the JSON of the commands that it states. TOKSTAT_TEST_DATA names the folder that holds the
 Ukrainian training text, text/ukr.txt; docs/development.md describes it.
+
+Every figure comes from the command line. The tables, sentences and plots are laid out by tokstat's own `render`
+package, which is not public; tests/test_reports.py runs this script so that it keeps up with that package.
 """
 
 import json
@@ -11,23 +14,20 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tokstat.errors import listed
+from tokstat import Result
 from tokstat.extend.effect import RARE_BELOW
-from tokstat.measure.metrics import Row
 from tokstat.measure.ranking import Verdict
 from tokstat.render.notes import TOKENIZER, lossy_notes, spoken_names
 from tokstat.render.page.standings import group, headline, standings
 from tokstat.render.plots import save_comparison, save_curve
 from tokstat.render.verdicts import summarise
 from tokstat.render.views import Column, View, label, percent, share
-from tokstat.result import Result
-from tokstat.tokenizer.catalog import entries
 
 HERE = Path(__file__).parent
-ALIASES = ",".join(entry.alias for entry in entries())
 CSV_FIELDS = (
     *("language", "tokenizer", "characters", "words", "word_unit", "tokens", "tokens_per_word", "tokens_per_character"),
     *("premium", "premium_low", "premium_high", "split_word_rate", "lost_character_rate", "lossy"),
@@ -51,7 +51,7 @@ PICTURED_TOKENIZERS = ("gemma3", "gpt4o", "llama4", "tekken", "llama3", "gpt4", 
 
 
 def run(command: str, cwd: str | None = None) -> Result:
-    """Run a command as a report states it. A tokenizer that cannot be reached is left out of the result."""
+    """Run a command exactly as the report prints it. A tokenizer that cannot be reached is left out of the result."""
     print(command, file=sys.stderr)
     arguments = [os.path.expandvars(word) for word in shlex.split(command)]
     done = subprocess.run([sys.executable, "-m", *arguments], stdout=subprocess.PIPE, cwd=cwd, check=False)
@@ -61,8 +61,13 @@ def run(command: str, cwd: str | None = None) -> Result:
     return Result(details["results"], details["signature"], details=details)
 
 
+@cache
+def aliases() -> list[str]:
+    return [row["name"] for row in run("tokstat list --format json").rows if row["kind"] == "tokenizer"]
+
+
 def tables(result: Result, *views: View) -> str:
-    """Markdown, with the signature after it."""
+    """Render the views as Markdown, followed by the signature."""
     return replace(result, views=views).render("markdown").rstrip()
 
 
@@ -73,12 +78,12 @@ def write(name: str, title: str, commands: Sequence[str], credit: str, *paragrap
 
 
 def unreached(result: Result) -> str:
-    names = [alias for alias in ALIASES.split(",") if alias not in result.signature["tokenizers"]]
-    return f"Left out, as the files could not be reached: {listed(names)}." if names else ""
+    names = [alias for alias in aliases() if alias not in result.signature["tokenizers"]]
+    return f"Left out, as the files could not be reached: {', '.join(names)}." if names else ""
 
 
 def flores() -> None:
-    command = f"tokstat compare --corpus flores --lang all --tokenizers {ALIASES} --format json"
+    command = f"tokstat compare --corpus flores --lang all --tokenizers {','.join(aliases())} --format json"
     result = run(command)
     rounded = [
         {f: round(row[f], 4) if isinstance(row[f], float) else row[f] for f in CSV_FIELDS} for row in result.rows
@@ -119,7 +124,8 @@ def flores() -> None:
 
 
 def four() -> None:
-    command = f"tokstat compare --corpus flores --lang ukr,mri,nob,nno,swe --tokenizers {ALIASES} --format json"
+    tokenizers = ",".join(aliases())
+    command = f"tokstat compare --corpus flores --lang ukr,mri,nob,nno,swe --tokenizers {tokenizers} --format json"
     result = run(command)
     columns = [
         TOKENIZER,
@@ -184,7 +190,7 @@ def extension_section(base: str, result: Result) -> list[str]:
     before, after, english = result.rows[0], result.rows[-1], result.details["english"]
     megabytes = result.details["learning"]["corpus_bytes"] / 1e6
 
-    def saving(row: Row) -> str:
+    def saving(row: dict) -> str:
         return percent(1 - row["tokens"] / before["tokens"])
 
     columns = [
