@@ -123,7 +123,7 @@ class GrownWeights:
         size = sum(stream.size for shard in streams for stream in shard)
         new_rows_size = len(self.plan.tokens) * sum(tensor.row_bytes for tensor in self.layout.tensors)
         check_space(output, size + new_rows_size)
-        written = {}
+        written: dict[str, Tensor] = {}
         with progress("Writing the weights", size) as advance:
             for shard, contents in zip(self.shards, streams, strict=True):
                 path = folder / shard.path.name
