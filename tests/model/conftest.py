@@ -1,3 +1,4 @@
+import gc
 from functools import cache
 
 import pytest
@@ -21,8 +22,8 @@ ARCHITECTURES = {
 IDS = {"bos_token_id": 0, "pad_token_id": 1, "eos_token_id": 2}
 EXPERTS = {"num_local_experts": 2, "num_experts_per_tok": 1}
 MAMBA = {"mamba_n_heads": 4, "mamba_d_head": 16, "mamba_d_state": 8, "mamba_chunk_size": 16}
-SIGHT = {**SIZES, "num_hidden_layers": 1, "image_size": 28, "patch_size": 14}
-QWEN_SIGHT = {"depth": 1, "hidden_size": 32, "intermediate_size": 32, "num_heads": 2, "out_hidden_size": 32}
+VISION = {**SIZES, "num_hidden_layers": 1, "image_size": 28, "patch_size": 14}
+QWEN_VISION = {"depth": 1, "hidden_size": 32, "intermediate_size": 32, "num_heads": 2, "out_hidden_size": 32}
 LLAMA4 = {**DECODER, **EXPERTS, "intermediate_size_mlp": 64, "attention_chunk_size": 16}
 MROPE = {"rope_type": "default", "rope_theta": 1e4, "mrope_section": [2, 3, 3]}
 ARCHITECTURES |= {
@@ -45,29 +46,29 @@ ARCHITECTURES |= {
         | {"state_size": 8, "n_groups": 1, "chunk_size": 16},
     ),
 }
-# The text model's settings, the vision tower's, and the whole's.
+# The settings of the text model, of the vision tower, and of the model as a whole.
 MULTIMODAL = {
-    "mistral3": ({"model_type": "mistral", **DECODER}, {"model_type": "pixtral", **SIGHT, "head_dim": 16}, {}),
-    "llava": ({"model_type": "llama", **DECODER}, {"model_type": "clip_vision_model", **SIGHT}, {}),
-    "paligemma": ({"model_type": "gemma", **DECODER}, SIGHT, {"projection_dim": 32, "hidden_size": 32}),
-    "gemma3": (DECODER, SIGHT, {"mm_tokens_per_image": 4, "boi_token_index": 3, "eoi_token_index": 3}),
-    "qwen2_5_vl": ({**DECODER, "rope_parameters": MROPE}, QWEN_SIGHT, {}),
-    "qwen3_vl": ({**DECODER, "rope_parameters": MROPE}, {**QWEN_SIGHT, "deepstack_visual_indexes": []}, {}),
+    "mistral3": ({"model_type": "mistral", **DECODER}, {"model_type": "pixtral", **VISION, "head_dim": 16}, {}),
+    "llava": ({"model_type": "llama", **DECODER}, {"model_type": "clip_vision_model", **VISION}, {}),
+    "paligemma": ({"model_type": "gemma", **DECODER}, VISION, {"projection_dim": 32, "hidden_size": 32}),
+    "gemma3": (DECODER, VISION, {"mm_tokens_per_image": 4, "boi_token_index": 3, "eoi_token_index": 3}),
+    "qwen2_5_vl": ({**DECODER, "rope_parameters": MROPE}, QWEN_VISION, {}),
+    "qwen3_vl": ({**DECODER, "rope_parameters": MROPE}, {**QWEN_VISION, "deepstack_visual_indexes": []}, {}),
     "qwen3_5": (
         {**DECODER, "layer_types": ["linear_attention", "full_attention"], "linear_key_head_dim": 8}
         | {"linear_value_head_dim": 8, "linear_num_key_heads": 2, "linear_num_value_heads": 2},
-        QWEN_SIGHT,
+        QWEN_VISION,
         {},
     ),
-    "llama4": (LLAMA4, {**SIGHT, "vision_output_dim": 32, "projector_input_dim": 32, "projector_output_dim": 32}, {}),
+    "llama4": (LLAMA4, {**VISION, "vision_output_dim": 32, "projector_input_dim": 32, "projector_output_dim": 32}, {}),
 }
 
 
 def tiny_model(name, tokens):
     text = {"vocab_size": tokens, **IDS, "initializer_range": 0.1}
     if name in MULTIMODAL:
-        sizes, sight, whole = MULTIMODAL[name]
-        config = transformers.AutoConfig.for_model(name, text_config=text | sizes, vision_config=dict(sight), **whole)
+        sizes, vision, whole = MULTIMODAL[name]
+        config = transformers.AutoConfig.for_model(name, text_config=text | sizes, vision_config=dict(vision), **whole)
         return transformers.AutoModelForImageTextToText.from_config(config)
     model_type, sizes = ARCHITECTURES[name]
     auto = transformers.AutoModelForMaskedLM if name == "masked" else transformers.AutoModelForCausalLM
@@ -76,11 +77,19 @@ def tiny_model(name, tokens):
 
 @pytest.fixture(scope="session", autouse=True)
 def one_thread():
-    """Models this small only lose by more."""
+    """More threads only slow down models this small."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     yield
     torch.set_num_threads(threads)
+
+
+@pytest.fixture(autouse=True)
+def quick_collection():
+    """Trainer calls gc.collect(), which would spend most of a tiny run on scanning the imported libraries."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,7 @@ import transformers
 import tokstat
 from tokstat.extend.plan import read_plan
 from tokstat.model.checkpoints import open_checkpoint
-from tokstat.model.distillation import Teacher, distil, teacher_spelling
+from tokstat.model.distillation import Teacher, distillation_loss, teacher_spelling
 from tokstat.model.settings import Settings
 from tokstat.model.student import load_student, plan_of
 from tokstat.model.training import Objective
@@ -21,11 +21,10 @@ def objective(folder, teachers, alpha, temperature, train="all"):
         Teacher(guide.load(CPU), teacher_spelling(guide, student, plan_of(student)), guide.context)
         for guide in map(open_checkpoint, teachers)
     ]
-    settings = Settings(train, alpha, temperature, 1, 1, 1, 8, 0.02, 1e-3, 4, 1, 0)
-    loaded = load_student(student, plan_of(student), settings, CPU, random=False)
-    return Objective(
-        loaded, distil(guides, loaded.network, len(student.tokenizer.vocabulary.pieces), temperature), alpha
-    )
+    settings = Settings(train=train, learning_rate=1e-3, lora_rank=4)
+    loaded = load_student(student, plan_of(student), settings, CPU, random_weights=False)
+    tokens = len(student.tokenizer.vocabulary.pieces)
+    return Objective(loaded, distillation_loss(guides, loaded.network, tokens, temperature), alpha)
 
 
 def divergence(teacher, student):

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import tokstat
 from tokstat import TokstatError
 from tokstat.model.checkpoints import Checkpoint
-from tokstat.model.likelihood import causal_windows
+from tokstat.model.inference import causal_windows
 
 
 def nats(model, ids, given=0):
@@ -240,3 +240,17 @@ def test_mpts_length_limit_is_kept(tiny, sample, tmp_path):
     transformers.MptForCausalLM(config).save_pretrained(folder)
     by_default, stated = (tokstat.evaluate(folder, sample("ukr_Cyrl")[:2], context=size).rows for size in (2048, 32))
     assert by_default[0]["tokens"] > 64 and by_default[0]["bits_per_byte"] == stated[0]["bits_per_byte"]
+
+
+def test_a_path_in_an_unknown_users_home_is_reported_as_missing(tiny, tmp_path):
+    path, output = "~nouser/missing", tmp_path / "out"
+    for call in (
+        lambda: tokstat.evaluate(path, "sample", "eng"),
+        lambda: tokstat.evaluate(tiny("tied"), pairs=path),
+        lambda: tokstat.evaluate(corpus="sample", translate="eng:ukr", hypotheses=path),
+        lambda: tokstat.tune(path, "sample", output, languages="ukr"),
+        lambda: tokstat.tune(tiny("tied"), "sample", output, languages="ukr", train="all", teachers=path),
+        lambda: tokstat.tune(tiny("tied"), "sample", output, languages="ukr", from_config=path),
+    ):
+        with pytest.raises(TokstatError, match="~nouser/missing"):
+            call()

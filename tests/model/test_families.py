@@ -14,7 +14,7 @@ from safetensors.torch import load_file, save_file
 import tokstat
 from tokstat import TokstatError
 from tokstat.model.checkpoints import open_checkpoint
-from tokstat.model.translation import generate_lines
+from tokstat.model.inference import generate_lines
 
 MULTIMODAL = ["mistral3", "llava", "paligemma", "gemma3", "qwen2_5_vl", "qwen3_vl", "qwen3_5", "llama4"]
 INFINITE = ["falcon_h1", "granitemoehybrid", "nemotron_h", "mamba2"]
@@ -29,7 +29,7 @@ def tune(folder, output, train, **options):
 
 
 def load(folder):
-    """As the class that saved it, with no tensor missing or spare."""
+    """Load a model with the class that saved it, and check that no tensor is missing or left over."""
     kind = getattr(transformers, json.loads((folder / "config.json").read_bytes())["architectures"][0])
     model, problems = kind.from_pretrained(folder, dtype=torch.float32, output_loading_info=True)
     assert not any(problems.values()), problems
@@ -37,7 +37,7 @@ def load(folder):
 
 
 def changed(before, after):
-    """The tensors in which any byte differs. Both folders must have the same files, tensors, shapes and types."""
+    """Name the tensors in which a byte differs. Both folders must have the same files, tensors, shapes and types."""
     shards = sorted(path.name for path in before.glob("*.safetensors"))
     assert shards == sorted(path.name for path in after.glob("*.safetensors"))
     names = set()
@@ -50,7 +50,7 @@ def changed(before, after):
 
 @torch.no_grad()
 def bits_per_byte(folder, text):
-    """A prefix at a time, so that the model cannot see what it predicts."""
+    """Score a text one prefix at a time, so that the model cannot see what it predicts."""
     model, tokenizer = load(folder), transformers.PreTrainedTokenizerFast.from_pretrained(folder)
     ids, nats = [0, *tokenizer(text, add_special_tokens=False)["input_ids"]], 0
     for place in range(1, len(ids)):
@@ -118,7 +118,7 @@ def test_tensors_that_transformers_does_not_load_keep_their_bytes_shards_and_typ
     folder = shutil.copytree(exported("tied"), tmp_path / "model")
     stored = load_file(folder / "model.safetensors")
     (folder / "model.safetensors").unlink()
-    stored["model.norm.weight"] = stored["model.norm.weight"].float() + 1e-4  # no bf16 number
+    stored["model.norm.weight"] = stored["model.norm.weight"].float() + 1e-4  # bf16 cannot hold these values
     further = {"mtp.fc.weight": torch.randn(32, 64), "mtp.steps": torch.tensor(3)}
     further["lm_head.weight"] = stored["model.embed_tokens.weight"].clone()
     shards = {"a.safetensors": stored, "b.safetensors": further}

@@ -72,7 +72,7 @@ def test_a_second_run_with_the_same_output_is_refused_and_the_first_goes_on(forc
 def test_the_lock_dies_with_its_process(exported, tmp_path):
     script = (
         "import pathlib, sys; from tokstat.model.saves import Saves; out = pathlib.Path(sys.argv[1])\n"
-        "with Saves.beside(out).held(out): print(flush=True); input()"
+        "with Saves.beside(out).locked(out): print(flush=True); input()"
     )
     command = [sys.executable, "-c", script, tmp_path / "out"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
@@ -171,6 +171,26 @@ def test_a_full_disk_is_one_message_and_the_run_resumes(step, size, random, expo
     for name in ("out", "unbroken"):
         tune(folder, tmp_path / name, **options)
     assert files(tmp_path / "out")["model.safetensors"] == files(tmp_path / "unbroken")["model.safetensors"]
+
+
+def test_a_saved_run_has_the_keys_of_format_version_1(exported, tmp_path):
+    run = json.loads((interrupted(exported("tied"), tmp_path / "out", held_out_segments=3) / "tune.json").read_bytes())
+    assert " ".join(run) == (
+        "tokstat format_version model teachers corpus_hash train alpha temperature steps batch_size accumulate length "
+        "row_rate learning_rate lora_rank held_out seed processes"
+    )
+    assert run["held_out"] == 3
+
+
+def test_a_run_resumes_only_with_the_same_held_out_text(exported, sample, tmp_path, caplog):
+    folder, out, lines = exported("tied"), tmp_path / "out", sample("eng_Latn")
+    interrupted(folder, out, held_out={"eng": lines[:2]})
+    for other in ({"eng": lines[2:4]}, None):
+        with pytest.raises(TokstatError, match=r"interrupted run that differs in .*held_out_hash"):
+            tune(folder, out, held_out=other)
+    rows = tune(folder, out, held_out={"eng": lines[:2]}).rows
+    assert "resuming from step 4" in caplog.text
+    assert [(row["step"], row["language"]) for row in rows] == [(step, "eng_Latn") for step in (0, 2, 4, 6, 7)]
 
 
 def test_a_damaged_save_is_named(exported, tmp_path):

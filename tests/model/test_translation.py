@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 import tokstat
 from tokstat import TokstatError
-from tokstat.model.translation import in_script, split_examples
+from tokstat.corpus import Reading
+from tokstat.model.translation import in_script, read_translation_set, split_examples
 
 
 def test_translations_are_the_greedy_continuation_up_to_the_first_newline(direct):
@@ -48,12 +49,9 @@ def test_a_limit_takes_its_examples_from_the_other_lines():
 
 
 def test_flores_takes_its_examples_from_dev(mirror):
-    from tokstat.commands.evaluate import _translation
-    from tokstat.corpus import Reading
-
-    task, _ = _translation("eng:mri", "flores", 5, Reading())
+    data = read_translation_set("flores", "eng:mri", 5, Reading())
     dev = (mirror / "flores200_dataset/dev/eng_Latn.dev").read_text("utf-8").splitlines()
-    assert len(task.tested) == 1012 and all(source in dev for source, _ in task.examples)
+    assert len(data.tested) == 1012 and all(source in dev for source, _ in data.examples)
 
 
 @pytest.mark.parametrize(("language", "tokenize"), [("ukr_Cyrl", "13a"), ("zho_Hans", "zh"), ("tha_Thai", "char")])

@@ -16,7 +16,8 @@ import tokstat
 from tokstat import TokstatError
 from tokstat.corpus import Reading, open_corpus
 from tokstat.model.checkpoints import open_checkpoint
-from tokstat.model.rows import NewRows, orthogonalize
+from tokstat.model.student import NewRows
+from tokstat.model.training import orthogonalize
 from tokstat.model.training_text import read_training_text
 
 NEW = list(range(400, 430))
@@ -43,7 +44,7 @@ def changed_rows(before, after):
 @pytest.mark.parametrize("name", ["tied", "untied"])
 def test_only_the_new_rows_change_and_held_out_text_gets_cheaper(name, exported, direct, tmp_path):
     result = tune(exported(name), tmp_path / "out", save_every=6)
-    matrices = ["model.embed_tokens.weight", *["lm_head.weight"] * (name == "untied")]
+    matrices = ["model.embed_tokens.weight"] if name == "tied" else ["model.embed_tokens.weight", "lm_head.weight"]
     assert changed_rows(exported(name), tmp_path / "out") == dict.fromkeys(matrices, NEW)
     assert [row["step"] for row in result.rows] == [0, 6, 12]
     assert result.rows[-1]["bits_per_byte"] < result.rows[0]["bits_per_byte"]
@@ -133,6 +134,7 @@ def command(folder, output, *more):
 ENVIRONMENT = {**os.environ, "OMP_NUM_THREADS": "1"}
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(exported, tmp_path, caplog):
     folder, state = exported("untied"), tmp_path / "out.partial"
     arguments = command(folder, tmp_path / "out", "--steps", 90, "--save-every", 10, "--train", "lora")
@@ -154,6 +156,7 @@ def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(exported, tmp_pa
     assert caplog.text.count("step 10 of 90: held-out") == 1
 
 
+@pytest.mark.slow
 def test_two_processes_under_accelerate_train_as_one_with_their_whole_batch(exported, tmp_path):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

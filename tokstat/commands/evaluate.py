@@ -1,40 +1,24 @@
-"""`tokstat evaluate`: models side by side. Every input is checked before the first model runs."""
+"""`tokstat evaluate`: score language models side by side. Every input is checked before the first model runs."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
-from tokstat.corpus import Batch, Corpus, CorpusSpec, Reading, ReadingOptions, open_corpus
+from tokstat.corpus import CorpusSpec, Reading, ReadingOptions, open_corpus
 from tokstat.errors import TokstatError, require_extra
-from tokstat.languages import select
-from tokstat.measure.metrics import Row
+from tokstat.files import expand_home
 from tokstat.measure.signature import sign
-from tokstat.model.hypotheses import number_rows, read_hypotheses
-from tokstat.model.scores import Outcome, choose
-from tokstat.model.task_files import read_pairs, read_questions
-from tokstat.render.views import View
+from tokstat.model.process import running_models
+from tokstat.model.task_inputs import choose, read_pairs, read_questions
 from tokstat.result import Result
 
 if TYPE_CHECKING:
-    from tokstat.model.checkpoints import Checkpoint, Network
-    from tokstat.model.translation import TranslationTask
+    from tokstat.model.tasks import Outcome, Task
 
-CONTEXT = 2048
+DEFAULT_CONTEXT = 2048
 Paths = str | Path | Sequence[str | Path] | None
-
-
-class Task(Protocol):
-    @property
-    def name(self) -> str: ...
-    def signature(self) -> dict[str, Any]: ...
-    def check(self, checkpoint: "Checkpoint") -> None: ...
-    def run(self, checkpoint: "Checkpoint", network: "Network") -> list[Outcome]: ...
-    def view(self, rows: list[Row]) -> View: ...
-
-
-def names(paths: Paths) -> list[str]:
-    return list(dict.fromkeys(map(str, [paths] if isinstance(paths, str | Path) else paths or ())))
+Outcomes = dict[str, dict[str, list["Outcome"]]]
+"""By task, and then by model."""
 
 
 def evaluate(
@@ -47,12 +31,32 @@ def evaluate(
     translate: str | None = None,
     hypotheses: Paths = None,
     shots: int = 5,
-    context: int = CONTEXT,
+    context: int = DEFAULT_CONTEXT,
     **reading: Unpack[ReadingOptions],
 ) -> Result:
-    """A row for each model, task and language or subject. The arguments are the command's options."""
+    """Score language models on one or more tasks, and test each model against the first.
+
+    Args:
+        models: A model's folder or Hub id, or a list of them. It can be left out when `hypotheses` are given.
+        corpus: The text to measure bits per byte on or, with `translate`, the parallel text to translate. It is
+            anything that `open_corpus` reads, and FLORES by default.
+        languages: The languages to measure bits per byte in, as a list or separated by commas.
+        pairs: A file of minimal pairs, with the columns good and bad or in DaLAJ's layout.
+        choices: A file of multiple-choice questions.
+        translate: The direction to translate in, as SOURCE:TARGET, such as "eng:mri".
+        hypotheses: One or more files of other systems' translations, with a line for each row of the corpus.
+        shots: The number of examples in a translation prompt.
+        context: The most tokens to score at once. Longer texts are scored in overlapping windows.
+        **reading: How to read the corpus: `column`, `lang_column`, `encoding`, `parallel`, `normalize`, `limit`,
+            `sample` and `seed`, as in `open_corpus`. `limit`, `sample` and `seed` apply to every task, and `encoding`
+            to every file.
+
+    Returns:
+        A result with a row for each model, task and language or subject. With `translate`,
+        `details["translations"]` holds each model's output.
+    """
     require_extra("model", "tokstat evaluate", "torch", "transformers", "sacrebleu")
-    models, hypotheses, options = names(models), names(hypotheses), Reading(**reading)
+    models, hypotheses, options = distinct_names(models), distinct_names(hypotheses), Reading(**reading)
     if hypotheses and not translate:
         raise TokstatError("--hypotheses needs --translate SOURCE:TARGET, which says what they are scored against.")
     if not models and (not hypotheses or pairs or choices):
@@ -64,123 +68,81 @@ def evaluate(
     if shots < 0 or context < 2:
         raise TokstatError("--shots must be 0 or more, and --context 2 or more.")
     all_pairs = read_pairs(pairs, options.encoding) if pairs else []
-    questions = read_questions(choices, options.encoding) if choices else []
+    all_questions = read_questions(choices, options.encoding) if choices else []
+    inputs = [expand_home(path) for path in (*models, *hypotheses, pairs, choices) if path]
 
-    from tokstat.model.checkpoints import best_device, open_checkpoint, running_models
-    from tokstat.model.tasks import ChoicesTask, CorpusTask, PairsTask
-
-    tasks: list[Task] = []
-    inputs = [Path(path).expanduser() for path in (*models, *hypotheses, pairs, choices) if path]
-    if (corpus or languages) and not translate:
-        opened = open_corpus(corpus, languages, options)
-        inputs += opened.paths
-        tasks.append(CorpusTask(opened, list(_whole(opened).values()), context))
-    if pairs:
-        tasks.append(PairsTask(Path(pairs).name, [all_pairs[i] for i in choose(len(all_pairs), options)], context))
-    if choices:
-        tasks.append(ChoicesTask(Path(choices).name, [questions[i] for i in choose(len(questions), options)], context))
-    others = {}
-    if translate:
-        translation, opened = _translation(translate, corpus, shots if models else 0, options)
-        inputs += opened.paths
-        for path in hypotheses:
-            lines = read_hypotheses(path, translation.corpus, translation.numberings, options)
-            others[path] = [translation.score([lines[index] for index in translation.tested])]
-        tasks.append(translation)
-
-    outcomes: dict[str, dict[str, list[Outcome]]] = {task.name: {} for task in tasks}
     with running_models():
-        checkpoints = list(map(open_checkpoint, models))
-        for checkpoint in checkpoints:
-            for task in tasks:
-                task.check(checkpoint)
-        identities = {checkpoint.name: checkpoint.identity for checkpoint in checkpoints}
-        for checkpoint in checkpoints:
-            network = checkpoint.load(best_device())
-            for task in tasks:
-                outcomes[task.name][checkpoint.name] = task.run(checkpoint, network)
-            del network  # before the next one is loaded
-    outcomes.get("translate", {}).update(others)
+        from tokstat.model.checkpoints import best_device
+        from tokstat.model.tasks import choices_task, corpus_task, pairs_task
 
-    facts = {name: value for task in tasks for name, value in task.signature().items()}
-    facts |= {"context": context, "device": best_device().type}
-    signature = sign(models=identities, **facts, reading=options)
+        tasks, other_systems = [], {}
+        if (corpus or languages) and not translate:
+            opened = open_corpus(corpus, languages, options)
+            inputs += opened.paths
+            tasks.append(corpus_task(opened, context))
+        if pairs:
+            chosen_pairs = [all_pairs[index] for index in choose(len(all_pairs), options)]
+            tasks.append(pairs_task(Path(pairs).name, chosen_pairs, context))
+        if choices:
+            questions = [all_questions[index] for index in choose(len(all_questions), options)]
+            tasks.append(choices_task(Path(choices).name, questions, context))
+        if translate:
+            from tokstat.model import translation
+
+            data = translation.read_translation_set(corpus, translate, shots if models else 0, options)
+            inputs += data.corpus.paths
+            for path in hypotheses:
+                lines = translation.read_hypotheses(path, data, options)
+                other_systems[path] = [translation.score_translations(data, lines)]
+            tasks.append(translation.translation_task(data))
+        identities, outcomes = _run_models(models, tasks)
+        device = best_device().type
+
+    if other_systems:
+        outcomes["translate"] |= other_systems
+    facts = {name: value for task in tasks for name, value in task.signature.items()}
+    signature = sign(models=identities, **facts, context=context, device=device, reading=options)
     return _result(tasks, outcomes, signature, options.seed).read_from(inputs)
 
 
-def _whole(corpus: Corpus) -> dict[str, Batch]:
-    """Each language as one batch. What a model can score in a day fits in memory."""
-    parts: dict[str, list[Batch]] = {}
-    for batch in corpus.batches():
-        parts.setdefault(batch.language, []).append(batch)
-    whole = {}
-    for language, batches in parts.items():
-        texts = [text for batch in batches for text in batch.texts]
-        documents = [document for batch in batches for document in (() if batch.documents is None else batch.documents)]
-        known = len(documents) == len(texts) and documents == sorted(documents)
-        records = [record for batch in batches for record in batch.records or ()]
-        whole[language] = Batch(language, texts, corpus.name, documents=documents if known else None, records=records)
-    return whole
+def distinct_names(paths: Paths) -> list[str]:
+    """Return one name or several as a list, without repeats."""
+    return list(dict.fromkeys(map(str, [paths] if isinstance(paths, str | Path) else paths or ())))
 
 
-def _translation(direction: str, corpus: CorpusSpec, shots: int, reading: Reading) -> tuple["TranslationTask", Corpus]:
-    from tokstat.model.translation import TranslationTask, split_examples
+def _run_models(models: Sequence[str], tasks: Sequence["Task"]) -> tuple[dict[str, Any], Outcomes]:
+    """Check every model against every task, and then run one model at a time. Return their hashes and outcomes."""
+    from tokstat.model.checkpoints import best_device, open_checkpoint
 
-    typed = [side.strip() for side in direction.split(":")]
-    if len(typed) != 2 or not all(typed):
-        raise TokstatError(f"--translate takes SOURCE:TARGET, such as eng:mri, and not {direction!r}.")
-
-    def read(spec: CorpusSpec) -> tuple[Corpus, Batch, Batch]:
-        # All of it: examples come from the lines that --limit and --sample leave out.
-        opened = open_corpus(spec, typed, replace(reading, limit=None, sample=None))
-        if not opened.parallel:
-            raise TokstatError(
-                f"--translate needs parallel text, and {opened.name} is not. For LANG=PATH files, add --parallel."
-            )
-        whole = _whole(opened)
-        if reason := next(iter(opened.not_translations.values()), None):
-            raise TokstatError(f"--translate needs translations. {reason}")
-        sides = [language for side in typed for language in select([side], list(whole), opened.name)]
-        if len(sides) != 2 or sides[0] == sides[1]:
-            raise TokstatError(f"--translate {direction} means {', '.join(sides)}. Name one language on each side.")
-        return opened, whole[sides[0]], whole[sides[1]]
-
-    opened, source, target = read(corpus)
-    spare = []
-    # FLORES has a split for examples, so that all of devtest is scored, as in published figures.
-    if shots and opened.name == "FLORES-200 devtest":
-        _, *sides = read("flores:dev")
-        spare = list(zip(sides[0].texts, sides[1].texts, strict=True))
-    # --limit counts the files' lines, as `head` does, so that it means the same lines for every system.
-    numberings = number_rows(opened, source.language)
-    if not (pairs := len(numberings[0].first(reading.limit).rows)):
-        raise TokstatError(f"no line within --limit {reading.limit} of {opened.name} has text on both sides. Raise it.")
-    lines = list(zip(source.texts, target.texts, strict=True))
-    examples, tested = split_examples(lines, choose(pairs, reading), shots, reading.seed, spare)
-    if not tested or len(examples) < shots:
-        raise TokstatError(
-            f"{opened.name} has {len(lines):,} lines, too few for {shots} examples and a line to test. "
-            "Give more text or fewer --shots."
-        )
-    return TranslationTask(opened.name, source, target, numberings, opened.resampling, examples, tested), opened
+    checkpoints = list(map(open_checkpoint, models))
+    for checkpoint in checkpoints:
+        for task in tasks:
+            task.check(checkpoint)
+    identities = {checkpoint.name: checkpoint.identity for checkpoint in checkpoints}
+    outcomes: Outcomes = {task.name: {} for task in tasks}
+    for checkpoint in checkpoints:
+        network = checkpoint.load(best_device())
+        for task in tasks:
+            outcomes[task.name][checkpoint.name] = task.run(checkpoint, network)
+        del network  # before the next one is loaded
+    return identities, outcomes
 
 
-def _result(
-    tasks: Sequence[Task], outcomes: dict[str, dict[str, list[Outcome]]], signature: dict[str, Any], seed: int
-) -> Result:
+def _result(tasks: Sequence["Task"], outcomes: Outcomes, signature: dict[str, Any], seed: int) -> Result:
     rows, views = [], []
     for task in tasks:
         models = outcomes[task.name]
-        found = [
-            {"model": model, "task": task.name} | outcome.fields(group[0], seed)
+        task_rows = [
+            {"model": model, "task": task.name} | outcome.row(group[0], seed)
             for group in zip(*models.values(), strict=True)
             for model, outcome in zip(models, group, strict=True)
         ]
-        rows += found
-        views.append(task.view(found))
-    tested = any(value is not None for row in rows for name, value in row.items() if name.endswith("_p_value"))
-    summary = [
-        f"p: of the difference from {rows[0]['model']}, by a paired test. Below 0.05, chance is unlikely."
-    ] * tested
-    translations = {model: found[0].translations for model, found in outcomes.get("translate", {}).items()}
-    return Result(rows, signature, views, summary, {"translations": translations} if translations else {})
+        rows += task_rows
+        views.append(task.view(task_rows))
+    summary = []
+    if any(value is not None for row in rows for name, value in row.items() if name.endswith("_p_value")):
+        summary.append(f"p: from a paired test against {rows[0]['model']}. Below 0.05, chance is an unlikely cause.")
+    details = {}
+    if "translate" in outcomes:
+        details["translations"] = {model: found.translations for model, (found,) in outcomes["translate"].items()}
+    return Result(rows, signature, views, summary, details)

@@ -1,4 +1,4 @@
-"""A model by folder or Hub id: its kind, tokenizer and limits at once, and its weights when they are needed."""
+"""Opening a model by folder or Hub id. Its config and tokenizer are read at once, and its weights only on demand."""
 
 import copy
 import hashlib
@@ -31,26 +31,8 @@ DTYPES = {"BF16": torch.bfloat16, "F16": torch.float16, "F32": torch.float32, "F
 
 
 @contextmanager
-def running_models() -> Iterator[None]:
-    """Without transformers' bars and advice: what matters in them is checked here. Downloads keep their bars."""
-    logging: Any = transformers.logging
-    verbosity = logging.get_verbosity()
-    hook = logging.set_tqdm_hook(lambda bar, given, options: bar(*given, **options | {"disable": True}))
-    logging.set_verbosity_error()
-    try:
-        yield
-    except torch.OutOfMemoryError as error:
-        raise TokstatError(
-            "the GPU is out of memory. Lower --batch-size or --length (tune) or --context (evaluate)."
-        ) from error
-    finally:
-        logging.set_verbosity(verbosity)
-        logging.set_tqdm_hook(hook)
-
-
-@contextmanager
 def explained(name: object, action: str) -> Iterator[None]:
-    """transformers has no exception of its own for a config or weights that it cannot use."""
+    """Turn any exception into a `TokstatError`, since transformers has no one type for a model that it cannot use."""
     try:
         yield
     except (TokstatError, torch.OutOfMemoryError):
@@ -62,6 +44,8 @@ def explained(name: object, action: str) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A causal or masked language model whose weights have not been loaded."""
+
     files: ModelFolder
     config: Any
     kind: Kind
@@ -76,8 +60,9 @@ class Checkpoint:
         """The most tokens that the model reads at once."""
         text = self.config.get_text_config()
         positions = getattr(text, "max_position_embeddings", None) or getattr(text, "max_seq_len", None) or 1 << 20
-        # RoBERTa's family numbers its positions from 2.
-        return int(positions) - 2 * (self.kind == "masked" and positions % 8 == 2)
+        if self.kind == "masked" and positions % 8 == 2:  # RoBERTa's family numbers its positions from 2
+            return int(positions) - 2
+        return int(positions)
 
     @property
     def last_token(self) -> int:
@@ -85,18 +70,19 @@ class Checkpoint:
 
     @property
     def auto_class(self) -> Any:
-        """Where transformers can load a multimodal model's text model by itself, the rest stays on disk."""
+        """The class to load with. For a multimodal model, it loads only the text model if transformers can."""
         if self.kind == "masked":
             return transformers.AutoModelForMaskedLM
         if self.config.model_type in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES:
             return transformers.AutoModelForCausalLM
         return transformers.AutoModelForMultimodalLM
 
-    def _special(self, role: str) -> int | None:
-        """The id that config.json gives `bos` or `eos`, else the tokenizer's. Of several, the first ends a text.
+    def _special_id(self, role: str) -> int | None:
+        """Return the id of `bos` or `eos`: the first that config.json lists, or else the tokenizer's.
 
-        The parsed config would fill a gap with its class's default, which is another model's id. Such a default may
-        also have been saved, so the id of an ordinary token counts only if the tokenizer names none.
+        The file is read directly, because transformers fills a missing id with its class's default, which belongs to
+        another model. That default may also have been saved in the file, so an id that is not a special token is used
+        only if the tokenizer names none.
         """
         special, ordinary = self.tokenizer.vocabulary.special, None
         for stored in (text_config(self.files.config), self.files.config):
@@ -106,24 +92,25 @@ class Checkpoint:
                 if special[found]:
                     return found
                 ordinary = found if ordinary is None else ordinary
-        found = getattr(self.wrapped, f"{role}_token_id")
+        found = getattr(self.auto_tokenizer, f"{role}_token_id")
         return found if isinstance(found, int) else ordinary
 
     @cached_property
     def start(self) -> int:
-        """What a text's first token is predicted from."""
-        found = [id for id in (self._special("bos"), self._special("eos")) if id is not None]
+        """The token that is put before every text: BOS, or EOS if the model has no BOS."""
+        found = [id for id in (self._special_id("bos"), self._special_id("eos")) if id is not None]
         if not found:
             raise TokstatError(f"{self.name} has no token to start a text with. Set bos_token_id in its config.json.")
         return found[0]
 
     @cached_property
     def end(self) -> int:
-        return self.start if (found := self._special("eos")) is None else found
+        """The token that ends a text: EOS, or BOS if the model has no EOS."""
+        return self.start if (found := self._special_id("eos")) is None else found
 
     @cached_property
-    def wrapped(self) -> Any:
-        """transformers' tokenizer, asked only which special token has which role."""
+    def auto_tokenizer(self) -> Any:
+        """The tokenizer as transformers loads it. It is used only to find the special tokens, never to encode text."""
         with explained(self.name, "load its tokenizer"):
             return transformers.AutoTokenizer.from_pretrained(self.files.folder, trust_remote_code=False)
 
@@ -138,7 +125,7 @@ class Checkpoint:
 
     @cached_property
     def identity(self) -> dict[str, str]:
-        """For a signature."""
+        """The hashes of the weights and of the tokenizer, for a signature."""
         digest = xxhash.xxh3_128()
         for shard in self.shards:
             with shard.path.open("rb") as file:
@@ -153,7 +140,7 @@ class Checkpoint:
             )
 
     def load(self, device: torch.device, dtype: torch.dtype | None = None) -> Network:
-        """Frozen, in float32 on a CPU, where that is the fast type, and in the stored type on a GPU."""
+        """Load the weights, frozen: by default in float32 on a CPU, where it is fastest, and as stored on a GPU."""
         dtype = dtype or (torch.float32 if device.type == "cpu" else self.stored_dtype)
         with explained(self.name, "load its weights"):
             network, report = self.auto_class.from_pretrained(
@@ -171,11 +158,11 @@ class Checkpoint:
             )
         network.requires_grad_(False).to(device).eval()
         if self.kind == "causal":
-            self.try_out(network)
+            self.check_predicts_text(network)
         return network
 
     def config_for_text(self) -> Any:
-        """PaliGemma reads an image and its prompt both ways, and the text that it writes from left to right."""
+        """Return the config with causal attention throughout. PaliGemma's is bidirectional over image and prompt."""
         config = copy.deepcopy(self.config)
         text = config.get_text_config()
         if text is not config and getattr(text, "use_bidirectional_attention", None) is True:
@@ -183,8 +170,8 @@ class Checkpoint:
         return config
 
     @torch.no_grad()
-    def try_out(self, network: Network) -> None:
-        """Refuse a model that cannot read text alone, or that sees the tokens which it is to predict."""
+    def check_predicts_text(self, network: Network) -> None:
+        """Refuse a model that cannot run on text alone, or that can see the tokens that it should predict."""
         ordinary = (~self.tokenizer.vocabulary.special).nonzero()[0]
         first, middle = int(ordinary[0]), int(ordinary[len(ordinary) // 2])
         rows = [[self.start, first, *[later] * 6] for later in (middle, self.last_token)]
@@ -204,7 +191,7 @@ def best_device() -> torch.device:
 
 
 def read_config(name: object, folder: Path, stored: dict[str, Any]) -> tuple[Any, Kind]:
-    """The config that `folder` has `stored`, as transformers reads it, if it is a causal or masked language model's."""
+    """Load the config in `folder`, whose JSON is `stored`. Refuse all but causal and masked language models."""
     model_type, classes = stored.get("model_type"), stored.get("architectures") or []
     if not isinstance(model_type, str) or model_type not in transformers.CONFIG_MAPPING:
         raise TokstatError(
@@ -235,10 +222,11 @@ def read_config(name: object, folder: Path, stored: dict[str, Any]) -> tuple[Any
 
 
 def open_checkpoint(spec: str | Path) -> Checkpoint:
+    """Open a model's folder or Hub id, and check that its embedding has a row for every token."""
     files = open_model(spec)
     config, kind = read_config(files.name, files.folder, files.config)
     tokenizer = load_tokenizer(files.folder, name=files.name)
-    if tokenizer.format == "sentencepiece":  # a model's ids need not be its file's: XLM-R's are one higher
+    if tokenizer.format == "sentencepiece":  # a model may shift the file's ids: XLM-R adds 1
         tokenizer = load_with_transformers(tokenizer.source, files.folder)
     checkpoint = Checkpoint(files, config, kind, tokenizer)
     rows = getattr(config.get_text_config(), "vocab_size", None)

@@ -1,4 +1,4 @@
-"""What teachers add to the loss, for a student with their vocabulary or with an extension of it."""
+"""Distillation losses, for a student that has its teachers' vocabulary or an extension of it."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,31 +11,31 @@ from torch.nn.functional import kl_div, mse_loss
 from tokstat.errors import TokstatError
 from tokstat.extend.plan import Plan, fingerprint
 from tokstat.model.checkpoints import Checkpoint, Network
-from tokstat.model.likelihood import logits_at, padded
+from tokstat.model.inference import logits_at, padded
 from tokstat.progress import notice
 from tokstat.tokenizer.base import Tokenizer
 
 Spelling = Mapping[int, tuple[int, ...]]
-"""The teacher's ids for each of the student's that the teacher lacks."""
+"""For each of the student's tokens that the teacher lacks, the teacher's tokens that spell it."""
 HIDDEN_WEIGHT = 2.5
-"""Makes the error in the hidden states a loss of about the size of T² · KL."""
+"""Scales the hidden-state loss to about the size of the soft-label loss."""
 
 
 def _is_base(tokenizer: Tokenizer, plan: Plan) -> bool:
-    """A model may have added tokens of its own between the plan's base and its new ids."""
+    """Tell whether the plan extends this tokenizer, which may have added tokens of its own below the new ids."""
     ids_are_free = plan.replacing or len(tokenizer.vocabulary.pieces) <= min(token.id for token in plan.tokens)
     return ids_are_free and fingerprint(tokenizer, plan.base.size) == plan.base.fingerprint
 
 
 def teacher_spelling(teacher: Checkpoint, student: Checkpoint, plan: Plan | None) -> Spelling:
-    """Empty for a teacher with the student's vocabulary; the new tokens' base pieces for the student's base."""
+    """Return the new tokens' base pieces if the teacher lacks those tokens. Refuse an unrelated vocabulary."""
     teacher.require_causal("a teacher")
-    # A fingerprint passes over control tokens, and these two are in every window.
+    # A fingerprint ignores special tokens, but the teacher must read these two in every window.
     knows_ends = max(student.start, student.end) < teacher.config.get_text_config().vocab_size
     if knows_ends and fingerprint(teacher.tokenizer) == fingerprint(student.tokenizer):
         return {}
     if not (plan and knows_ends and _is_base(teacher.tokenizer, plan)):
-        base = f", nor that of its base, {plan.base.name}" if plan else ", which is no export of an extension"
+        base = f", nor that of its base, {plan.base.name}" if plan else ", which has no extension plan"
         raise TokstatError(
             f"the teacher {teacher.name} does not have the vocabulary of {student.name}{base}. Their tokens cannot be "
             "aligned. Choose a teacher with the student's tokenizer, or the model that the student was exported from."
@@ -49,12 +49,12 @@ def teacher_spelling(teacher: Checkpoint, student: Checkpoint, plan: Plan | None
 
 
 def hidden_at(network: Network, inputs: dict[str, Tensor], wanted: Tensor) -> Tensor:
-    """What the head would be given at each true place in `wanted`. It is given nothing, which saves its work."""
+    """Return the last hidden states at the positions where `wanted` is true, without running the head."""
     states = []
 
-    def intercept(_: object, given: tuple[Tensor]) -> Tensor:
-        states.append(given[0][wanted].float())
-        return given[0][:, :0]
+    def intercept(_: object, args: tuple[Tensor]) -> Tensor:
+        states.append(args[0][wanted].float())
+        return args[0][:, :0]
 
     with network.get_output_embeddings().register_forward_pre_hook(intercept):
         network(**inputs, use_cache=False)
@@ -69,14 +69,14 @@ class Teacher:
 
     @torch.no_grad()
     def read(self, rows: Tensor, take: Callable[[Network, dict[str, Tensor], Tensor], Tensor] = logits_at) -> Tensor:
-        """The teacher's output after each of the student's tokens, having read the same text in its own."""
+        """Run the teacher on the same text in its own tokens, and return its output where each student token ends."""
         outputs = []
         for row in rows.tolist():  # one at a time: respelled rows differ in length, and padding would be wasted
             spelled = [self.spelling.get(id, (id,)) for id in row]
             ids = [id for pieces in spelled for id in pieces]
             wanted = torch.zeros(len(ids), dtype=torch.bool, device=rows.device)
             wanted[[end - 1 for end in accumulate(map(len, spelled))]] = True
-            # Respelled text may outgrow the teacher's context. It then reads on from the start token.
+            # Respelled text may be longer than the teacher's context. Each further window begins with the start token.
             for begin in range(1, max(2, len(ids)), self.context - 1):
                 end = begin + self.context - 1
                 inputs = padded([ids[:1] + ids[begin:end]], rows.device)
@@ -85,21 +85,21 @@ class Teacher:
         return torch.cat(outputs)
 
     def is_base_of(self, student: Network) -> bool:
-        """Whether the two differ only in their tokens' rows, so that their hidden states mean the same."""
+        """Tell whether the two differ only in their embedding and head, so that their hidden states are comparable."""
         ours, theirs = _body(self.network), _body(student)
         same = len(ours) == len(theirs) and all(map(torch.equal, map(Tensor.float, ours), map(Tensor.float, theirs)))
         return bool(self.spelling) and same
 
 
 def _body(network: Network) -> list[Tensor]:
-    """The weights, but for the tokens' rows and LoRA's, which start as no change."""
+    """Return all weights except the embedding, the head and LoRA's, which have no effect before training."""
     rows = [network.get_input_embeddings().weight, *network.get_output_embeddings().parameters()]
     named = network.named_parameters()
     return [weight for name, weight in named if ".lora_" not in name and all(weight is not other for other in rows)]
 
 
 @dataclass(frozen=True)
-class HiddenStates:
+class HiddenStateLoss:
     """The mean squared error of the last hidden states, over the variance of the teacher's."""
 
     teacher: Teacher
@@ -109,7 +109,7 @@ class HiddenStates:
         return HIDDEN_WEIGHT * mse_loss(hidden.float(), target) / (target.var(dim=0, correction=0).mean() + 1e-6)
 
 
-class SoftLabels:
+class SoftLabelLoss:
     """T² · KL(mean of the teachers' soft labels ‖ the student's), averaged over positions."""
 
     def __init__(self, teachers: Sequence[Teacher], tokens: int, temperature: float) -> None:
@@ -118,15 +118,15 @@ class SoftLabels:
         device = teachers[0].network.device
         self.new = torch.tensor(list(spelling), dtype=torch.long, device=device)
         self.first = torch.tensor([pieces[0] for pieces in spelling.values()], dtype=torch.long, device=device)
-        # Rows that only pad a matrix out stand for no token, and models differ in how many they have.
+        # Leave out a matrix's padding rows: they stand for no token, and models differ in how many they have.
         rows = [len(teacher.network.get_output_embeddings().weight) for teacher in teachers]
         self.shared = min(tokens, *rows, *spelling)
 
     def _softened(self, logits: Tensor, extended: bool) -> Tensor:
-        """Log probabilities over the shared ids. A new token's goes to its first base piece."""
+        """Return softened log probabilities of the shared ids. A new token counts towards its first base piece."""
         shared = logits[:, : self.shared]
         if extended and len(self.new):
-            # Summed before softening: only then does a student that equals its teacher have no loss.
+            # Sum before softening, so that a student that equals its teacher has zero loss.
             top = logits.detach().amax(dim=-1, keepdim=True)
             summed = (shared - top).exp().index_add(-1, self.first, (logits[:, self.new] - top).exp())
             shared = (summed + 1e-30).log()
@@ -138,12 +138,14 @@ class SoftLabels:
         return self.temperature**2 * kl_div(self._softened(logits, True), mean, reduction="batchmean")
 
 
-Distillation = HiddenStates | SoftLabels
+DistillationLoss = HiddenStateLoss | SoftLabelLoss
 
 
-def distil(teachers: Sequence[Teacher], student: Network, tokens: int, temperature: float) -> Distillation | None:
-    """Hidden states measure better, but only the student's own base has states that compare with its."""
+def distillation_loss(
+    teachers: Sequence[Teacher], student: Network, tokens: int, temperature: float
+) -> DistillationLoss | None:
+    """Choose the loss. Hidden states train slightly better, but are comparable only with the student's own base."""
     if len(teachers) == 1 and teachers[0].is_base_of(student):
         notice("the teacher is the student's own base, so its hidden states are the target, with no temperature.")
-        return HiddenStates(teachers[0])
-    return SoftLabels(teachers, tokens, temperature) if teachers else None
+        return HiddenStateLoss(teachers[0])
+    return SoftLabelLoss(teachers, tokens, temperature) if teachers else None

@@ -1,4 +1,4 @@
-"""`OUTPUT.partial`, where a run keeps its progress. One run holds it at a time, and removes only what it wrote."""
+"""The folder `OUTPUT.partial`, where `tune` saves its progress. A run locks it, and deletes only its own files."""
 
 import json
 import os
@@ -26,13 +26,15 @@ _SAVED_FILES = re.compile(
 
 
 def is_first_process() -> bool:
-    """Whether no launcher has made this a later process of a run. These are the variables that accelerate reads."""
+    """Tell whether this process has rank 0 or runs alone, by the environment variables that accelerate reads."""
     ranks = ("RANK", "PMI_RANK", "OMPI_COMM_WORLD_RANK", "MV2_COMM_WORLD_RANK")
     return next((os.environ[name] for name in ranks if name in os.environ), "0") == "0"
 
 
 @dataclass(frozen=True)
 class Saves:
+    """The folder holds the run's signature in `tune.json`, and a `checkpoint-STEP` folder for each save."""
+
     folder: Path
 
     @classmethod
@@ -42,15 +44,15 @@ class Saves:
 
     @property
     def staging(self) -> Path:
-        """Where Trainer writes. A save is moved out of it once it is whole."""
+        """The folder that Trainer writes to. A save is moved out of it once it is complete."""
         return self.folder / ".tokstat-saving"
 
     def of_step(self, step: int) -> Path:
         return self.folder / f"checkpoint-{step}"
 
     @contextmanager
-    def held(self, output: Path) -> Iterator[None]:
-        """Keep other runs out. The operating system frees the lock when its process ends, however it ends."""
+    def locked(self, output: Path) -> Iterator[None]:
+        """Create and lock the folder for one run. The operating system frees the lock even if the process is killed."""
         if self.folder.is_file() or (self.folder.is_symlink() and not self.folder.exists()):
             raise self._in_the_way()
         lock = FileLock(self.folder / _LOCK)
@@ -71,10 +73,10 @@ class Saves:
                 f"{error.strerror or error}. {instead}"
             ) from error
         try:
-            with self._tidied():
+            with self._checked_and_cleaned():
                 yield
         finally:
-            with suppress(OSError):  # before the release, so that no other run has it; Windows removes it on release
+            with suppress(OSError):  # while it is still locked, so that it is not another run's; Windows refuses
                 (self.folder / _LOCK).unlink()
             lock.release()
             for folder in created or [self.folder]:
@@ -82,10 +84,10 @@ class Saves:
                     folder.rmdir()
 
     @contextmanager
-    def _tidied(self) -> Iterator[None]:
-        """Refuse a folder that no run began. Afterwards, leave nothing that a later run cannot resume from."""
+    def _checked_and_cleaned(self) -> Iterator[None]:
+        """Refuse a folder that tune did not create. On exit, remove whatever a later run cannot resume from."""
         # A run that was killed while it wrote its first file may have left hidden ones.
-        if self._run() is None and any(not path.name.startswith(".") for path in self.folder.iterdir()):
+        if self._saved_run() is None and any(not path.name.startswith(".") for path in self.folder.iterdir()):
             raise self._in_the_way()
         try:
             yield
@@ -102,8 +104,8 @@ class Saves:
             f"{self.folder} is in the way: tune keeps its progress there. Move it, or choose another -o."
         )
 
-    def _run(self) -> dict[str, Any] | None:
-        """The signature of the run that began the folder. A finished checkpoint's file of that name nests its own."""
+    def _saved_run(self) -> dict[str, Any] | None:
+        """Return the signature of the run that created the folder. A finished model's tune.json does not count."""
         try:
             run = json.loads((self.folder / RUN_FILE).read_bytes())
         except (OSError, ValueError, RecursionError):
@@ -111,7 +113,7 @@ class Saves:
         return run if isinstance(run, dict) and {"tokstat", "corpus_hash"} <= run.keys() else None
 
     def _found(self) -> dict[int, bool]:
-        """By step, whether its save is whole. A copy that the user made under another name is no save."""
+        """Map each saved step to whether its save is complete. A user's copies under other names are ignored."""
         found = {}
         for path in self.folder.glob(f"checkpoint-*/{_STATE_FILE}"):
             if not (number := re.fullmatch(r"checkpoint-([1-9][0-9]*)", path.parent.name)) or path.parent.is_symlink():
@@ -126,24 +128,30 @@ class Saves:
         return found
 
     def steps(self) -> list[int]:
-        """Those with a whole save, in order."""
-        return sorted(step for step, whole in self._found().items() if whole)
+        """Return the steps that have a complete save, in order."""
+        return sorted(step for step, complete in self._found().items() if complete)
 
     def resume_from(self, run: dict[str, Any], force: bool) -> int:
-        """The last step that a run with the same inputs and settings saved, or 0."""
-        saved, steps = self._run(), self.steps()
+        """Return the last step that a run with the same signature saved, or 0. Another run's saves need `force`."""
+        saved, steps = self._saved_run(), self.steps()
         if saved and steps and saved != run and not force:
-            changed = ", ".join(name for name in run if run[name] != saved.get(name))
+            changed = ", ".join(name for name in run | saved if run.get(name) != saved.get(name))
             raise TokstatError(
                 f"{self.folder} holds an interrupted run that differs in {changed}. Repeat that run's command to "
                 "resume it, or add --force to discard it."
             )
         return steps[-1] if steps and saved == run else 0
 
+    def resume_hint(self) -> str:
+        """Return a sentence to add to an error, with a leading space, or nothing if there is no save to resume from."""
+        steps = self.steps()
+        return f" The same command then resumes from step {steps[-1]:,}." if steps else ""
+
     def begin(self, run: dict[str, Any], resuming: bool) -> None:
+        """Record the run's signature, and remove the saves that it will not use."""
         shutil.rmtree(self.staging, ignore_errors=True)
         self._remove_all_but(self.steps() if resuming else [])
-        if self._run() != run:
+        if self._saved_run() != run:
             write_file(self.folder / RUN_FILE, json.dumps(run, indent=2).encode())
 
     def keep(self, step: int) -> None:
@@ -156,7 +164,7 @@ class Saves:
         self._remove_all_but(self.steps()[-KEPT_SAVES:])
 
     def end(self) -> None:
-        """The output is whole, and the progress is needed no more."""
+        """Remove the saves, once the output is complete."""
         shutil.rmtree(self.staging, ignore_errors=True)
         self._remove_all_but([])
         (self.folder / RUN_FILE).unlink(missing_ok=True)

@@ -1,44 +1,116 @@
-"""Few-shot translation on parallel text, scored by sacrebleu."""
+"""Few-shot translation on parallel text, and other systems' translations of it, scored by sacrebleu."""
 
 import math
 import random
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
+from numpy.typing import NDArray
 from sacrebleu.metrics.bleu import BLEU
 from sacrebleu.metrics.chrf import CHRF
-from transformers import GenerationConfig
 
 from tokstat.characters import script_of
-from tokstat.corpus import Batch
+from tokstat.corpus import Batch, Corpus, CorpusSpec, Reading, open_corpus
+from tokstat.corpus.formats import codec_name, identify
+from tokstat.corpus.locate import locate
+from tokstat.corpus.options import CorpusName
 from tokstat.errors import TokstatError
-from tokstat.languages import language_name, scripts_of
+from tokstat.languages import language_name, scripts_of, select
 from tokstat.measure.metrics import Row
 from tokstat.model.checkpoints import Checkpoint, Network
-from tokstat.model.hypotheses import Numbering
-from tokstat.model.likelihood import BATCH_TOKENS, batches, padded
-from tokstat.model.scores import MODEL, Outcome, Score, content_hash, score_columns, share_of
-from tokstat.progress import progress
+from tokstat.model.inference import generate_lines
+from tokstat.model.task_inputs import batch_per_language, choose
+from tokstat.model.tasks import MODEL, Outcome, Score, Task, hash_json, hit_rate, score_columns
 from tokstat.render.views import Column, View
 
-_UNSPACED = {"Han", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan"}
+_UNSPACED_SCRIPTS = {"Han", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan"}
 Line = tuple[str, str]
+"""A source segment and its reference translation."""
 
 
-def in_script(text: str, scripts: frozenset[str]) -> bool:
-    """Whether more than half of the letters are."""
-    found = [script_of(character) in scripts for character in text if character.isalpha()]
-    return 2 * sum(found) > len(found)
+@dataclass(frozen=True)
+class Numbering:
+    """Where the segment pairs of a parallel corpus are among the rows of its files, blank rows included."""
+
+    rows: list[int]
+    """Each pair's row, from 0. A row with a blank on either side is not a pair."""
+    count: int
+    """The number of rows, up to the last that holds any text."""
+
+    @classmethod
+    def of(cls, rows: Sequence[Sequence[str] | None]) -> "Numbering":
+        pairs = [index for index, texts in enumerate(rows) if texts and all(texts)]
+        return cls(pairs, max(index + 1 for index, texts in enumerate(rows) if texts and any(texts)))
+
+    def first(self, limit: int | None) -> "Numbering":
+        """Return the numbering of the first `limit` rows."""
+        if limit is None or limit >= self.count:
+            return self
+        return Numbering([row for row in self.rows if row < limit], limit)
+
+
+def _rows(corpus: Corpus, language: str) -> Iterator[Sequence[str] | None]:
+    """Yield each row's texts, and None for each line of a table that the reader skips, such as an empty row."""
+    for source in corpus.whole.sources:
+        expected = None
+        for columns in source.rows():
+            if all(column.language != language for column in columns):  # a named corpus gives one side at a time
+                continue
+            format = columns[0].file.format
+            for line, *texts in zip(columns[0].lines, *(column.texts for column in columns), strict=True):
+                if format in ("csv", "tsv", "xlsx", "jsonl") and expected is not None:
+                    yield from [None] * (line - expected)
+                expected = line + 1 + (sum(text.count("\n") for text in texts) if format in ("csv", "tsv") else 0)
+                yield texts
+
+
+def _number_rows(corpus: Corpus, language: str) -> tuple[Numbering, Numbering]:
+    """Number the rows without a table's empty lines, and with them. Other systems may have done either."""
+    rows = list(_rows(corpus, language))
+    return Numbering.of([texts for texts in rows if texts is not None]), Numbering.of(rows)
+
+
+@dataclass(frozen=True)
+class TranslationSet:
+    """One direction of a parallel corpus, split into the prompt's examples and the lines to test."""
+
+    corpus: Corpus
+    source: Batch
+    target: Batch
+    numberings: tuple[Numbering, Numbering]
+    examples: Sequence[Line]
+    tested: Sequence[int]
+    """The indexes of the lines to test, in `source` and `target`."""
+
+    @property
+    def sources(self) -> list[str]:
+        return [self.source.texts[index] for index in self.tested]
+
+    @property
+    def references(self) -> list[str]:
+        return [self.target.texts[index] for index in self.tested]
+
+    @cached_property
+    def metrics(self) -> dict[str, Any]:
+        """sacrebleu's metrics, loaded with the references."""
+        scripts = scripts_of(self.target.language)
+        # BLEU's default tokenizer splits at spaces, and would treat a whole Thai sentence as one word.
+        tokenize = "zh" if scripts == {"Han"} else "char" if scripts & _UNSPACED_SCRIPTS else "13a"
+        references = [self.references]
+        return {"chrf": CHRF(references=references), "bleu": BLEU(tokenize=tokenize, references=references)}
 
 
 def split_examples(
     lines: Sequence[Line], tested: list[int], shots: int, seed: int, spare: Sequence[Line] = ()
 ) -> tuple[list[Line], list[int]]:
-    """The examples, from `spare` or untested lines if there are any, and the tested lines that repeat none of them."""
+    """Draw the prompt's examples, and return them with those of `tested` that share no side with an example.
+
+    The examples come from `spare` if it is given. Otherwise untested lines are used first, and then tested ones.
+    """
     wanted, shuffled = set(tested), random.Random(seed).sample
     rest = [line for index, line in enumerate(lines) if index not in wanted]
     pools = [spare] if spare else [rest, [lines[index] for index in tested]]
@@ -47,117 +119,165 @@ def split_examples(
     return examples, [index for index in tested if shown.isdisjoint(lines[index])]
 
 
-def generate_lines(
-    checkpoint: Checkpoint, network: Network, prompts: Sequence[list[int]], limits: Sequence[int]
-) -> list[str]:
-    """Each prompt's greedy continuation, up to the first newline, the end of the text or its limit in tokens."""
-    vocabulary, ends = checkpoint.tokenizer.vocabulary, network.generation_config.eos_token_id
-    stops = {checkpoint.end, *(ends if isinstance(ends, list) else [ends])} - {None}
-    stops |= {id for id, piece in enumerate(vocabulary.pieces) if b"\n" in piece}
-    spelled = {id: piece for id, piece in enumerate(vocabulary.pieces) if not vocabulary.special[id]}
-    # A checkpoint's own sampling and penalties would make the models incomparable.
-    network.generation_config = GenerationConfig(eos_token_id=sorted(stops), pad_token_id=checkpoint.end)  # type: ignore[no-untyped-call]
-    lines = [""] * len(prompts)
-    with progress(f"{checkpoint.name}, translating", len(prompts), " lines") as advance:
-        for indexes in batches(list(map(len, prompts)), 8 * BATCH_TOKENS[network.device.type]):
-            inputs = padded([prompts[index] for index in indexes], network.device, left=True)
-            width, longest = inputs["input_ids"].shape[1], max(limits[index] for index in indexes)
-            with torch.no_grad():
-                generated = network.generate(**inputs, max_new_tokens=longest)
-            for index, ids in zip(indexes, generated[:, width:].tolist(), strict=True):
-                count = next((place + 1 for place, id in enumerate(ids) if id in stops), len(ids))
-                text = b"".join(spelled.get(id, b"") for id in ids[: min(count, limits[index])])
-                lines[index] = text.partition(b"\n")[0].decode(errors="replace").strip()
-            advance(len(indexes))
-    return lines
+def _read_sides(spec: CorpusSpec, direction: str, reading: Reading) -> tuple[Corpus, Batch, Batch]:
+    """Read the whole source and target side, since examples come from lines that --limit and --sample leave out."""
+    typed = [side.strip() for side in direction.split(":")]
+    if len(typed) != 2 or not all(typed):
+        raise TokstatError(f"--translate takes SOURCE:TARGET, such as eng:mri, not {direction!r}.")
+    corpus = open_corpus(spec, typed, replace(reading, limit=None, sample=None))
+    if not corpus.parallel:
+        raise TokstatError(
+            f"--translate needs parallel text, and {corpus.name} is not. For LANG=PATH files, add --parallel."
+        )
+    batches = batch_per_language(corpus)
+    if reason := next(iter(corpus.not_translations.values()), None):
+        raise TokstatError(f"--translate needs translations. {reason}")
+    sides = [language for side in typed for language in select([side], list(batches), corpus.name)]
+    if len(sides) != 2 or sides[0] == sides[1]:
+        raise TokstatError(f"--translate {direction} means {', '.join(sides)}. Name one language on each side.")
+    return corpus, batches[sides[0]], batches[sides[1]]
 
 
-@dataclass(frozen=True)
-class TranslationTask:
-    corpus: str
-    source: Batch
-    target: Batch
-    numberings: tuple[Numbering, Numbering]
-    resampling: str
-    examples: Sequence[Line]
-    tested: Sequence[int]
-    name = "translate"
+def read_translation_set(spec: CorpusSpec, direction: str, shots: int, reading: Reading) -> TranslationSet:
+    """Read the direction SOURCE:TARGET of a corpus, and choose `shots` examples and the lines to test."""
+    corpus, source, target = _read_sides(spec, direction, reading)
+    spare = []
+    # FLORES has a split for examples, so that all of devtest is scored, as in published figures.
+    if shots and corpus.name == "FLORES-200 devtest":
+        _, dev_source, dev_target = _read_sides("flores:dev", direction, reading)
+        spare = list(zip(dev_source.texts, dev_target.texts, strict=True))
+    # --limit counts the files' lines, as `head` does, so that it means the same lines for every system.
+    numberings = _number_rows(corpus, source.language)
+    if not (pairs := len(numberings[0].first(reading.limit).rows)):
+        raise TokstatError(f"no line within --limit {reading.limit} of {corpus.name} has text on both sides. Raise it.")
+    lines = list(zip(source.texts, target.texts, strict=True))
+    examples, tested = split_examples(lines, choose(pairs, reading), shots, reading.seed, spare)
+    if not tested or len(examples) < shots:
+        raise TokstatError(
+            f"{corpus.name} has {len(lines):,} lines, too few for {shots} examples and a line to test. "
+            "Give more text or fewer --shots."
+        )
+    return TranslationSet(corpus, source, target, numberings, examples, tested)
 
-    @cached_property
-    def metrics(self) -> dict[str, Any]:
-        scripts = scripts_of(self.target.language)
-        # BLEU's usual tokenizer cuts at spaces, and would take a whole Thai sentence for a word.
-        tokenize = "zh" if scripts == {"Han"} else "char" if scripts & _UNSPACED else "13a"
-        references = [[self.target.texts[index] for index in self.tested]]
-        return {"chrf": CHRF(references=references), "bleu": BLEU(tokenize=tokenize, references=references)}
 
-    def signature(self) -> dict[str, Any]:
-        lines = [(self.source.texts[index], self.target.texts[index]) for index in self.tested]
-        return {
-            "translate": f"{self.source.language}:{self.target.language}",
-            "corpus": self.corpus,
-            "corpus_hash": content_hash([self.examples, lines]),
-            "shots": len(self.examples),
-            "resampling": self.resampling,
-            **{name: str(metric.get_signature()) for name, metric in self.metrics.items()},
-        }
+def read_hypotheses(path: str | Path, data: TranslationSet, reading: Reading) -> list[str]:
+    """Read another system's output, which has a line for each row of the corpus, and return the tested lines.
 
-    def prompt(self, text: str) -> str:
-        names = [language_name(side.language) for side in (self.source, self.target)]
-        if names[0] == names[1]:  # two scripts of one language
-            names = [self.source.language, self.target.language]
-        # Line breaks within a segment would end it early.
-        shown = [[" ".join(side.split()) for side in line] for line in [*self.examples, (text, "")]]
-        return "\n\n".join(f"{names[0]}: {source}\n{names[1]}: {target}" for source, target in shown).rstrip()
-
-    def _prompts(self, checkpoint: Checkpoint) -> tuple[list[list[int]], list[int]]:
-        """The prompts, and the most tokens that each may be answered with: twice what its source line predicts."""
-        ids, sources = checkpoint.tokenizer.ids, [self.source.texts[index] for index in self.tested]
-        lengths = ids(sources).counts
-        growth = len(ids([self.target.texts[index] for index in self.tested]).flat) / max(1, lengths.sum())
-        prompts = [[checkpoint.start, *row] for row in ids(list(map(self.prompt, sources))).tolist()]
-        return prompts, [math.ceil(2 * growth * length) + 16 for length in lengths]
-
-    def check(self, checkpoint: Checkpoint) -> None:
-        checkpoint.require_causal("--translate")
-        if not checkpoint.tokenizer.keeps_spaces:
-            raise TokstatError(f"{checkpoint.name}: its tokenizer spells no newlines, so it cannot follow examples.")
-        prompts, limits = self._prompts(checkpoint)
-        if (needed := max(map(len, prompts)) + max(limits)) > checkpoint.context:
+    An empty line is a failed translation. A file that could be aligned with the corpus in two ways is refused.
+    """
+    corpus = data.corpus.name
+    files = map(identify, locate(CorpusName(path), codec_name(reading.encoding)))
+    lines = [line.strip() for file in files for _, run in file.lines() for line in run]
+    # Empty lines at the end may be failed translations, or may mean nothing.
+    written = max((index + 1 for index, line in enumerate(lines) if line), default=0)
+    plain, spaced = data.numberings
+    limited = plain.first(reading.limit)
+    fitting = [way for way in (plain, spaced, limited) if written <= way.count and way.rows[-1] < len(lines)]
+    rule = "Give one line for each of the corpus's rows"
+    if plain.count > len(plain.rows):
+        rule += ", also for those with a blank side"
+    if not fitting:
+        raise TokstatError(
+            f"{path} has {len(lines):,} lines, and {corpus} has {plain.count:,}. {rule}; for the first N lines "
+            "only, add --limit N."
+        )
+    found = fitting[0]
+    if (plain in fitting) == (spaced in fitting):  # the file's length does not show which numbering it follows
+        moved = next((row for row, other in zip(limited.rows, spaced.rows, strict=False) if row != other), None)
+        if moved is not None:
             raise TokstatError(
-                f"{checkpoint.name} reads {checkpoint.context:,} tokens at most, and the longest prompt and answer "
-                f"need {needed:,}. Give {'fewer --shots' if self.examples else 'shorter lines'}."
+                f"{corpus} has an empty line, or a cell of several lines, after {moved:,} rows, and it is unclear "
+                f"whether {path} has a line for that. Give a line for every row of the corpus, and none after them."
             )
-
-    def run(self, checkpoint: Checkpoint, network: Network) -> list[Outcome]:
-        return [self.score(generate_lines(checkpoint, network, *self._prompts(checkpoint)))]
-
-    def score(self, translations: list[str]) -> Outcome:
-        documents, records = (
-            None if units is None else [units[index] for index in self.tested]
-            for units in (self.source.documents, self.source.records)
+    # A file that skips the blank rows and ends in empty lines has the right length too, but is misaligned.
+    skipped = set(range(found.rows[-1])) - set(found.rows)
+    if written == len(found.rows) and any(lines[row] for row in skipped):
+        raise TokstatError(
+            f"{path} ends in empty lines after line {written:,}, and as many lines of {corpus} have text on both "
+            f"sides, so it is unclear whether it leaves out the others. {rule}, and leave those empty "
+            f"(first: line {min(skipped) + 1:,})."
         )
-        # These two methods are the ones that sacrebleu's own significance tests stand on.
-        scores = {
-            name: Score(
-                np.array(metric._extract_corpus_statistics(translations, None), np.float64),
-                documents,
-                lambda sums, metric=metric: metric._compute_score_from_stats(sums.tolist()).score,  # type: ignore[misc]
-                records,
-            )
-            for name, metric in self.metrics.items()
-        }
-        scripts = scripts_of(self.target.language)
-        hits = [in_script(line, scripts) for line in translations]
-        scores["target_script_rate"] = share_of(hits, documents, records)
-        facts = {"source": self.source.language, "language": self.target.language, "items": len(translations)}
-        return Outcome(facts, scores, translations)
+    return [lines[found.rows[index]] for index in data.tested]
 
-    def view(self, rows: list[Row]) -> View:
-        columns = [*score_columns("chrF", "chrf", ".1f", rows), *score_columns("BLEU", "bleu", ".1f", rows)]
-        names = " to ".join(language_name(side.language) for side in (self.source, self.target))
-        return View(
-            f"{names}, {len(self.tested):,} lines of {self.corpus}",
-            [MODEL, *columns, Column("in script", "target_script_rate", ".1%")],
-            rows,
+
+def in_script(text: str, scripts: frozenset[str]) -> bool:
+    """Tell whether more than half of the text's letters are in these scripts."""
+    found = [script_of(character) in scripts for character in text if character.isalpha()]
+    return 2 * sum(found) > len(found)
+
+
+def _score_from_sums(metric: Any, sums: NDArray[np.float64]) -> float:
+    return float(metric._compute_score_from_stats(sums.tolist()).score)
+
+
+def score_translations(data: TranslationSet, translations: list[str]) -> Outcome:
+    """Score a translation of each tested line by chrF, by BLEU and by whether it is in the target's script."""
+    documents, records = (
+        None if units is None else [units[index] for index in data.tested]
+        for units in (data.source.documents, data.source.records)
+    )
+    scores = {}
+    for name, metric in data.metrics.items():
+        # sacrebleu has no public way to get and sum per-segment counts. Its own significance tests use these methods.
+        counts = np.array(metric._extract_corpus_statistics(translations, None), np.float64)
+        scores[name] = Score(counts, documents, records, partial(_score_from_sums, metric))
+    scripts = scripts_of(data.target.language)
+    scores["target_script_rate"] = hit_rate([in_script(line, scripts) for line in translations], documents, records)
+    facts = {"source": data.source.language, "language": data.target.language, "items": len(translations)}
+    return Outcome(facts, scores, translations)
+
+
+def _prompt(data: TranslationSet, text: str) -> str:
+    names = [language_name(side.language) for side in (data.source, data.target)]
+    if names[0] == names[1]:  # two scripts of one language
+        names = [data.source.language, data.target.language]
+    # A line break inside a segment would look like its end.
+    shown = [[" ".join(side.split()) for side in line] for line in [*data.examples, (text, "")]]
+    return "\n\n".join(f"{names[0]}: {source}\n{names[1]}: {target}" for source, target in shown).rstrip()
+
+
+def _encode_prompts(data: TranslationSet, checkpoint: Checkpoint) -> tuple[list[list[int]], list[int]]:
+    """Return each prompt's ids, and the limit on its answer: twice the expected number of tokens, plus 16."""
+    ids = checkpoint.tokenizer.ids
+    lengths = ids(data.sources).counts
+    growth = len(ids(data.references).flat) / max(1, lengths.sum())
+    prompts = [[checkpoint.start, *row] for row in ids([_prompt(data, text) for text in data.sources]).tolist()]
+    return prompts, [math.ceil(2 * growth * length) + 16 for length in lengths]
+
+
+def _check_can_translate(data: TranslationSet, checkpoint: Checkpoint) -> None:
+    checkpoint.require_causal("--translate")
+    if not checkpoint.tokenizer.keeps_spaces:
+        raise TokstatError(
+            f"{checkpoint.name}: its tokenizer drops newlines, which separate the examples in the prompt. "
+            "Translate with it elsewhere, and score the output with --hypotheses."
         )
+    prompts, limits = _encode_prompts(data, checkpoint)
+    if (needed := max(map(len, prompts)) + max(limits)) > checkpoint.context:
+        raise TokstatError(
+            f"{checkpoint.name} reads {checkpoint.context:,} tokens at most, and the longest prompt and answer "
+            f"need {needed:,}. Give {'fewer --shots' if data.examples else 'shorter lines'}."
+        )
+
+
+def translation_task(data: TranslationSet) -> Task:
+    """Return the task of translating each tested line, after a prompt of examples."""
+
+    def run(checkpoint: Checkpoint, network: Network) -> list[Outcome]:
+        return [score_translations(data, generate_lines(checkpoint, network, *_encode_prompts(data, checkpoint)))]
+
+    def view(rows: list[Row]) -> View:
+        scores = [*score_columns("chrF", "chrf", ".1f", rows), *score_columns("BLEU", "bleu", ".1f", rows)]
+        columns = [MODEL, *scores, Column("in script", "target_script_rate", ".1%")]
+        names = " to ".join(language_name(side.language) for side in (data.source, data.target))
+        return View(f"{names}, {len(data.tested):,} lines of {data.corpus.name}", columns, rows)
+
+    signature = {
+        "translate": f"{data.source.language}:{data.target.language}",
+        "corpus": data.corpus.name,
+        "corpus_hash": hash_json([data.examples, list(zip(data.sources, data.references, strict=True))]),
+        "shots": len(data.examples),
+        "resampling": data.corpus.resampling,
+        **{name: str(metric.get_signature()) for name, metric in data.metrics.items()},
+    }
+    return Task("translate", signature, partial(_check_can_translate, data), run, view)

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tokstat import TokstatError
-from tokstat.model.task_files import correct_span, read_pairs, read_questions
+from tokstat.model.task_inputs import correct_span, read_pairs, read_questions
 
 
 @pytest.mark.parametrize(
