@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -191,6 +192,19 @@ def test_a_run_resumes_only_with_the_same_held_out_text(exported, sample, tmp_pa
     rows = tune(folder, out, held_out={"eng": lines[:2]}).rows
     assert "resuming from step 4" in caplog.text
     assert [(row["step"], row["language"]) for row in rows] == [(step, "eng_Latn") for step in (0, 2, 4, 6, 7)]
+
+
+def test_a_save_that_was_being_removed_is_removed_by_the_next_run(exported, tmp_path, monkeypatch):
+    def unlink_or_stop(path, **options):
+        return sys.exit() if path.name == "optimizer.pt" else unlink(path, **options)
+
+    folder, unlink = exported("tied"), Path.unlink
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(Path, "unlink", unlink_or_stop)
+        tune(folder, tmp_path / "out")
+    assert (tmp_path / "out.partial/checkpoint-2/optimizer.pt").exists()
+    tune(folder, tmp_path / "out")
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
 
 
 def test_a_damaged_save_is_named(exported, tmp_path):

@@ -21,7 +21,7 @@ KEPT_SAVES = 2
 _LOCK = ".tokstat-lock"
 _STATE_FILE = "trainer_state.json"
 _SAVED_FILES = re.compile(
-    r"trainer_state\.json|model\.safetensors|training_args\.bin|(optimizer|scheduler|scaler)\.pt|rng_state(_\d+)?\.pth"
+    r"model\.safetensors|training_args\.bin|(optimizer|scheduler|scaler)\.pt|rng_state(_\d+)?\.pth"
 )
 
 
@@ -173,8 +173,13 @@ class Saves:
 
     def _remove_all_but(self, kept: list[int]) -> None:
         for step in self._found().keys() - kept:
-            for path in sorted(self.of_step(step).iterdir(), key=lambda path: path.name != _STATE_FILE):
+            # An empty state file marks the save as incomplete, so that the next run removes what a kill leaves of it.
+            state = self.of_step(step) / _STATE_FILE
+            state.unlink()
+            state.touch()
+            for path in list(self.of_step(step).iterdir()):
                 if _SAVED_FILES.fullmatch(path.name):
                     path.unlink()
+            state.unlink()
             with suppress(OSError):
                 self.of_step(step).rmdir()
