@@ -75,6 +75,13 @@ def small(load, tmp_path_factory):
         )
         return folder / "small.tiktoken"
 
+    def tekken():
+        document = json.loads(load("tekken").source.path.read_bytes())
+        document["vocab"] = document["vocab"][:5500]
+        document["config"] |= {"num_vocab_tokens": 5500, "default_vocab_size": 6000}
+        (folder / "small-tekken.json").write_text(json.dumps(document))
+        return folder / "small-tekken.json"
+
     def unigram():
         document = load("t5").document
         model = document["model"] | {"vocab": document["model"]["vocab"][:3000]}
@@ -88,6 +95,7 @@ def small(load, tmp_path_factory):
         return save("wordpiece", document | {"model": document["model"] | {"vocab": vocab}})
 
     makers = {"byte-level": byte_level, "qwen": qwen, "ranks": ranks, "unigram": unigram, "wordpiece": wordpiece}
+    makers["small-tekken"] = tekken
     return cache(lambda name: load(makers[name](), "llama3") if name in makers else load(name))
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import pytest
 
+import tokstat
 from tokstat.extend.auto_tokenizer import auto_encoder
 from tokstat.extend.plan import NewToken
 from tokstat.extend.verify import (
@@ -102,3 +103,28 @@ def test_the_probes_cover_scripts_that_neither_the_sample_nor_the_base_has(exten
     text = "".join(probe_texts(extension.plan, extension.base))
     for first, last in ((0xD80, 0xDFF), (0x13A0, 0x13FF), (0x1E900, 0x1E95F)):  # Sinhala, Cherokee, Adlam
         assert any(first <= ord(character) <= last for character in text)
+
+
+@pytest.mark.parametrize(
+    ("name", "file"),
+    [
+        ("byte-level", "tokenizer.json"),
+        ("unigram", "tokenizer.json"),
+        ("wordpiece", "tokenizer.json"),
+        ("mistral", "tokenizer.model"),
+        ("ranks", "tokenizer.tiktoken"),
+        ("small-tekken", "tekken.json"),
+    ],
+)
+def test_each_format_passes_every_check_on_every_probe(small, sample, tmp_path, name, file):
+    """The other tests leave out most probe texts, to save time."""
+    import transformers  # noqa: F401 (once imported, the AutoTokenizer check needs no process of its own)
+
+    first_id = 6000 if name == "ranks" else None
+    corpus = {"ukr": sample("ukr_Cyrl")}
+    details = tokstat.extend_tokenizer(small(name), corpus, output=tmp_path, tokens=100, first_id=first_id).details
+    checks = details["checks"]
+    assert file in details["files"] and checks["skipped"] == []
+    assert checks["texts"] > len(sample_lines()) + 500
+    assert any("AutoTokenizer" in check for check in checks["passed"])
+    assert any("both formats" in check for check in checks["passed"]) == (file != "tokenizer.json")
