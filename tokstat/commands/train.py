@@ -1,6 +1,5 @@
 """`tokstat train`: draw the mixture, run the trainer, write the folder, and measure it on the held-out text."""
 
-import os
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any, Unpack, get_args
 from tokstat.corpus import Batch, Corpus, CorpusSpec, Reading, ReadingOptions, open_corpus
 from tokstat.corpus.sampling import cut_into_passages
 from tokstat.errors import TokstatError
-from tokstat.files import check_folder, new_folder, protect_inputs
+from tokstat.files import check_folder, expand_home, new_folder, protect_inputs
 from tokstat.languages import UNKNOWN_LANGUAGE
 from tokstat.measure.counting import count_text, count_tokens
 from tokstat.measure.encoding import encode
@@ -79,7 +78,7 @@ def train_tokenizer(
         A row for each language, with its share of the training text and its fertility on held-out text.
     """
     method, options = parse_sampling(sampling), Reading(**reading)
-    output = Path(os.path.expanduser(output))  # noqa: PTH111 (Path.expanduser raises on an unknown user)
+    output = expand_home(output)
     _check_request(corpus, algorithm, vocab_size, method, steer, budget)
     special = choose_special_tokens(special_tokens, algorithm, blank_tokenizer(algorithm))
     byte_tokens = 0 if algorithm == "wordpiece" else 256
