@@ -217,7 +217,7 @@ def test_a_plan_whose_base_has_moved_asks_for_it(run, tmp_path):
     assert run(base=moved, **cut).details["added_tokens"] == 5
 
 
-def test_the_corpus_is_not_blamed_for_a_shortfall_that_asking_for_more_mends(run, small, sample, monkeypatch):
+def test_the_corpus_is_not_blamed_for_a_shortfall_that_asking_for_more_fixes(run, small, sample, monkeypatch):
     monkeypatch.setitem(SURPLUS, "wordpiece", -0.5)  # as in a large corpus, where many candidates go unused
     assert run(base=small("wordpiece"), tokens=200).details["added_tokens"] == 200
     monkeypatch.setitem(SURPLUS, "wordpiece", -0.95)

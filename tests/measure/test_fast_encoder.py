@@ -30,19 +30,20 @@ def always_fast(monkeypatch):
 
 @pytest.mark.parametrize("name", ["gemma", "gemma3", "mistral", "mistral-v3", "llama3", "tekken", "gpt2"])
 @given(texts=TEXTS)
-def test_ids_equal_the_makers_on_awkward_text(name, load, texts):
+def test_ids_equal_the_librarys_on_awkward_text(name, load, texts):
     assert fast_ids(load(name), Batch("und", texts * 3), 0).tolist() == load(name).ids(texts * 3).tolist()
 
 
 @pytest.mark.parametrize("name", ["mistral", "llama3"])
-def test_ids_equal_the_makers_on_every_piece_of_the_vocabulary(name, load):
+def test_ids_equal_the_librarys_on_every_piece_of_the_vocabulary(name, load):
     vocabulary = load(name).vocabulary
     texts = [text for piece in vocabulary.pieces if (text := piece.decode(errors="ignore")).strip()]
     assert np.array_equal(fast_ids(load(name), Batch("und", texts), 0).flat, load(name).ids(texts).flat)
 
 
 @pytest.mark.parametrize("name", ["gemma", "gemma3", "mistral", "gpt4", "gpt4o", "llama3", "llama4", "tekken", "gpt2"])
-def test_ids_equal_the_makers_on_all_of_flores(name, load, mirror):
+@pytest.mark.slow
+def test_ids_equal_the_librarys_on_all_of_flores(name, load, mirror):
     segments = 0
     for split in ("flores", "flores:dev"):
         for batch in open_corpus(split, ["all"]).batches():

@@ -33,7 +33,7 @@ def test_stored_padding_and_truncation_are_off_and_the_callers_object_is_unchang
 
 
 @pytest.mark.parametrize("name", ["gemma", "gemma3", "gemma4", "mistral", "mistral-v3"])
-def test_sentencepiece_gives_the_makers_ids_without_bos_or_eos(name, load, sample):
+def test_sentencepiece_gives_the_librarys_ids_without_bos_or_eos(name, load, sample):
     texts = [*sample("ukr_Cyrl"), "<s> a </s> <bos> <start_of_turn>user\n[INST]"]
     maker = sentencepiece.SentencePieceProcessor(model_file=str(load(name).source.path))
     assert load(name).ids(texts).tolist() == maker.encode(texts)
@@ -51,7 +51,7 @@ def test_an_object_set_to_add_bos_or_to_sample_is_measured_as_ordinary_text(load
 
 
 @pytest.mark.parametrize("name", ["xlm-r", "mbert", "t5", "smollm2"])
-def test_tokenizer_json_gives_the_makers_ids_without_bos_or_eos(name, load, sample):
+def test_tokenizer_json_gives_the_librarys_ids_without_bos_or_eos(name, load, sample):
     texts = sample("eng_Latn") + sample("tha_Thai") + sample("amh_Ethi")
     maker = tokenizers.Tokenizer.from_file(str(load(name).source.path))
     assert load(name).ids(texts).tolist() == [maker.encode(text, add_special_tokens=False).ids for text in texts]
