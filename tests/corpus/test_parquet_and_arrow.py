@@ -1,4 +1,4 @@
-"""Parquet and Arrow files are written here by pyarrow and polars, neither of which tokstat reads them with."""
+"""Parquet and Arrow files are written by pyarrow and polars, and so not by the library that reads them."""
 
 import gzip
 import io
@@ -80,6 +80,11 @@ def test_records_are_read_as_pyarrow_wrote_them(save, options):
 def test_records_are_read_as_polars_wrote_them(method):
     getattr(polars.from_arrow(TABLE), method)("data")
     assert records_in("data") == RECORDS
+
+
+@pytest.mark.parametrize("name", ["polars-1.20.feather", "polars-1.20.arrows"])
+def test_the_misaligned_headers_of_an_older_polars_are_accepted(name):
+    assert records_in(Path(__file__).with_name("data") / name) == RECORDS[:3]
 
 
 @every_format

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import IO, Any
 
-from arro3.core import Array, DataType, RecordBatch, Schema
+from arro3.core import Array, DataType, RecordBatch, RecordBatchReader, Schema
 from arro3.io import read_ipc, read_ipc_stream
 
 from tokstat.corpus.batch import BATCH_BYTES
@@ -15,14 +15,35 @@ _ROWS_AT_ONCE = 256
 """How many rows of a record batch are turned into Python objects together."""
 _LAYERS = re.compile(r"\A(?:(?:[\w ]+ error|External|EOF): )+")
 """The labels that each layer of arro3 puts before an error's cause."""
+_OLD_POLARS = re.compile("Unaligned .*variadicBufferCounts")
+"""How arro3 refuses the files of older versions of polars, such as 1.20, which misalign a field of each header."""
 
 
 def arrow_records(file: File, wanted: Callable[[str], bool] | None) -> Iterator[tuple[int, dict[str, Any]]]:
     """Yield (record number, record) from a file in Arrow's file format or its stream format."""
-    read = read_ipc if file.first_bytes().startswith(b"ARROW1") else read_ipc_stream
-    with file.open() as stream, plain_errors(stream) as watched:
-        batches = read(watched)
-        yield from enumerate(batch_records(batches, readable_columns(batches.schema, wanted)), 1)
+    is_stream = not file.first_bytes().startswith(b"ARROW1")
+    number = 0
+    with file.open() as stream:
+        try:
+            with plain_errors(stream) as watched:
+                batches = read_ipc_stream(watched) if is_stream else read_ipc(watched)
+                for number, record in enumerate(batch_records(batches, readable_columns(batches.schema, wanted)), 1):
+                    yield number, record
+            return
+        except ValueError as error:
+            if number or not _OLD_POLARS.search(str(error)):
+                raise
+    batches = _read_with_polars(file, is_stream)
+    yield from enumerate(batch_records(batches, readable_columns(batches.schema, wanted)), 1)
+
+
+def _read_with_polars(file: File, is_stream: bool) -> RecordBatchReader:
+    """Read a whole file into memory, which is all that polars can do with a stream."""
+    import polars
+
+    with file.open() as stream, plain_errors(stream):
+        data = stream.read()
+        return RecordBatchReader.from_arrow(polars.read_ipc_stream(data) if is_stream else polars.read_ipc(data))
 
 
 def readable_columns(schema: Schema, wanted: Callable[[str], bool] | None) -> list[int]:
