@@ -14,6 +14,7 @@ from tokstat.corpus import Reading
 from tokstat.model.translation import in_script, read_translation_set, split_examples
 
 
+@pytest.mark.slow
 def test_translations_are_the_greedy_continuation_up_to_the_first_newline(direct):
     name = "distilbert/distilgpt2"
     english = ["Red.", "A dog.", "Good day.", "Two cats.", "The sea is blue.", "Water.", "One house."]

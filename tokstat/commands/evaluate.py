@@ -48,7 +48,7 @@ def evaluate(
         shots: The number of examples in a translation prompt.
         context: The most tokens to score at once. Longer texts are scored in overlapping windows.
         **reading: How to read the corpus: `column`, `lang_column`, `encoding`, `parallel`, `normalize`, `limit`,
-            `sample` and `seed`, as in `open_corpus`. `limit`, `sample` and `seed` apply to every task, and `encoding`
+            `sample` and `seed` (see `ReadingOptions`). `limit`, `sample` and `seed` apply to every task, and `encoding`
             to every file.
 
     Returns:

@@ -109,7 +109,7 @@ def tune(
         save_every: The number of steps between saves. The held-out text is measured at each.
         force: Replace the files that tokstat wrote in `output`, and discard the saved progress of a different run.
         **reading: How to read the corpus: `column`, `lang_column`, `encoding`, `parallel`, `normalize`, `limit`,
-            `sample` and `seed`, as in `open_corpus`. All but `limit` and `sample` apply to `held_out` too. `seed`
+            `sample` and `seed` (see `ReadingOptions`). All but `limit` and `sample` apply to `held_out` too. `seed`
             also seeds the training.
 
     Returns:

@@ -76,7 +76,8 @@ class Saves:
             with self._checked_and_cleaned():
                 yield
         finally:
-            with suppress(OSError):  # while it is still locked, so that it is not another run's; Windows refuses
+            # Delete the lock file before another run can take it. Windows refuses, and deletes it on release instead.
+            with suppress(OSError):
                 (self.folder / _LOCK).unlink()
             lock.release()
             for folder in created or [self.folder]:

@@ -141,7 +141,7 @@ class StoredWeights:
     def _places(self) -> tuple[dict[StoredTensor, Tensor], dict[str, torch.dtype]]:
         """Return the current values of each stored tensor, and the stored dtype of each of the network's weights."""
         weights = {name: self._network.get_parameter(name) for name in self._names}
-        copies = {id(weight): weight.detach().cpu() for weight in weights.values()}  # tied weights stay one
+        copies = {id(weight): weight.detach().cpu() for weight in weights.values()}  # tied weights share one copy
         loaded = {name: copies[id(weight)] for name, weight in weights.items()}
         # On loading, transformers renames weights, fuses experts, and adds or drops the base model's prefix.
         reverted = revert_weight_conversion(self._network, dict(loaded))
