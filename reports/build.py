@@ -19,13 +19,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tokstat import Result
-from tokstat.extend.effect import RARE_BELOW
+from tokstat.extend.curve import RARE_BELOW
 from tokstat.measure.ranking import Verdict
 from tokstat.render.notes import TOKENIZER, lossy_notes, spoken_names
-from tokstat.render.page.standings import group, headline, standings
 from tokstat.render.plots import save_comparison, save_curve
-from tokstat.render.verdicts import summarise
-from tokstat.render.views import Column, View, label, percent, share
+from tokstat.render.verdicts import headline, standings, summarise
+from tokstat.render.views import Column, View, group, label, percent, share
 
 HERE = Path(__file__).parent
 CSV_FIELDS = (

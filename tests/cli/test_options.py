@@ -9,7 +9,7 @@ import pytest
 
 import tokstat
 from tokstat.cli.commands import program
-from tokstat.commands.inputs import DEFAULT_BASELINE
+from tokstat.commands.analysis import DEFAULT_BASELINE
 from tokstat.commands.report import DEFAULT_PAGE
 from tokstat.corpus import Reading
 from tokstat.corpus.options import CorpusName

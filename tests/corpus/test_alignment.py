@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tokstat.corpus import Findings, Reading, alignment, open_corpus, source
+from tokstat.corpus import Findings, Reading, alignment, open_corpus, reader
 from tokstat.corpus.named import catalog
 
 UKRAINIAN = "ukr_Cyrl"
@@ -113,7 +113,7 @@ def test_batches_and_parts_change_nothing(chunk_rows, long_pair, write, monkeypa
     write("a.jsonl", "\n".join(json.dumps({"en": en, "uk": uk}) for en, uk in rows))
     expected = objections("a.jsonl")
     assert 1095 <= line_of(expected[UKRAINIAN]) <= 1106
-    monkeypatch.setattr(source, "BATCH_BYTES", 1000)
+    monkeypatch.setattr(reader, "BATCH_BYTES", 1000)
     for part_bytes in (30_000, 500_000):
         corpus, total = open_corpus("a.jsonl", baseline="eng"), Findings()
         for part in corpus.parts(part_bytes):

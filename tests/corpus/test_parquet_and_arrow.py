@@ -19,9 +19,9 @@ from arro3.io import read_ipc_stream
 
 from tokstat import TokstatError
 from tokstat.corpus import open_corpus, read_records
-from tokstat.corpus.arrow import plain_errors
 from tokstat.corpus.file import File
-from tokstat.corpus.parquet import parquet_records, row_group_shares
+from tokstat.corpus.formats.arrow import plain_errors
+from tokstat.corpus.formats.parquet import parquet_records, row_group_shares
 
 RECORDS = [
     {

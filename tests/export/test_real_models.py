@@ -14,7 +14,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from tokstat import TokstatError, export_checkpoint, extend_tokenizer, tune
 from tokstat.extend.conventions import read_conventions
-from tokstat.extend.plan import NewToken, Plan, describe_base, read_plan, write_plan
+from tokstat.extend.plan import Plan, describe_base, read_plan, write_plan
+from tokstat.tokenizer.base import NewToken
 
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 

@@ -12,7 +12,7 @@ from transformers.models.auto.tokenization_auto import TOKENIZER_MAPPING_NAMES, 
 
 import tokstat
 from tokstat import TokstatError
-from tokstat.export.source import copy_companions, open_model
+from tokstat.export.base_model import copy_companions, open_model
 from tokstat.export.tokenizer import write_tokenizer
 from tokstat.extend.auto_tokenizer import auto_encoder, describe
 from tokstat.extend.conventions import read_conventions
@@ -277,7 +277,7 @@ def test_an_export_that_would_lose_a_template_is_refused(pieces, tmp_path, monke
     files = {"tokenizer.model": pieces, "config.json": {"model_type": "llama"}, **FOLDERS["templates"]}
     base = folder_with(tmp_path / "base", files)
     extend(base, tmp_path / "extension")
-    monkeypatch.setattr("tokstat.export.source.COMPANIONS", ())
+    monkeypatch.setattr("tokstat.export.base_model.COMPANIONS", ())
     monkeypatch.setattr("tokstat.extend.companions.TEMPLATES", ())
     with pytest.raises(VerificationError, match="chat templates"):
         export(tmp_path / "extension", base, tmp_path / "export")

@@ -17,7 +17,7 @@ from tokenizers import Tokenizer
 import tokstat
 from tokstat.errors import TokstatError
 from tokstat.extend import folder as extension_folder
-from tokstat.extend.effect import floor
+from tokstat.extend.curve import floor
 from tokstat.extend.learn import SURPLUS
 from tokstat.extend.plan import read_plan
 

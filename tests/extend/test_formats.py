@@ -17,9 +17,10 @@ from tokstat.errors import TokstatError
 from tokstat.extend.conventions import read_conventions
 from tokstat.extend.conversion import convert
 from tokstat.extend.fit import check_fit
-from tokstat.extend.plan import NewToken, Plan, describe_base, fingerprint
+from tokstat.extend.plan import Plan, describe_base, fingerprint
 from tokstat.extend.verify import verify_agreement, verify_file
 from tokstat.store import sample_lines
+from tokstat.tokenizer.base import NewToken
 from tokstat.tokenizer.ranks import RankTokenizer
 
 

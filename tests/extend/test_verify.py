@@ -9,7 +9,6 @@ import pytest
 
 import tokstat
 from tokstat.extend.auto_tokenizer import auto_encoder
-from tokstat.extend.plan import NewToken
 from tokstat.extend.verify import (
     VerificationError,
     probe_texts,
@@ -18,6 +17,7 @@ from tokstat.extend.verify import (
     verify_file,
 )
 from tokstat.store import sample_lines
+from tokstat.tokenizer.base import NewToken
 
 TEXTS = sample_lines("eng_Latn") + sample_lines("ukr_Cyrl")
 

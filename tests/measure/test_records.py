@@ -6,7 +6,7 @@ import random
 import pytest
 
 import tokstat
-from tokstat.corpus import Reading, open_corpus, source
+from tokstat.corpus import Reading, open_corpus, reader
 from tokstat.corpus import sampling as draw
 
 
@@ -43,7 +43,7 @@ def test_overflow_is_the_share_of_whole_records_whatever_the_batches(name, save,
     expected = sum(len(mistral.ids(turns).flat) > 300 for turns in conversations) / 60
     result = tokstat.compare(None, [mistral, load("gemma")], path, context=300)
     assert 0.2 < result.rows[0]["overflow_rate"] == expected < 0.8
-    monkeypatch.setattr(source, "BATCH_BYTES", 300)
+    monkeypatch.setattr(reader, "BATCH_BYTES", 300)
     assert tokstat.compare(None, [mistral, load("gemma")], path, context=300).render("json") == result.render("json")
 
 
@@ -64,7 +64,7 @@ def test_a_limit_or_a_sample_cuts_one_record_at_most_and_says_which(reading, sav
     assert list(found) == list(range(len(found)))
     assert cut == {number for number, turns in found.items() if turns not in conversations}
     assert len(cut) <= len(reading)
-    monkeypatch.setattr(source, "BATCH_BYTES", 300)
+    monkeypatch.setattr(reader, "BATCH_BYTES", 300)
     monkeypatch.setattr(draw, "BATCH_BYTES", 300)
     assert records() == (found, cut)
 

@@ -12,7 +12,7 @@ from huggingface_hub import constants
 import tokstat
 from tokstat import TokstatError
 from tokstat.commands.fetch import fetch
-from tokstat.export.source import copy_companions, open_model
+from tokstat.export.base_model import copy_companions, open_model
 from tokstat.extend.conventions import read_conventions
 from tokstat.tokenizer import catalog
 from tokstat.tokenizer.configs import read_json, write_json

@@ -7,7 +7,7 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, Unpack
 
-from tokstat.commands.inputs import DEFAULT_BASELINE, input_paths, open_inputs
+from tokstat.commands.analysis import DEFAULT_BASELINE, input_paths, open_inputs
 from tokstat.corpus import Corpus, CorpusSpec, ReadingOptions
 from tokstat.errors import TokstatError, suggest
 from tokstat.languages import language_name

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any, get_args
 
 from tokstat.errors import TokstatError
+from tokstat.export.base_model import copy_companions, open_model
+from tokstat.export.extension_folder import EXTENSION_FOLDER, with_untrained_tokens, write_extension_folder
 from tokstat.export.layout import architecture, check_architecture, is_causal
-from tokstat.export.record import EXTENSION_FOLDER, with_untrained_tokens, write_extension_folder
-from tokstat.export.source import copy_companions, open_model
 from tokstat.export.tokenizer import write_tokenizer
 from tokstat.export.weights import GrownWeights, Init, grow_weights
 from tokstat.extend.plan import read_plan

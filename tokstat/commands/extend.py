@@ -7,7 +7,7 @@ from typing import Any, Unpack
 
 from tokstat.corpus import Corpus, CorpusSpec, Reading, ReadingOptions, open_corpus
 from tokstat.errors import TokstatError
-from tokstat.extend import effect, summary
+from tokstat.extend import curve, summary
 from tokstat.extend.auto_tokenizer import auto_encoder
 from tokstat.extend.conventions import MAX_GAP, check_new_ids, read_conventions
 from tokstat.extend.fit import check_options
@@ -124,7 +124,7 @@ def extend_tokenizer(
         with new_folder(folder, force, inputs) as staging:
             texts = own.texts if own else []
             whole, written = write_folder(planned.plan, loaded, staging, texts, auto_encode, conventions)
-            rows, facts = effect.measure(planned.plan, loaded, whole, texts, words)
+            rows, facts = curve.measure(planned.plan, loaded, whole, texts, words)
             details = {
                 "folder": str(output),
                 "language": planned.plan.language,
@@ -133,9 +133,9 @@ def extend_tokenizer(
                 "added_tokens": len(planned.plan.tokens),
                 "shortfall": planned.shortfall,
                 "vocabulary_size": planned.plan.size,
-                "rare_tokens": effect.rare_tokens(planned.plan),
+                "rare_tokens": curve.rare_tokens(planned.plan),
                 "held_out": own and facts and {"corpus": own.corpus, **facts},
-                "english": effect.english_drift(loaded, whole, english.texts, english.corpus),
+                "english": curve.english_drift(loaded, whole, english.texts, english.corpus),
                 "learning": planned.learning,
                 **written,
             }

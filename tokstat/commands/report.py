@@ -8,8 +8,8 @@ from typing import TypeVar, Unpack
 
 import polars as pl
 
+from tokstat.commands.analysis import DEFAULT_BASELINE, input_paths, open_inputs
 from tokstat.commands.compare import check_baseline, comparison, verdict_of, warn_of_lost_baseline
-from tokstat.commands.inputs import DEFAULT_BASELINE, input_paths, open_inputs
 from tokstat.commands.scripts import script_result
 from tokstat.commands.words import top_rows
 from tokstat.corpus import Batch, CorpusSpec, ReadingOptions
@@ -24,8 +24,7 @@ from tokstat.measure.tally import Integers, Tally
 from tokstat.measure.word_counts import Neighbours, WordCounts, count_words, cut_table
 from tokstat.measure.words import Words, WordUnit
 from tokstat.progress import notice
-from tokstat.render.names import without_folders
-from tokstat.render.notes import spoken_names
+from tokstat.render.notes import spoken_names, without_folders
 from tokstat.render.report_page import Page, Panel, Sentence, is_report, main_scripts, to_document
 from tokstat.render.verdicts import summarise
 from tokstat.render.views import group

@@ -6,7 +6,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from tokstat.characters import COMMON, MIXED, SCRIPTS
-from tokstat.commands.inputs import DEFAULT_BASELINE, input_paths, open_inputs
+from tokstat.commands.analysis import DEFAULT_BASELINE, input_paths, open_inputs
 from tokstat.corpus import Corpus, CorpusSpec, ReadingOptions, open_corpus
 from tokstat.errors import TokstatError
 from tokstat.languages import language_name, matches

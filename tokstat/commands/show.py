@@ -5,7 +5,7 @@ import unicodedata
 
 import numpy as np
 
-from tokstat.commands.inputs import input_paths
+from tokstat.commands.analysis import input_paths
 from tokstat.corpus.batch import Batch
 from tokstat.errors import TokstatError
 from tokstat.languages import UNKNOWN_LANGUAGE

@@ -9,7 +9,7 @@ from typing import Literal, Unpack
 import numpy as np
 
 from tokstat.characters import COMMON, MIXED, SCRIPTS
-from tokstat.commands.inputs import Section, check_only, input_paths, join_sections, open_inputs
+from tokstat.commands.analysis import Section, check_only, input_paths, join_sections, open_inputs
 from tokstat.corpus import CorpusSpec, ReadingOptions
 from tokstat.errors import TokstatError
 from tokstat.languages import scripts_of

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from tokstat.characters import COMMON, MIXED, SCRIPTS, script_of
-from tokstat.commands.inputs import Section, check_only, input_paths, join_sections, open_inputs
+from tokstat.commands.analysis import Section, check_only, input_paths, join_sections, open_inputs
 from tokstat.corpus import CorpusSpec, ReadingOptions
 from tokstat.errors import TokstatError
 from tokstat.measure.metrics import Row, is_lossy, word_cost, word_unit

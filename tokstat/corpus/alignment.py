@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 
 from tokstat.characters import CharacterTable
 from tokstat.corpus.file import File
-from tokstat.corpus.source import Rows
+from tokstat.corpus.reader import Rows
 from tokstat.languages import language_name, scripts_of
 
 Floats = NDArray[np.float64]

@@ -10,6 +10,7 @@ from math import inf
 from pathlib import Path
 
 from tokstat.corpus.batch import Batch
+from tokstat.corpus.batching import Findings, Part
 from tokstat.corpus.file import File, as_text
 from tokstat.corpus.formats import codec_name
 from tokstat.corpus.formats.text import StringReader, open_strings
@@ -18,9 +19,8 @@ from tokstat.corpus.named import Named, UnavailableError, named_corpus
 from tokstat.corpus.open_files import open_files, sole_language
 from tokstat.corpus.options import Reading, Texts
 from tokstat.corpus.parallel import ParallelReader, pair_in_order
-from tokstat.corpus.part import Findings, Part
+from tokstat.corpus.reader import Reader
 from tokstat.corpus.script_check import check_labels
-from tokstat.corpus.source import Source
 from tokstat.corpus.table import TableReader
 from tokstat.errors import TokstatError
 from tokstat.languages import UNKNOWN_LANGUAGE, as_language, matches, parse_language, select
@@ -72,14 +72,14 @@ class Corpus:
     @property
     def public(self) -> bool:
         """Whether all of its text comes from named corpora."""
-        return all(isinstance(reader, Named) for reader in self.whole.sources)
+        return all(isinstance(reader, Named) for reader in self.whole.readers)
 
     @property
     def title(self) -> str:
         """The name, and how much of the corpus --limit and --sample keep. The counts are known only after reading."""
         limit, sample, findings = self.reading.limit, self.reading.sample, self._cache.findings
         read = max(findings.segments.values()) if findings else None
-        total = sum(reader.length for reader in self.whole.sources if isinstance(reader, Named)) if self.public else 0
+        total = sum(reader.length for reader in self.whole.readers if isinstance(reader, Named)) if self.public else 0
         limited = limit and (limit < total if total else read in (None, limit))
         if sample and (read is None or sample < read):
             among = f"the first {limit:,} " if limited else f"{read:,} " if read else "its "
@@ -118,7 +118,7 @@ class Corpus:
             findings = Findings()
             further = replace(self.reading, limit=limit and limit + CHECKED_PAST_LIMIT, sample=None)
             deque(replace(self.whole, reading=further).batches(findings), maxlen=0)
-        has_paired_files = any(isinstance(reader, ParallelReader) for reader in self.whole.sources)
+        has_paired_files = any(isinstance(reader, ParallelReader) for reader in self.whole.readers)
         return findings.alignment.failures(self.reading.parallel or not has_paired_files, limit)
 
     def batches(self) -> Iterator[Batch]:
@@ -136,9 +136,9 @@ class Corpus:
             raise TokstatError("a cluster's workers cannot read a pipe. Save it to a file that they all can reach.")
         whole = self.whole
         # A limit, a sample and the numbers of documents all depend on what came before.
-        if self.reading.limit or self.reading.sample or (whole.has_documents and len(whole.sources) > 1):
+        if self.reading.limit or self.reading.sample or (whole.has_documents and len(whole.readers) > 1):
             return [whole]
-        return [replace(whole, sources=(part,)) for reader in whole.sources for part in reader.split(part_bytes)]
+        return [replace(whole, readers=(part,)) for reader in whole.readers for part in reader.split(part_bytes)]
 
     def report(self, findings: Findings) -> None:
         """Check what reading found: raise if a language has no text or the wrong script, and give each notice once."""
@@ -169,7 +169,7 @@ class Corpus:
             notices.append(f"The language column names no known language for {count:,} of the segments: they are und.")
         if UNKNOWN_LANGUAGE in findings.unselected:
             notices.append("Rows whose language column names no known language are left out. --lang all shows them.")
-        notices += [caveat for reader in self.whole.sources if isinstance(reader, Named) for caveat in reader.caveats]
+        notices += [caveat for reader in self.whole.readers if isinstance(reader, Named) for caveat in reader.caveats]
         if self.baseline:
             notices += _without_premium(self.not_translations)
         for message in notices:
@@ -255,7 +255,7 @@ def _open(
     corpus: CorpusSpec, requested: Sequence[str], reading: Reading, baseline: str | None, need_columns: bool
 ) -> Corpus:
     ready, files = _resolve(corpus, requested, reading.encoding)
-    positioned: list[tuple[int, Source]] = list(ready.items())
+    positioned: list[tuple[int, Reader]] = list(ready.items())
     read: set[str] = set()
     for reader in open_files(files, requested, reading):
         sides = reader.sides if isinstance(reader, ParallelReader) else (reader,)
@@ -320,14 +320,14 @@ def _name(ready: Mapping[int, Named | StringReader], files: Sequence[File]) -> s
     return " + ".join(kept)
 
 
-def _has_columns(reader: Source) -> bool:
+def _has_columns(reader: Reader) -> bool:
     sides = reader.sides if isinstance(reader, ParallelReader) else (reader,)
     return any(isinstance(side, TableReader) for side in sides)
 
 
 def _join(
     name: str,
-    readers: Sequence[Source],
+    readers: Sequence[Reader],
     requested: Sequence[str],
     reading: Reading,
     baseline: str | None,
@@ -387,7 +387,7 @@ def _baseline(requested: str | None, available: Sequence[str]) -> str | None:
     return usual if usual in found else next(iter(found), None)
 
 
-def _selected(reader: Source, languages: Sequence[str]) -> Source:
+def _selected(reader: Reader, languages: Sequence[str]) -> Reader:
     if reader.languages:
         reader = reader.select([language for language in languages if language in reader.languages])
     if isinstance(reader, ParallelReader):
@@ -395,7 +395,7 @@ def _selected(reader: Source, languages: Sequence[str]) -> Source:
     return reader
 
 
-def _size(readers: Sequence[Source], reading: Reading, languages: int) -> int | None:
+def _size(readers: Sequence[Reader], reading: Reading, languages: int) -> int | None:
     """Estimate how many bytes of text will be read, for progress bars and for planning the work."""
     sizes = [reader.size for reader in readers]
     total = None if None in sizes else sum(filter(None, sizes))

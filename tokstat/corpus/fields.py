@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
-from tokstat.corpus.source import LeftOut
+from tokstat.corpus.reader import LeftOut
 
 Record = dict[str, Any]
 Field = tuple[str, ...]

@@ -83,11 +83,6 @@ class File:
     """`start` and `end` select a part of the file: the lines that begin in that range of bytes, or Parquet records."""
 
     @property
-    def file(self) -> "File":
-        """The file itself. `model.hypotheses` reads this attribute of what `locate` returns."""
-        return self
-
-    @property
     def remote(self) -> bool:
         return "://" in self.location
 

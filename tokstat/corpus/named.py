@@ -13,7 +13,7 @@ from typing import Any, Self
 
 from tokstat import store
 from tokstat.corpus.file import File
-from tokstat.corpus.source import Column, Rows, Source
+from tokstat.corpus.reader import Reader, Rows, TextColumn
 from tokstat.errors import TokstatError, suggest
 from tokstat.files import write_file
 from tokstat.progress import notice, progress
@@ -37,7 +37,7 @@ def corpus_names() -> list[str]:
 
 
 @dataclass(frozen=True)
-class Named(Source):
+class Named(Reader):
     """A corpus of the catalog. Nothing is read or downloaded until `select` says which languages are wanted."""
 
     family: str
@@ -96,7 +96,7 @@ class Named(Source):
         paths = [_ntrex_file(self.variant, language) for language in languages]
         return {f"{entry['folder']}/{path.name}": path for path in paths}
 
-    def split(self, part_bytes: int) -> list[Source]:
+    def split(self, part_bytes: int) -> list[Reader]:
         pairs = zip(self.languages, self.contents, strict=True)
         return [replace(self, languages=(language,), contents=(content,)) for language, content in pairs]
 
@@ -104,7 +104,7 @@ class Named(Source):
         for language, content in zip(self.languages, self.contents, strict=True):
             texts = list(map(str.rstrip, map(bytes.decode, content.splitlines())))
             file = File(f"{self.title}, {language}")
-            yield [Column(language, file, texts, range(1, len(texts) + 1), self.documents)]
+            yield [TextColumn(language, file, texts, range(1, len(texts) + 1), self.documents)]
 
 
 def named_corpus(name: str) -> Named | None:

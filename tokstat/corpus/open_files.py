@@ -17,7 +17,7 @@ from tokstat.corpus.language_names import check_one_language, find_language_sets
 from tokstat.corpus.locate import check_one_kind, locate
 from tokstat.corpus.options import CorpusName, Reading
 from tokstat.corpus.parallel import ParallelReader, pair_by_name
-from tokstat.corpus.source import FileReader
+from tokstat.corpus.reader import FileReader
 from tokstat.corpus.table import TableReader, expected_columns, open_tables
 from tokstat.errors import TokstatError, abridged
 from tokstat.languages import UNKNOWN_LANGUAGE, parse_language

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import Self
 
 from tokstat.corpus.language_names import LanguageSet
-from tokstat.corpus.source import Column, FileReader, Rows, Source
+from tokstat.corpus.reader import FileReader, Reader, Rows, TextColumn
 from tokstat.errors import TokstatError, abridged
 from tokstat.languages import UNKNOWN_LANGUAGE
 from tokstat.progress import notice
@@ -16,7 +16,7 @@ CHECKED_FIRST_BYTES = 1 << 30
 
 
 @dataclass(frozen=True)
-class ParallelReader(Source):
+class ParallelReader(Reader):
     """Reads one file for each language, side by side."""
 
     sides: tuple[FileReader, ...]
@@ -49,7 +49,7 @@ class ParallelReader(Source):
 
     def rows(self) -> Iterator[Rows]:
         streams = [(rows[0] for rows in side.rows()) for side in self.sides]
-        waiting: list[Column | None] = [next(stream, None) for stream in streams]
+        waiting: list[TextColumn | None] = [next(stream, None) for stream in streams]
         while len(columns := [column for column in waiting if column]) == len(streams):
             count = min(len(column.texts) for column in columns)
             # The languages are resampled together, so they must agree on what a record is.
@@ -87,7 +87,7 @@ class ParallelReader(Source):
         )
 
 
-def _length(side: Source) -> int:
+def _length(side: Reader) -> int:
     length = seen = 0
     for (column,) in side.rows():
         last = next((index for index in reversed(range(len(column.texts))) if column.texts[index]), None)
@@ -129,7 +129,7 @@ def _are_translations(sides: Sequence[FileReader], names: LanguageSet) -> bool:
     return True
 
 
-def pair_in_order(readers: Sequence[Source]) -> list[Source]:
+def pair_in_order(readers: Sequence[Reader]) -> list[Reader]:
     """Pair the files as --parallel asks: the first file of every language, then the second, and so on."""
     already_parallel = []
     by_language: dict[tuple[str, ...], list[FileReader]] = {}

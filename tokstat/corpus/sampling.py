@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from tokstat.corpus.batch import BATCH_BYTES, Batch
-from tokstat.corpus.source import Column
+from tokstat.corpus.reader import TextColumn
 from tokstat.progress import progress
 
 KEY_RANGE = 1 << 64
@@ -27,9 +27,9 @@ PASSAGE_CHARACTERS = 4096
 
 T = TypeVar("T")
 Keys = NDArray[np.uint64]
-Taken = tuple[Column, bool]
+Taken = tuple[TextColumn, bool]
 """A column, and whether its last record is cut short."""
-_Record = tuple[int, Column, bool]
+_Record = tuple[int, TextColumn, bool]
 """A record's position in its language, its segments, and whether it is cut short."""
 
 
@@ -134,7 +134,7 @@ def sample_rows(count: int, size: int, seed: int) -> list[int]:
     return sorted(np.argsort(row_keys(0, count, seed))[:size].tolist())
 
 
-def first_segments(column: Column, count: int) -> Taken:
+def first_segments(column: TextColumn, count: int) -> Taken:
     """Return the column's first `count` segments, and whether that cuts a record short."""
     records = column.records or ()
     return column.take(slice(count)), 0 < count < len(records) and records[count] == records[count - 1]
@@ -159,7 +159,7 @@ def draw(columns: Iterable[Taken], size: int, seed: int) -> Iterator[Taken]:
         yield from _batched(sorted(records))
 
 
-def _records(column: Column, cut: bool, start: int) -> tuple[int, Callable[[int], _Record]]:
+def _records(column: TextColumn, cut: bool, start: int) -> tuple[int, Callable[[int], _Record]]:
     """Return how many records the column has, and a function that copies one of them out."""
     segments = len(column.texts)
     changes = np.arange(1, segments) if column.records is None else np.flatnonzero(np.diff(column.records)) + 1
@@ -173,7 +173,7 @@ def _records(column: Column, cut: bool, start: int) -> tuple[int, Callable[[int]
 
 def _batched(records: Iterable[_Record]) -> Iterator[Taken]:
     """Join records into columns of about a batch. A column is from one file, and ends at a record that is cut short."""
-    waiting: list[Column] = []
+    waiting: list[TextColumn] = []
     size = 0
     for _, record, cut in records:
         if waiting and (size >= BATCH_BYTES or record.file != waiting[0].file):
@@ -188,7 +188,7 @@ def _batched(records: Iterable[_Record]) -> Iterator[Taken]:
         yield _joined(waiting), False
 
 
-def _joined(records: Sequence[Column]) -> Column:
+def _joined(records: Sequence[TextColumn]) -> TextColumn:
     def values(name: str) -> Any:
         return getattr(records[0], name) and [value for record in records for value in getattr(record, name)]
 

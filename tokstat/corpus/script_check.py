@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 
 from tokstat.characters import LETTER_SCRIPTS, SCRIPTS, script_code
-from tokstat.corpus.source import Column
+from tokstat.corpus.reader import TextColumn
 from tokstat.errors import TokstatError
 from tokstat.languages import language_name, scripts_of
 
@@ -40,7 +40,7 @@ Letters = Counter[str]
 """How many letters each script has."""
 
 
-def count_letters(column: Column) -> Letters:
+def count_letters(column: TextColumn) -> Letters:
     """Estimate the number of letters in each script, from evenly spaced characters."""
     text = "".join(column.texts)
     step = len(text) // _EXAMINED | 1

@@ -30,7 +30,7 @@ from tokstat.corpus.file import File
 from tokstat.corpus.formats import NotACorpusError, find_tables, first_records, records_of, split_table
 from tokstat.corpus.language_names import languages_among
 from tokstat.corpus.options import Reading
-from tokstat.corpus.source import FileReader, LeftOut, Rows, Source, gather
+from tokstat.corpus.reader import FileReader, LeftOut, Reader, Rows, gather
 from tokstat.errors import TokstatError
 from tokstat.languages import UNKNOWN_LANGUAGE, as_language, select
 
@@ -97,7 +97,7 @@ class TableReader(FileReader):
         note = f"each row's language is taken from the column {name}."
         return replace(self, languages=(), requested=tuple(requested), notes=(*self.notes, note))
 
-    def split(self, part_bytes: int) -> list[Source]:
+    def split(self, part_bytes: int) -> list[Reader]:
         return [replace(self, file=part) for part in split_table(self.file, part_bytes)]
 
     def rows(self) -> Iterator[Rows]:

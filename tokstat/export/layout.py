@@ -1,6 +1,6 @@
 """A model's architecture: what kind of model it is, and which of its tensors have a row for each token."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -142,3 +142,12 @@ def find_layout(model: str, config: dict[str, Any], tensors: Sequence[Tensor], t
     allowed = config.get("tie_word_embeddings", text_config(config).get("tie_word_embeddings", True))
     same = heads[0].size == embedding.size and all(map(bytes.__eq__, heads[0].blocks(), embedding.blocks()))
     return Layout(embedding, heads[0], biases, tied=bool(allowed) and same)
+
+
+def unfit_for_lora(weights: Collection[str]) -> list[str]:
+    """Given a model's weight names, return the name suffixes of the linear layers that LoRA cannot wrap."""
+    # A Mamba mixer, which has the skip weight D, passes its output projection's matrix straight to a fused kernel.
+    unfit = {f"{name.split('.')[-2]}.out_proj" for name in weights if name.endswith(".D")}
+    if any(".experts." in name for name in weights):
+        unfit.add("router")  # it returns the chosen experts as well as its logits
+    return sorted(unfit)

@@ -15,7 +15,8 @@ from tokstat.progress import notice, progress
 from tokstat.tokenizer.base import Tokenizer
 from tokstat.tokenizer.loading import load_from, load_member
 from tokstat.tokenizer.model_folder import TOKENIZER_CONFIG, TOKENIZERS, ModelFolder, code_files, files_named_in
-from tokstat.tokenizer.ranks import RankTokenizer, disagreement
+from tokstat.tokenizer.ranks import RankTokenizer
+from tokstat.tokenizer.tekken import disagreement
 from tokstat.tokenizer.tokenizer_json import JsonTokenizer
 
 

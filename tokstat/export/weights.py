@@ -11,12 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokstat.errors import TokstatError
+from tokstat.export.base_model import INDEX, open_weights
 from tokstat.export.layout import Layout, find_layout
-from tokstat.export.source import INDEX, open_weights
 from tokstat.export.tensors import FLOATS, Shard, Stream, Tensor, read_shard, write_shard
-from tokstat.extend.plan import NewToken, Plan
+from tokstat.extend.plan import Plan
 from tokstat.files import check_space
 from tokstat.progress import progress
+from tokstat.tokenizer.base import NewToken
 from tokstat.tokenizer.configs import write_json
 from tokstat.tokenizer.model_folder import ModelFolder
 

@@ -15,8 +15,7 @@ from typing import Any, Self
 from tokstat import store
 from tokstat.errors import TokstatError
 from tokstat.files import write_file
-from tokstat.tokenizer.base import NewToken as NewToken
-from tokstat.tokenizer.base import Tokenizer
+from tokstat.tokenizer.base import NewToken, Tokenizer
 
 PLAN_FILE = "plan.json"
 PLAN_VERSION = 1

@@ -5,11 +5,11 @@ from shlex import quote
 from typing import Any
 
 from tokstat.characters import script_of
-from tokstat.extend.effect import RARE_BELOW
+from tokstat.extend.curve import RARE_BELOW
 from tokstat.extend.plan import Plan
 from tokstat.extend.target import listing
 from tokstat.measure.metrics import LOSSY_ABOVE, Row
-from tokstat.render.names import without_folders
+from tokstat.render.notes import without_folders
 from tokstat.render.views import UNKNOWN, Column, View
 from tokstat.tokenizer.model_folder import ModelFolder
 

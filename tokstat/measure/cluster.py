@@ -13,7 +13,7 @@ from threading import Lock
 from typing import Any, TypeVar, cast
 
 from tokstat.corpus import Batch, Corpus
-from tokstat.corpus.part import Findings, Part
+from tokstat.corpus.batching import Findings, Part
 from tokstat.errors import TokstatError, require_extra
 from tokstat.measure.tally import add
 from tokstat.progress import progress

@@ -15,7 +15,7 @@ import xxhash
 from transformers.models.auto import modeling_auto
 
 from tokstat.errors import TokstatError
-from tokstat.export.source import open_model, open_weights
+from tokstat.export.base_model import open_model, open_weights
 from tokstat.export.tensors import Shard
 from tokstat.tokenizer.base import Tokenizer
 from tokstat.tokenizer.classes import load_with_transformers

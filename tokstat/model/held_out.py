@@ -99,7 +99,7 @@ def _shared_source(one: Corpus, other: Corpus) -> str | None:
 
     def sources(corpus: Corpus) -> set[str]:
         files = {str(path) for path in corpus.paths if path.is_file() and path.suffix not in (".xlsx", ".xlsm")}
-        return files | {source.title for source in corpus.whole.sources if isinstance(source, Named)}
+        return files | {reader.title for reader in corpus.whole.readers if isinstance(reader, Named)}
 
     return min(sources(one) & sources(other), default=None)
 

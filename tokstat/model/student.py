@@ -13,9 +13,9 @@ from torch import Tensor, nn
 from transformers.core_model_loading import revert_weight_conversion
 
 from tokstat.errors import TokstatError
-from tokstat.export.adapters import unfit_for_lora
-from tokstat.export.record import EXTENSION_FOLDER, publish_plan
-from tokstat.export.source import INDEX, copy_companions
+from tokstat.export.base_model import INDEX, copy_companions
+from tokstat.export.extension_folder import EXTENSION_FOLDER, publish_plan
+from tokstat.export.layout import unfit_for_lora
 from tokstat.export.tensors import Tensor as StoredTensor
 from tokstat.extend.fit import check_spelling
 from tokstat.extend.plan import PLAN_FILE, Plan, read_plan

@@ -55,9 +55,9 @@ class Numbering:
 
 def _rows(corpus: Corpus, language: str) -> Iterator[Sequence[str] | None]:
     """Yield each row's texts, and None for each line of a table that the reader skips, such as an empty row."""
-    for source in corpus.whole.sources:
+    for reader in corpus.whole.readers:
         expected = None
-        for columns in source.rows():
+        for columns in reader.rows():
             if all(column.language != language for column in columns):  # a named corpus gives one side at a time
                 continue
             format = columns[0].file.format

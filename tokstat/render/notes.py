@@ -1,7 +1,9 @@
 """The columns, notes and names that several commands' tables share."""
 
+import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import PurePath
 
 from tokstat.languages import UNKNOWN_LANGUAGE, language_name
 from tokstat.measure.metrics import Row
@@ -53,3 +55,22 @@ def spoken_names(languages: Sequence[str]) -> dict[str, str]:
     names = {code: "this text" if code == UNKNOWN_LANGUAGE else language_name(code) for code in languages}
     uses = Counter(names.values())
     return {code: name if uses[name] == 1 else f"{name} ({code})" for code, name in names.items()}
+
+
+def _is_local(name: str) -> bool:
+    # Path.exists raises on a name that is too long.
+    return PurePath(name).is_absolute() or name.startswith(("~", "./", "../")) or os.path.exists(name)  # noqa: PTH110
+
+
+def without_folders(names: Iterable[str]) -> dict[str, str]:
+    """Map each name to a form without private folders: a local path keeps only as many parts as make it unique."""
+    parts = {name: (PurePath(name).parts if _is_local(name) else ()) or (name,) for name in names}
+
+    def shortened(name: str) -> str:
+        own = parts[name]
+        for length in range(1, len(own) + 1):
+            if all(other[-length:] != own[-length:] for key, other in parts.items() if key != name):
+                return "/".join(own[-length:]).replace("//", "/")
+        return name
+
+    return {name: shortened(name) for name in parts}

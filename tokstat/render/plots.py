@@ -18,8 +18,7 @@ from tokstat.files import write_file
 from tokstat.languages import language_name
 from tokstat.measure.metrics import Row
 from tokstat.measure.ranking import cheapest
-from tokstat.render.names import without_folders
-from tokstat.render.notes import lossy_notes, premium_caveat, spoken_names, withheld_notes, word_notes
+from tokstat.render.notes import lossy_notes, premium_caveat, spoken_names, withheld_notes, without_folders, word_notes
 from tokstat.render.views import FEW_LANGUAGES, UNKNOWN, ResultData
 
 Spec = dict[str, Any]

@@ -24,7 +24,7 @@ from tokstat.tokenizer.model_folder import (
     TOKENIZERS,
     ModelFolder,
 )
-from tokstat.tokenizer.ranks import disagreement, has_tekkens_layout
+from tokstat.tokenizer.tekken import disagreement, has_tekkens_layout
 
 TokenizerSpec = str | os.PathLike[str] | Tokenizer | object
 """An alias, a Hub id, a folder, a file, or an object of tokenizers, transformers, sentencepiece or tiktoken."""

@@ -7,7 +7,13 @@ from pathlib import Path
 from typing import Self
 
 from tokstat.errors import TokstatError
-from tokstat.tokenizer.base import Document, Source, check_ids
+from tokstat.store import sample_lines
+from tokstat.tokenizer.base import (
+    Document,
+    Source,
+    Tokenizer,
+    check_ids,
+)
 from tokstat.tokenizer.ranks import RankTokenizer
 
 # Early tekken files name none of their special tokens. mistral-common gives the first ids these names.
@@ -61,3 +67,33 @@ class TekkenTokenizer(RankTokenizer):
             document["vocab"].append({**entry, "token_str": text if text.encode() == piece else None})
         config |= {"num_vocab_tokens": len(ranks), "default_vocab_size": first + len(ranks)}
         path.write_bytes(json.dumps(document, ensure_ascii=False).encode())
+
+
+_BYTES = [bytes([byte]) for byte in range(256)]
+
+
+# Where the patterns in use differ: letter case, contractions, digits, slashes and line ends.
+_EDGES = ("camelCase HTTPServer it's I'LL 'The' 1234567 a/b.\n/c", " two  spaces \n\n\tend ")
+
+
+def has_tekkens_layout(tokenizer: Tokenizer) -> bool:
+    """Whether the vocabulary opens as a tekken file's must: special tokens, then the 256 bytes in order."""
+    pieces = tokenizer.vocabulary.pieces
+    first = pieces.index(b"\0") if b"\0" in pieces else 0
+    return (
+        first > 0
+        and pieces[first : first + 256] == _BYTES
+        and tokenizer.byte_level
+        and tokenizer.format == "tokenizer.json"
+    )
+
+
+def disagreement(tekken: Tokenizer, converted: Tokenizer) -> str | None:
+    """Describe how a tokenizer.json differs from the tekken file that it was converted from, or return None.
+
+    Some of Mistral's conversions have another model's split pattern.
+    """
+    texts = [*_EDGES, *sample_lines()]
+    pairs = zip(tekken.ids(texts).tolist(), converted.ids(texts).tolist(), strict=True)
+    differing = sum(ours != theirs for ours, theirs in pairs)
+    return f"it gives other ids on {differing:,} of {len(texts):,} test lines" if differing else None

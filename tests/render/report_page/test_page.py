@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import tokstat
 from tokstat.measure.encoding import tokenized
-from tokstat.render.page.standings import headline, standings
 from tokstat.render.report_page import attributes, cut
+from tokstat.render.verdicts import headline, standings
 from tokstat.result import Result
 
 

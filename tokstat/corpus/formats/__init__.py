@@ -89,11 +89,11 @@ def records_of(
         case "jsonl":
             return jsonl_records(file, size)
         case "parquet":
-            from tokstat.corpus.parquet import parquet_records
+            from tokstat.corpus.formats.parquet import parquet_records
 
             return parquet_records(file, wanted)
         case "arrow":
-            from tokstat.corpus.arrow import arrow_records
+            from tokstat.corpus.formats.arrow import arrow_records
 
             return arrow_records(file, wanted)
         case "tmx":
@@ -117,7 +117,7 @@ def first_records(file: File) -> list[Record]:
 def split_table(file: File, part_bytes: int) -> list[File]:
     """Split a table into parts of about `part_bytes` that can be read separately, if its format allows that."""
     if file.format == "parquet":
-        from tokstat.corpus.parquet import row_group_shares
+        from tokstat.corpus.formats.parquet import row_group_shares
 
         return row_group_shares(file, part_bytes)
     return file.byte_ranges(part_bytes) if file.format == "jsonl" else [file]

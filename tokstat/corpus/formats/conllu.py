@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from tokstat.corpus.batch import BATCH_BYTES
 from tokstat.corpus.file import RECORD_BYTES, File
-from tokstat.corpus.source import Column, FileReader, Rows, checked_size
+from tokstat.corpus.reader import FileReader, Rows, TextColumn, checked_size
 from tokstat.errors import TokstatError
 
 Span = tuple[int, int]
@@ -37,7 +37,7 @@ class TreebankReader(FileReader):
 
     def _rows(self, sentences: list[tuple[str, int, int, list[Span]]]) -> Rows:
         texts, lines, documents, words = zip(*sentences, strict=True)
-        return [Column(self.languages[0], self.file, list(texts), lines, documents, words)]
+        return [TextColumn(self.languages[0], self.file, list(texts), lines, documents, words)]
 
 
 def open_treebank(file: File, language: str) -> TreebankReader:

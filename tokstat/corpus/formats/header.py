@@ -8,7 +8,7 @@ from itertools import zip_longest
 from tokstat.corpus.fields import CHAT_NAMES, INSTRUCTION_NAMES, TEXT_NAMES, plain_name
 from tokstat.corpus.file import File, Layout
 from tokstat.corpus.language_names import is_unambiguous, known_language, language_part, possible_language
-from tokstat.corpus.source import LeftOut
+from tokstat.corpus.reader import LeftOut
 from tokstat.errors import TokstatError
 
 Row = tuple[int, list[str]]

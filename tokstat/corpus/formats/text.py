@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from tokstat.corpus.file import File
-from tokstat.corpus.source import Column, FileReader, Rows, Source, gather
+from tokstat.corpus.reader import FileReader, Reader, Rows, TextColumn, gather
 from tokstat.errors import TokstatError
 
 
@@ -12,9 +12,11 @@ from tokstat.errors import TokstatError
 class TextReader(FileReader):
     def rows(self) -> Iterator[Rows]:
         for first, lines in self.file.lines():
-            yield [Column(self.languages[0], self.file, list(map(str.rstrip, lines)), range(first, first + len(lines)))]
+            yield [
+                TextColumn(self.languages[0], self.file, list(map(str.rstrip, lines)), range(first, first + len(lines)))
+            ]
 
-    def split(self, part_bytes: int) -> list[Source]:
+    def split(self, part_bytes: int) -> list[Reader]:
         return [replace(self, file=part) for part in self.file.byte_ranges(part_bytes)]
 
 
@@ -30,7 +32,7 @@ class StringReader(FileReader):
         numbered = enumerate(self.texts, self.first)
         return gather(self.file, ((item, self.languages, [(text,)]) for item, text in numbered))
 
-    def split(self, part_bytes: int) -> list[Source]:
+    def split(self, part_bytes: int) -> list[Reader]:
         step = max(1, len(self.texts) * part_bytes // max(1, self.file.size or 0))
         starts = range(0, len(self.texts), step)
         return [replace(self, texts=self.texts[start : start + step], first=self.first + start) for start in starts]

@@ -23,7 +23,7 @@ class LeftOut(str):
 
 
 @dataclass(frozen=True)
-class Column:
+class TextColumn:
     """Consecutive segments of one language, as a reader yields them. Unlike in a `Batch`, some may be empty."""
 
     language: str
@@ -51,11 +51,11 @@ class Column:
         )
 
 
-Rows = list[Column]
+Rows = list[TextColumn]
 """Columns of equal length. If there are several, they are translations, and a row is kept or skipped in all."""
 
 
-class Source:
+class Reader:
     """Reads a file, a set of parallel files or a named corpus. Subclasses are frozen dataclasses that pickle."""
 
     languages: tuple[str, ...]
@@ -82,17 +82,17 @@ class Source:
         """Return the start of the text, in the first language."""
         return next((" ".join(rows[0].texts[:200]) for rows in self.rows() if any(rows[0].texts[:200])), "")
 
-    def select(self, languages: Sequence[str]) -> "Source":
+    def select(self, languages: Sequence[str]) -> "Reader":
         """Return a reader of only these languages."""
         return self
 
-    def split(self, part_bytes: int) -> list["Source"]:
+    def split(self, part_bytes: int) -> list["Reader"]:
         """Return readers of about `part_bytes` each that, one after another, yield the same rows as this one."""
         return [self]
 
 
 @dataclass(frozen=True)
-class FileReader(Source):
+class FileReader(Reader):
     """Reads one file, or one sheet of a workbook."""
 
     file: File
@@ -131,7 +131,7 @@ def gather(file: File, records: Iterable[tuple[int, tuple[str, ...], Iterable[Se
         del sizes[languages]
         shared = numbers if len(set(numbers)) < len(numbers) else None
         return [
-            Column(language, file, ["" if text.isspace() else text for text in column], lines, records=shared)
+            TextColumn(language, file, ["" if text.isspace() else text for text in column], lines, records=shared)
             for language, column in zip(languages, zip(*texts, strict=True), strict=True)
         ]
 

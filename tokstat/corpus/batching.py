@@ -12,9 +12,9 @@ from tokstat.corpus.alignment import Alignment
 from tokstat.corpus.batch import Batch
 from tokstat.corpus.file import AbsoluteLines
 from tokstat.corpus.options import Reading
+from tokstat.corpus.reader import Reader, Rows, TextColumn
 from tokstat.corpus.sampling import Taken, draw, first_segments
 from tokstat.corpus.script_check import Labelled, Letters, check_labels, count_letters
-from tokstat.corpus.source import Column, Rows, Source
 from tokstat.languages import UNKNOWN_LANGUAGE, matches
 
 EARLY_LETTERS = 1 << 24
@@ -58,7 +58,7 @@ class Findings:
 class Part:
     """All or part of a corpus. It can be pickled, and read on another machine."""
 
-    sources: tuple[Source, ...]
+    readers: tuple[Reader, ...]
     reading: Reading
     wanted: tuple[str, ...] = ()
     """The --lang items, which select among rows that name their own language. Empty means all."""
@@ -71,7 +71,7 @@ class Part:
     def batches(self, findings: Findings | None = None) -> Iterator[Batch]:
         """Yield the part's segments. Gives no notices, but fills in `findings` for `Corpus.report`."""
         findings = Findings() if findings is None else findings
-        taken = (one for reader in self.sources for one in self._columns(reader, findings))
+        taken = (one for reader in self.readers for one in self._columns(reader, findings))
         documents: dict[str, tuple[object, int]] = {}
         for column, cut in draw(taken, self.reading.sample, self.reading.seed) if self.reading.sample else taken:
             if self.reading.normalize:
@@ -83,7 +83,7 @@ class Part:
             findings.records[language] += records[-1] - records[0] + 1
             yield Batch(language, column.texts, file.name, lines, numbers, column.gold_words, file.unit, records, cut)
 
-    def _columns(self, reader: Source, findings: Findings) -> Iterator[Taken]:
+    def _columns(self, reader: Reader, findings: Findings) -> Iterator[Taken]:
         """Yield one reader's text in the wanted languages, without blanks and up to --limit."""
         limit, counts = self.reading.limit, findings.segments
         if self._reached_limit(reader, counts):
@@ -106,7 +106,7 @@ class Part:
             if self._reached_limit(reader, counts):
                 return
 
-    def _inspect(self, column: Column, by_row: bool, findings: Findings) -> None:
+    def _inspect(self, column: TextColumn, by_row: bool, findings: Findings) -> None:
         """Look for text that is not in NFC, and count the letters of each script."""
         # The notice names only the first segment that is not in NFC, so the search ends there.
         if not (self.reading.normalize or findings.first_not_nfc):
@@ -125,7 +125,7 @@ class Part:
             findings.unselected.add(language)
         return language not in findings.unselected
 
-    def _reached_limit(self, reader: Source, counts: Counter[str]) -> bool:
+    def _reached_limit(self, reader: Reader, counts: Counter[str]) -> bool:
         """Whether every language wanted from this reader has reached --limit."""
         if not (limit := self.reading.limit) or not (reader.languages or self.wanted):
             return False
@@ -133,7 +133,7 @@ class Part:
         return all(languages and all(counts[language] >= limit for language in languages) for languages in found)
 
 
-def _place(column: Column, index: int) -> str:
+def _place(column: TextColumn, index: int) -> str:
     """Name a segment's line. In a later part of a file, name only the file: counting the earlier lines is slow."""
     return column.file.name if column.file.start else column.file.place(column.lines[index])
 
@@ -155,7 +155,7 @@ def _without_blanks(rows: Rows, room: int | None, findings: Findings) -> Rows:
     return [column.take(kept) for column in rows] if kept else []
 
 
-def _normalized(column: Column) -> Column:
+def _normalized(column: TextColumn) -> TextColumn:
     """Put the text in NFC, and move the spans of any gold words to match."""
     texts = list(map(_to_nfc, column.texts))
     words = column.gold_words and [
@@ -165,7 +165,7 @@ def _normalized(column: Column) -> Column:
     return replace(column, texts=texts, gold_words=words)
 
 
-def _number_documents(column: Column, latest: dict[str, tuple[object, int]]) -> list[int]:
+def _number_documents(column: TextColumn, latest: dict[str, tuple[object, int]]) -> list[int]:
     """Number a language's documents from 0, across files. `latest` holds each language's last document and number."""
     last, number = latest.get(column.language, (None, -1))
     numbers = []
@@ -177,7 +177,7 @@ def _number_documents(column: Column, latest: dict[str, tuple[object, int]]) -> 
     return numbers
 
 
-def _number_records(column: Column, first: int) -> Sequence[int]:
+def _number_records(column: TextColumn, first: int) -> Sequence[int]:
     """Give each segment its record's number, counting records from `first`."""
     if column.records is None:
         return range(first, first + len(column.texts))

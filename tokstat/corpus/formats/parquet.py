@@ -13,10 +13,10 @@ from typing import IO, Any
 
 from arro3.io import read_parquet
 
-from tokstat.corpus.arrow import batch_records, plain_errors, readable_columns
 from tokstat.corpus.batch import BATCH_BYTES
 from tokstat.corpus.file import File
-from tokstat.corpus.thrift import Struct, Value, decode, encode, struct_list
+from tokstat.corpus.formats.arrow import batch_records, plain_errors, readable_columns
+from tokstat.corpus.formats.thrift import Struct, Value, decode, encode, struct_list
 
 _MAGIC = b"PAR1"
 _BLOCK_BYTES = 1 << 20

@@ -14,8 +14,7 @@ from typing import Any
 import numpy as np
 
 from tokstat.errors import TokstatError
-from tokstat.export.adapters import unfit_for_lora
-from tokstat.export.layout import Layout, is_causal
+from tokstat.export.layout import Layout, is_causal, unfit_for_lora
 from tokstat.export.tensors import Stream, Tensor, write_shard
 from tokstat.export.weights import GrownWeights
 from tokstat.extend.plan import PLAN_FILE, Plan, read_plan, write_plan

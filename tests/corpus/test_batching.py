@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tokstat.corpus import Findings, Reading, open_corpus, source
+from tokstat.corpus import Findings, Reading, open_corpus, reader
 from tokstat.errors import TokstatError
 
 
@@ -77,13 +77,13 @@ def test_a_sample_is_seeded_ordered_aligned_and_free_of_the_batch_size(read, mon
     assert english == ukrainian == sorted(set(english))
     assert len(english) == 40
     assert read(texts, parallel=True, sample=40, seed=2) != drawn
-    monkeypatch.setattr(source, "BATCH_BYTES", 50)
+    monkeypatch.setattr(reader, "BATCH_BYTES", 50)
     assert read(texts, parallel=True, sample=40, seed=1) == drawn
     assert read(texts, sample=1000)["eng_Latn"] == texts["eng"]
 
 
 def test_a_sample_favours_no_place(read, monkeypatch):
-    monkeypatch.setattr(source, "BATCH_BYTES", 20)
+    monkeypatch.setattr(reader, "BATCH_BYTES", 20)
     texts = {"und": list("abcdefghij")}
     counts = Counter(text for seed in range(300) for text in read(texts, sample=3, seed=seed)["und"])
     assert all(60 < counts[text] < 120 for text in texts["und"])  # 90 are expected, give or take 8

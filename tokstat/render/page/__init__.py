@@ -1,1 +1,0 @@
-"""The summary at the top of the report's page."""
