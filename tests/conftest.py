@@ -1,3 +1,4 @@
+import gc
 import io
 import os
 import subprocess
@@ -13,6 +14,9 @@ settings.register_profile(
     "tokstat", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("tokstat")
+
+# As the command line does: the collector would otherwise scan the cached vocabularies again and again.
+gc.set_threshold(500_000)
 
 # pytest-xdist's workers share the cores. Each library reads its variable when it is first used.
 if workers := os.environ.get("PYTEST_XDIST_WORKER_COUNT"):

@@ -1,6 +1,6 @@
-"""The exception for errors that a user can fix, and phrases that many messages use."""
+"""The exception for errors that a user can fix, and two common parts of its messages."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from difflib import get_close_matches
 from importlib.util import find_spec
 
@@ -22,14 +22,3 @@ def require_extra(extra: str, purpose: str, *modules: str) -> None:
         raise TokstatError(
             f"{purpose} needs {', '.join(missing)}. In tokstat's source folder, run: pip install '.[{extra}]'"
         )
-
-
-def listed(names: Sequence[str]) -> str:
-    """List all the names: `a, b and c`."""
-    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else names[0]
-
-
-def abridged(names: Sequence[str], most: int = 4) -> str:
-    """List the first few names and count the rest: `a, b, c, d and 12 more`."""
-    shown = ", ".join(names[:most])
-    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown

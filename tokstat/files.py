@@ -18,7 +18,8 @@ from typing import Any
 
 from xxhash import xxh3_128
 
-from tokstat.errors import TokstatError, abridged
+from tokstat.errors import TokstatError
+from tokstat.lists import abridged
 from tokstat.progress import notice, progress
 
 MANIFEST = ".tokstat.json"

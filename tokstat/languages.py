@@ -10,6 +10,7 @@ from functools import cache, lru_cache
 
 from tokstat.characters import SCRIPT_NAMES, script_code
 from tokstat.errors import TokstatError, suggest
+from tokstat.lists import split_commas
 
 UNKNOWN_LANGUAGE = "und"
 
@@ -187,7 +188,7 @@ def matches(typed: str, available: Sequence[str]) -> list[str]:
 def select(typed: Iterable[str], available: Sequence[str], where: str) -> list[str]:
     """Return the languages in `available` that `typed` names, in that order, each once. `where` names the corpus."""
     chosen: list[str] = []
-    for item in (item.strip() for group in typed for item in group.split(",") if item.strip()):
+    for item in split_commas(typed):
         if found := available if item.lower() == "all" else matches(item, available):
             chosen += found
         elif not as_language(item):

@@ -10,7 +10,7 @@ import torch
 from safetensors.torch import save_file
 
 from tokstat import TokstatError, export_checkpoint
-from tokstat.commands import export as checkpoint
+from tokstat.commands import export as export_command
 
 
 @pytest.fixture
@@ -186,7 +186,7 @@ def test_an_interrupted_run_leaves_the_old_folder_as_it_was(tiny, tmp_path, monk
     extension, model = tiny()
     export_checkpoint(extension, model, out := tmp_path / "out")
     before = {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")}
-    monkeypatch.setattr(checkpoint, "write_extension_folder", interrupt)
+    monkeypatch.setattr(export_command, "write_extension_folder", interrupt)
     with pytest.raises(KeyboardInterrupt):
         export_checkpoint(extension, model, out, init="random", force=True)
     assert {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")} == before

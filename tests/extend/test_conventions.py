@@ -36,7 +36,7 @@ def few_probes(monkeypatch):
 def transformers(request, monkeypatch):
     """tokstat with transformers, and as if it were not installed."""
     if request.param == "absent":
-        for module in ("extend.extension", "export.tokenizer"):
+        for module in ("commands.extend", "export.tokenizer"):
             monkeypatch.setattr(f"tokstat.{module}.auto_encoder", nullcontext)
     return request.param
 
@@ -224,6 +224,7 @@ def test_an_alias_has_its_makers_roles(alias, load, request):
 
 
 @pytest.mark.parametrize("alias", ["gpt2", "xlm-r", "mbert", "t5", "smollm2"])
+@pytest.mark.slow
 def test_an_alias_on_the_hub_has_its_repositorys_roles_without_transformers(alias, load):
     source = load(alias).source
     theirs = describe(AutoTokenizer.from_pretrained(source.repository, revision=source.revision))
@@ -278,7 +279,7 @@ def test_an_export_that_would_lose_a_template_is_refused(pieces, tmp_path, monke
     base = folder_with(tmp_path / "base", files)
     extend(base, tmp_path / "extension")
     monkeypatch.setattr("tokstat.export.base_model.COMPANIONS", ())
-    monkeypatch.setattr("tokstat.extend.companions.TEMPLATES", ())
+    monkeypatch.setattr("tokstat.extend.conversion.TEMPLATES", ())
     with pytest.raises(VerificationError, match="chat templates"):
         export(tmp_path / "extension", base, tmp_path / "export")
 
@@ -473,6 +474,7 @@ def test_a_config_that_turns_the_prefix_space_off_is_followed(pieces, transforme
     assert behaviour(tmp_path / "out", asked=False) == behaviour(base, asked=False)
 
 
+@pytest.mark.slow
 def test_t5s_sentinels_are_spaced_as_by_the_base(tmp_path):
     extend("google/flan-t5-small", tmp_path / "out")
     base, result = (AutoTokenizer.from_pretrained(name) for name in ("google/flan-t5-small", tmp_path / "out"))

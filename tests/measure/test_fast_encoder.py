@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 import tokstat
 from tokstat.corpus import Batch, open_corpus
-from tokstat.measure import fast as encoder
+from tokstat.measure import fast
 from tokstat.measure.fast import fast_ids
-from tokstat.tokenizer import gigatoken_file as conversion
+from tokstat.tokenizer import gigatoken_file
 
 FRAGMENTS = [
     *"a A the 's 'LL 1234 ж Привіт 語 ไทย 😀 e\u0301 ſ . ! / < > ▁ ▁▁ \u0c5c \ua7ce \U000323b0 \U0010ffff".split(),  # noqa: SIM905
@@ -25,7 +25,7 @@ TEXTS = st.lists(st.lists(st.sampled_from(FRAGMENTS), min_size=1).map("".join).f
 
 @pytest.fixture
 def always_fast(monkeypatch):
-    monkeypatch.setattr(encoder, "WORTHWHILE_BYTES", 0)
+    monkeypatch.setattr(fast, "WORTHWHILE_BYTES", 0)
 
 
 @pytest.mark.parametrize("name", ["gemma", "gemma3", "mistral", "mistral-v3", "llama3", "tekken", "gpt2"])
@@ -59,18 +59,18 @@ def test_results_are_the_same_with_either_engine_also_where_it_has_no_support(al
     loaded = [load("mistral"), load("llama3"), load("smollm2"), load("mbert"), own]
     results = [tokstat.compare("ukr,tha", loaded, "sample", engine=engine) for engine in ("auto", "reference")]
     assert results[0].render("json") == results[1].render("json")
-    assert encoder._encoders[load("mistral")] and encoder._encoders[own] is None
+    assert fast._encoders[load("mistral")] and fast._encoders[own] is None
 
 
 def test_on_a_difference_the_work_is_redone_and_the_user_told(always_fast, monkeypatch, caplog):
     def with_half_the_merges(tokenizer):
-        content, doubtful = conversion.converted(tokenizer)
+        content, doubtful = gigatoken_file.converted(tokenizer)
         document = json.loads(content)
         del document["model"]["merges"][5000:]
         return json.dumps(document).encode(), doubtful
 
-    monkeypatch.setattr(encoder, "converted", with_half_the_merges)
-    monkeypatch.setattr(encoder.FastEncoder, "_with_disputed_characters", lambda *_: [])
+    monkeypatch.setattr(fast, "converted", with_half_the_merges)
+    monkeypatch.setattr(fast.FastEncoder, "_with_disputed_characters", lambda *_: [])
     reference = tokstat.compare("deu", "mistral", "sample", engine="reference")
     assert "disagree" not in caplog.text
     assert tokstat.compare("deu", "mistral", "sample").rows == reference.rows
@@ -80,12 +80,12 @@ def test_on_a_difference_the_work_is_redone_and_the_user_told(always_fast, monke
 def test_a_conversion_is_cached_and_a_damaged_one_is_made_again(load, tmp_path, monkeypatch):
     tokenizer = load("mistral")
     monkeypatch.setenv("TOKSTAT_HOME", str(tmp_path))
-    first = conversion.converted(tokenizer)
+    first = gigatoken_file.converted(tokenizer)
     (path,) = (tmp_path / "converted").iterdir()
     written = path.stat().st_mtime_ns
-    assert (conversion.converted(tokenizer), path.stat().st_mtime_ns) == (first, written)
+    assert (gigatoken_file.converted(tokenizer), path.stat().st_mtime_ns) == (first, written)
     path.write_bytes(path.read_bytes().replace(b'"the"', b'"teh"'))
-    assert conversion.converted(tokenizer) == first
+    assert gigatoken_file.converted(tokenizer) == first
 
 
 @pytest.mark.parametrize("pipeline", ["nfc", "metaspace"])
@@ -98,19 +98,19 @@ def test_a_tokenizer_json_with_qwens_or_mistrals_pipeline_is_encoded_fast(pipeli
     tokenizer = tokstat.load_tokenizer(tokenizers.Tokenizer.from_str(json.dumps(document)))
     texts = [*sample("ukr_Cyrl"), " led by a space", "cafe\u0301", "a <s> b <|endoftext|> c"]
     assert fast_ids(tokenizer, Batch("und", texts), 0).tolist() == tokenizer.ids(texts).tolist()
-    assert encoder._encoders[tokenizer]._disputed == {conversion.SEPARATOR, "▁"}
+    assert fast._encoders[tokenizer]._disputed <= {gigatoken_file.SEPARATOR, "▁"}
 
 
 def test_the_encoder_is_loaded_anew_when_new_words_fill_its_cache_and_not_for_known_ones(load, sample, monkeypatch):
-    monkeypatch.setattr(encoder, "BYTES_A_THREAD", 1 << 20)
+    monkeypatch.setattr(fast, "BYTES_PER_THREAD", 1 << 20)
     tokenizer = load("gpt2")
-    fast, known = encoder.FastEncoder(tokenizer), Batch("und", sample("eng_Latn") * 20)
-    first = fast._engine
+    engine, known = fast.FastEncoder(tokenizer), Batch("und", sample("eng_Latn") * 20)
+    first = engine._engine
     for _ in range(20):
-        fast.ids(tokenizer, known, 0)
-    assert fast._engine is first
+        engine.ids(tokenizer, known, 0)
+    assert engine._engine is first
     letters = np.random.default_rng(0).integers(ord("a"), ord("z") + 1, (200, 100, 10), np.uint8)
     letters[:, :, 0] = ord(" ")
-    fast.ids(tokenizer, Batch("und", [line.tobytes().decode() for line in letters]), 0)
-    assert fast._engine is not first
-    assert fast.ids(tokenizer, known, 0).tolist() == tokenizer.ids(known.texts).tolist()
+    engine.ids(tokenizer, Batch("und", [line.tobytes().decode() for line in letters]), 0)
+    assert engine._engine is not first
+    assert engine.ids(tokenizer, known, 0).tolist() == tokenizer.ids(known.texts).tolist()

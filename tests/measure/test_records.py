@@ -6,8 +6,7 @@ import random
 import pytest
 
 import tokstat
-from tokstat.corpus import Reading, open_corpus, reader
-from tokstat.corpus import sampling as draw
+from tokstat.corpus import Reading, open_corpus, reader, sampling
 
 
 def chat(turns):
@@ -65,7 +64,7 @@ def test_a_limit_or_a_sample_cuts_one_record_at_most_and_says_which(reading, sav
     assert cut == {number for number, turns in found.items() if turns not in conversations}
     assert len(cut) <= len(reading)
     monkeypatch.setattr(reader, "BATCH_BYTES", 300)
-    monkeypatch.setattr(draw, "BATCH_BYTES", 300)
+    monkeypatch.setattr(sampling, "BATCH_BYTES", 300)
     assert records() == (found, cut)
 
 

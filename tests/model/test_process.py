@@ -50,6 +50,7 @@ def test_tune_and_evaluate_restore_the_settings_also_after_an_error(exported, ti
 
 
 def test_the_callers_own_accelerator_is_unchanged(exported, tmp_path):
+    AcceleratorState._reset_state(reset_partial_state=True)  # other tests run a Trainer of their own
     tune(exported("tied"), tmp_path / "before")
     try:
         accelerator = Accelerator(cpu=True, mixed_precision="bf16")  # refused if tune left its own state behind

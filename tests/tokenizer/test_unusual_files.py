@@ -10,7 +10,7 @@ from tiktoken.load import load_tiktoken_bpe
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
 import tokstat
-from tokstat.tokenizer import formats as files
+from tokstat.tokenizer import formats
 from tokstat.tokenizer.ranks import read_ranks, write_ranks
 
 BYTES = {bytes([byte]): byte for byte in range(256)}
@@ -100,7 +100,7 @@ def test_a_protobuf_that_sentencepiece_cannot_use_is_not_a_damaged_file(load, mo
     monkeypatch.setattr("google.protobuf.runtime_version.MAJOR", 5)
     with pytest.raises(tokstat.TokstatError, match="pip install --upgrade protobuf") as raised:
         tokstat.load_tokenizer(path)
-    assert not isinstance(raised.value, files.DamagedFileError)
+    assert not isinstance(raised.value, formats.DamagedFileError)
 
 
 @pytest.mark.parametrize(("error", "cause"), [(MemoryError(), "memory"), (ImportError("no _tiktoken"), "_tiktoken")])
@@ -112,7 +112,7 @@ def test_a_fault_of_the_machine_is_not_a_damaged_file(error, cause, tmp_path, mo
     monkeypatch.setattr(tiktoken, "Encoding", fail)
     with pytest.raises(tokstat.TokstatError, match=cause) as raised:
         tokstat.load_tokenizer(path, pattern="gpt4")
-    assert not isinstance(raised.value, files.DamagedFileError)
+    assert not isinstance(raised.value, formats.DamagedFileError)
 
 
 @pytest.fixture

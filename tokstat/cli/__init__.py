@@ -4,6 +4,7 @@ import gc
 import io
 import signal
 import sys
+import warnings
 
 from tokstat.cli.commands import program
 from tokstat.errors import TokstatError
@@ -43,6 +44,7 @@ def _set_up_process(command: str | None) -> None:
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     log.addHandler(NoticeHandler())
     log.propagate = False
+    warnings.filterwarnings("ignore", "Sending large graph")  # Dask's, about the tokenizers that each task carries
 
     # Vocabularies and offsets are millions of small objects without cycles, which the garbage collector would scan
     # again and again. In `extend` that would be a sixth of the time.

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tokstat.errors import TokstatError
+from tokstat.lists import split_commas
 
 if TYPE_CHECKING:
     from tokstat.result import Result
@@ -34,14 +35,15 @@ def _local_inputs(typed: Iterable[str]) -> Iterator[str | Path]:
     """Yield the local paths that these option values may name. An alias or a corpus's name is not a path."""
     from tokstat.corpus import corpus_names
     from tokstat.corpus.locate import local_paths
+    from tokstat.files import expand_home
     from tokstat.tokenizer.catalog import by_alias
     from tokstat.tokenizer.model_folder import TOKENIZER_FILES, TOKENIZERS
 
     for value in typed:
-        for item in dict.fromkeys([value, *map(str.strip, value.split(","))]):
+        for item in dict.fromkeys([value, *split_commas(value)]):
             yield from local_paths(item)
             if not by_alias(item) and item not in corpus_names():
-                yield os.path.expanduser(item)  # noqa: PTH111 (Path raises on an unknown user)
+                yield expand_home(item)
             if Path(item).name in TOKENIZERS:  # the tokenizer's other files are inputs too
                 yield from (Path(item).parent / name for name in TOKENIZER_FILES)
 

@@ -11,6 +11,7 @@ from tokstat.commands.analysis import DEFAULT_BASELINE, input_paths, open_inputs
 from tokstat.corpus import Corpus, CorpusSpec, ReadingOptions
 from tokstat.errors import TokstatError, suggest
 from tokstat.languages import language_name
+from tokstat.lists import split_commas
 from tokstat.measure.counting import TokenCounts, count_in_detail, count_tokens
 from tokstat.measure.metrics import METRICS, Measured, Row, context_fit, cost, cost_at_price, gini, morph_score, premium
 from tokstat.measure.morphemes import GoldWords, count_morphemes, language_of, read_word_list
@@ -187,8 +188,7 @@ def _checked_options(
     metrics: str | Sequence[str] | None, context: Any, price: Any, morphemes: str | Path | None, encoding: str | None
 ) -> _Options:
     """Check the options and read the word list, so that mistakes are found before any tokenizer is loaded."""
-    typed = ",".join([metrics] if isinstance(metrics, str) else metrics or ()).split(",")
-    names = tuple(dict.fromkeys(_metric_name(name.strip()) for name in typed if name.strip()))
+    names = tuple(dict.fromkeys(map(_metric_name, split_commas(metrics))))
     if context is not None and not (isinstance(context, Integral) and int(context) >= 1):
         raise TokstatError(f"--context is {context!r}. Give the window's size in tokens, such as 8192.")
     if price is not None and not (isinstance(price, Real) and 0 <= float(price) < 1e15):

@@ -16,8 +16,9 @@ from tokstat.extend.plan import MAX_IDS, Plan, base_location, describe_base, rea
 from tokstat.extend.planning import HeldOut, cut_plan, learn_plan
 from tokstat.extend.replacing import parse_scripts
 from tokstat.extend.sample import Sample, draw_sample, sample_corpus
-from tokstat.files import check_file, check_folder, new_folder
+from tokstat.files import check_file, check_folder, expand_home, new_folder
 from tokstat.languages import UNKNOWN_LANGUAGE, parse_language
+from tokstat.lists import split_commas
 from tokstat.measure.signature import hash_texts, sign
 from tokstat.measure.words import WordUnit
 from tokstat.progress import notice
@@ -82,9 +83,9 @@ def extend_tokenizer(
         files written and the checks made.
     """
     _check_arguments(locals())
-    folder, read, typed = Path(output).expanduser(), Reading(**reading), _listed(languages) + _listed(language)
-    plan, plot = (Path(path).expanduser() if path else None for path in (plan, plot))
-    kept = parse_scripts(_listed(keep) or ["Latin"]) if replace else None
+    folder, read, typed = expand_home(output), Reading(**reading), split_commas(languages) + split_commas(language)
+    plan, plot = (expand_home(path) if path else None for path in (plan, plot))
+    kept = parse_scripts(split_commas(keep) or ["Latin"]) if replace else None
     check_folder(folder, force, filter(None, [plan]))
     if plot:
         from tokstat.render.plots import check_plot
@@ -158,11 +159,6 @@ def extend_tokenizer(
     return Result(rows, signature, views, sentences, details, failures).read_from(inputs)
 
 
-def _listed(typed: str | Sequence[str] | None) -> list[str]:
-    groups = [typed] if isinstance(typed, str) else typed or ()
-    return [item.strip() for group in groups for item in group.split(",") if item.strip()]
-
-
 def _check_arguments(given: dict[str, Any]) -> None:
     if given["plan"]:
         if wrong := [name for name in ("corpus", "phrases", "replace", "keep", "cluster") if given[name]]:
@@ -191,7 +187,7 @@ def _languages(typed: list[str], corpus: Corpus | None, plan: Plan | None) -> li
     """Take the target languages from the corpus or plan, which know the script. Otherwise parse what was typed."""
     if corpus and corpus.parallel and len(corpus.languages) > 1 and not typed:
         raise TokstatError(f"{corpus.name} has several languages. Name the one to learn tokens for with --lang.")
-    known = _listed(plan.language if plan else corpus.languages if corpus else None)
+    known = split_commas(plan.language if plan else corpus.languages if corpus else None)
     known = [language for language in known if language != UNKNOWN_LANGUAGE]
     return known or [parse_language(name) for name in typed if name not in ("all", UNKNOWN_LANGUAGE)]
 

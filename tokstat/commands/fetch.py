@@ -9,6 +9,7 @@ from tokstat.corpus import open_corpus
 from tokstat.corpus.named import named_corpus
 from tokstat.errors import TokstatError
 from tokstat.files import check_can_be_folder, expand_home
+from tokstat.lists import split_commas
 from tokstat.measure.signature import sign
 from tokstat.render.views import Column, View, label
 from tokstat.result import Result
@@ -29,7 +30,7 @@ def fetch(names: Sequence[str], languages: Sequence[str] | None = None, mirror: 
     """Download tokenizers and corpora into the cache, and copy them to a `mirror` folder if one is given."""
     if mirror:
         check_can_be_folder(mirror)
-    wanted = [name.strip() for group in names for name in group.split(",") if name.strip()]
+    wanted = split_commas(names)
     if "all" in wanted:
         wanted = [entry.alias for entry in catalog.entries()] + ["flores", "ntrex"] + wanted
     rows, failures = [], []

@@ -22,7 +22,6 @@ from tokstat.measure.vocabulary import (
     KINDS,
     PARTIAL,
     SPECIAL,
-    looks_up_words,
     token_kinds,
     token_texts,
     unbuilt_ids,
@@ -118,7 +117,7 @@ def _sizes(tokenizers: Sequence[Tokenizer], kinds: _Kinds) -> Section:
                     **{f"{kind}_tokens": kinds(tokenizer)[kind] for kind in (SPECIAL, BYTE, PARTIAL)},
                     "unreachable_tokens": None if unbuilt is None else len(unbuilt.unreachable),
                     "whole_word_only_tokens": None if unbuilt is None else len(unbuilt.whole_word_only),
-                    "looks_up_words": looks_up_words(tokenizer),
+                    "looks_up_words": tokenizer.looks_up_words,
                 }
             )
             advance(1)

@@ -24,6 +24,7 @@ from tokstat.corpus.script_check import check_labels
 from tokstat.corpus.table import TableReader
 from tokstat.errors import TokstatError
 from tokstat.languages import UNKNOWN_LANGUAGE, as_language, matches, parse_language, select
+from tokstat.lists import split_commas
 from tokstat.progress import notice
 
 CorpusSpec = str | Path | Iterable[str | Path] | Mapping[str, Iterable[str | Path] | str | Path] | None
@@ -219,22 +220,14 @@ def open_corpus(
         TokstatError: If the corpus cannot be found or read, or it is unclear which of its text to read.
     """
     if corpus is not None:
-        return _open(corpus, _split_languages(languages), _checked(reading), baseline, need_columns)
+        wanted = ["all" if item.lower() == "all" else item for item in split_commas(languages)]
+        return _open(corpus, wanted, _checked(reading), baseline, need_columns)
     try:
         return open_corpus("flores", languages, reading, baseline, need_columns)
     except UnavailableError as error:
         notice(f"FLORES-200 is not available, so the small, model-written sample stands in for it. Cause: {error}")
     sample = open_corpus("sample", languages, reading, baseline, need_columns)
     return replace(sample, name=f"{sample.name}, standing in for FLORES-200")
-
-
-def _split_languages(languages: Sequence[str] | None) -> list[str]:
-    """Return one item for each language, whether they came as a list or were separated by commas."""
-    if languages is None:
-        return []
-    groups = [languages] if isinstance(languages, str) else languages
-    items = [item.strip() for group in groups for item in group.split(",") if item.strip()]
-    return ["all" if item.lower() == "all" else item for item in items]
 
 
 def _checked(reading: Reading) -> Reading:

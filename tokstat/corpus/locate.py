@@ -15,8 +15,9 @@ from tokstat.corpus.formats import EXTENSIONS, FORMATS
 from tokstat.corpus.named import corpus_names
 from tokstat.corpus.options import CorpusName
 from tokstat.corpus.streams import WEB_SCHEMES, Spool, filesystem_of, web_size
-from tokstat.errors import TokstatError, abridged, suggest
+from tokstat.errors import TokstatError, suggest
 from tokstat.languages import parse_language
+from tokstat.lists import abridged
 from tokstat.progress import notice
 
 _URL = re.compile(r"(\w+::)*[a-z][a-z0-9+]+://")

@@ -19,8 +19,9 @@ from tokstat.corpus.options import CorpusName, Reading
 from tokstat.corpus.parallel import ParallelReader, pair_by_name
 from tokstat.corpus.reader import FileReader
 from tokstat.corpus.table import TableReader, expected_columns, open_tables
-from tokstat.errors import TokstatError, abridged
+from tokstat.errors import TokstatError
 from tokstat.languages import UNKNOWN_LANGUAGE, parse_language
+from tokstat.lists import abridged
 from tokstat.progress import notice, progress
 
 _SHARDS_EXAMINED = 32

@@ -7,8 +7,9 @@ from typing import Self
 
 from tokstat.corpus.language_names import LanguageSet
 from tokstat.corpus.reader import FileReader, Reader, Rows, TextColumn
-from tokstat.errors import TokstatError, abridged
+from tokstat.errors import TokstatError
 from tokstat.languages import UNKNOWN_LANGUAGE
+from tokstat.lists import abridged
 from tokstat.progress import notice
 
 CHECKED_FIRST_BYTES = 1 << 30

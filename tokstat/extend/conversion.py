@@ -21,6 +21,11 @@ from tokstat.tokenizer.model_folder import TEMPLATES, TOKENIZER_CONFIG
 from tokstat.tokenizer.roles import PLAIN_CLASS
 from tokstat.tokenizer.tokenizer_json import JsonTokenizer
 
+# These describe the base's files, and not the extension's.
+_STALE = ("auto_map", "fast_tokenizer_files", "name_or_path", "tokenizer_file", "vocab_size", "added_tokens_decoder")
+_ODD_CHARACTERS = "Café ﬁnds 1234567 ２ f(x)->y, isn't it?"
+_BESIDE_SPECIAL = "a<x>b <x> c"
+
 
 def convert(base: Tokenizer, conventions: Conventions, phrases: bool = False) -> JsonTokenizer:
     """Return the tokenizer.json that treats special tokens and frames a text as the model does.
@@ -43,10 +48,6 @@ def convert(base: Tokenizer, conventions: Conventions, phrases: bool = False) ->
     return JsonTokenizer(base.source, converted.document | {"post_processor": post_processor})
 
 
-# These describe the base's files, and not the extension's.
-_STALE = ("auto_map", "fast_tokenizer_files", "name_or_path", "tokenizer_file", "vocab_size", "added_tokens_decoder")
-
-
 def write_config(base: JsonTokenizer, conventions: Conventions, folder: Path, **own: Any) -> None:
     """Write the base's config and chat templates. The class loads tokenizer.json unchanged, unless `own` names one."""
     config = {key: value for key, value in conventions.config.items() if key not in _STALE}
@@ -67,11 +68,6 @@ def write_config(base: JsonTokenizer, conventions: Conventions, folder: Path, **
         notice(f"{TOKENIZER_CONFIG} keeps the base's local path in {', '.join(keys)}. Check it before you publish.")
     if conventions.model:
         conventions.model.copy(TEMPLATES, folder)
-
-
-_ODD_CHARACTERS = "Café ﬁnds 1234567 ２ f(x)->y, isn't it?"
-
-_BESIDE_SPECIAL = "a<x>b <x> c"
 
 
 def _class_stages(document: Document, conventions: Conventions) -> Document:

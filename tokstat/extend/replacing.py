@@ -8,12 +8,13 @@ from heapq import heappop, heappush
 from tokstat.characters import COMMON, MIXED, SCRIPTS, script_of
 from tokstat.errors import TokstatError, suggest
 from tokstat.extend.plan import Plan
+from tokstat.lists import split_commas
 from tokstat.tokenizer.base import Tokenizer
 
 
 def parse_scripts(typed: Iterable[str]) -> frozenset[str]:
     known = {name.lower().replace("_", " "): name for name in SCRIPTS if name != MIXED}
-    names = [name.strip() for group in typed for name in group.split(",") if name.strip()]
+    names = split_commas(typed)
     for name in names:
         if name.lower().replace("_", " ") not in known:
             raise TokstatError(

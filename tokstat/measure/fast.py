@@ -27,6 +27,12 @@ WORTHWHILE_BYTES = 12 << 20
 
 # gigatoken reads these two rank files as they are, which is quicker than any conversion.
 _SCHEMES = {"gpt4": "gpt4", "gpt4o": "o200k"}
+BYTES_PER_THREAD = 96 << 20
+"""gigatoken has a cache for each thread that calls it."""
+_BYTES_PER_WORD, _BYTES_PER_TOKEN = 64, 8
+_ONE_IN = 64
+"""Only words whose hash is a multiple of this are tracked, as a sample of all words."""
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def repays_start_up(tokenizer: Tokenizer, size: int | None) -> bool:
@@ -132,17 +138,6 @@ def fast_ids(tokenizer: Tokenizer, batch: Batch, position: int) -> Ids | None:
     return encoder.ids(tokenizer, batch, position) if encoder else None
 
 
-BYTES_A_THREAD = 96 << 20
-"""gigatoken has a cache for each thread that calls it."""
-
-_BYTES_A_WORD, _BYTES_A_TOKEN = 64, 8
-
-_ONE_IN = 64
-"""Only words whose hash is a multiple of this are tracked, as a sample of all words."""
-
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
-
-
 class CacheGauge:
     """Estimates how large gigatoken's cache of words has grown.
 
@@ -175,8 +170,8 @@ class CacheGauge:
             new = [word for word in tokens if word not in self._seen]
             self._seen.update(new)
             self._threads.add(get_ident())
-            self._bytes += _ONE_IN * sum(_BYTES_A_WORD + _BYTES_A_TOKEN * tokens[word] for word in new)
-            if self._bytes <= BYTES_A_THREAD * min(len(self._threads), os.cpu_count() or 1):
+            self._bytes += _ONE_IN * sum(_BYTES_PER_WORD + _BYTES_PER_TOKEN * tokens[word] for word in new)
+            if self._bytes <= BYTES_PER_THREAD * min(len(self._threads), os.cpu_count() or 1):
                 return False
             self._seen, self._threads, self._bytes = set(), set(), 0
             return True

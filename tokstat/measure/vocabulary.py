@@ -82,8 +82,3 @@ def _is_looked_up(tokenizer: Tokenizer, id_: int) -> bool:
     text = tokenizer.vocabulary.pieces[id_].decode(errors="ignore")
     contexts = [before + text + after for before in ("", "a", "a\n") for after in ("", " a", "a")]
     return id_ in tokenizer.ids(contexts).flat
-
-
-def looks_up_words(tokenizer: Tokenizer) -> bool:
-    """Whether a pre-token that is in the vocabulary becomes that token without any merge."""
-    return tokenizer.looks_up_words

@@ -10,6 +10,7 @@ from tokstat.corpus import Batch, Corpus, CorpusSpec, corpus_names, open_corpus
 from tokstat.corpus.named import Named
 from tokstat.errors import TokstatError
 from tokstat.languages import UNKNOWN_LANGUAGE, as_language
+from tokstat.lists import split_commas
 from tokstat.measure.signature import hash_texts
 from tokstat.model.task_inputs import batch_per_language
 
@@ -78,9 +79,7 @@ def open_held_out(
 
 def _listed(languages: Languages) -> list[str]:
     """Return the languages that --lang names. `all` and `und` name none."""
-    groups = [languages] if isinstance(languages, str) else languages or ()
-    names = [name.strip() for group in groups for name in group.split(",")]
-    return [name for name in names if name.lower() not in ("", "all", UNKNOWN_LANGUAGE)]
+    return [name for name in split_commas(languages) if name.lower() not in ("all", UNKNOWN_LANGUAGE)]
 
 
 def _trained_languages(training: Corpus, typed: Languages) -> list[str]:

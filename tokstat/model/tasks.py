@@ -20,7 +20,7 @@ from tokstat.corpus import Batch, Corpus
 from tokstat.errors import TokstatError
 from tokstat.measure.encoding import encode
 from tokstat.measure.intervals import Statistic, statistic_interval, statistic_p_value
-from tokstat.measure.metrics import LOSSY_ABOVE, Row
+from tokstat.measure.metrics import Row, is_lossy
 from tokstat.measure.tally import Blocks
 from tokstat.model.checkpoints import Checkpoint, Network
 from tokstat.model.inference import pseudo_surprisal, surprisal
@@ -121,14 +121,14 @@ def bits_per_byte(checkpoint: Checkpoint, network: Network, batch: Batch, contex
     encoding = encode(checkpoint.tokenizer, batch)
     nats = surprisal(checkpoint, network, encoding.ids.tolist(), context, f"{checkpoint.name}, {batch.language}")
     sizes = list(map(len, batch.encoded))
-    lost = len(encoding.lost) / max(1, int(np.count_nonzero(CLASSES[batch.code_points] != SPACE)))
+    lost, visible = len(encoding.lost), int(np.count_nonzero(CLASSES[batch.code_points] != SPACE))
     facts = {
         "language": batch.language,
         "segments": len(sizes),
         "bytes": sum(sizes),
         "tokens": len(encoding.ids.flat),
-        "lost_character_rate": lost,
-        "lossy": lost > LOSSY_ABOVE,
+        "lost_character_rate": lost / max(1, visible),
+        "lossy": is_lossy(lost, visible),
     }
     counts = np.column_stack([nats / math.log(2), sizes])
     return Outcome(facts, {"bits_per_byte": Score(counts, batch.documents, batch.records)})

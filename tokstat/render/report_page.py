@@ -18,9 +18,9 @@ from langcodes import standardize_tag
 from markupsafe import Markup, escape
 
 from tokstat.characters import COMMON
-from tokstat.errors import listed
 from tokstat.escapes import printable
 from tokstat.languages import UNKNOWN_LANGUAGE, language_name
+from tokstat.lists import listed
 from tokstat.measure.encoding import Piece
 from tokstat.measure.metrics import Row
 from tokstat.measure.word_counts import LONGEST_WORD, MIN_NEIGHBOURS

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from math import inf
 from statistics import median
 
-from tokstat.errors import listed
 from tokstat.languages import language_name
+from tokstat.lists import listed
 from tokstat.measure.metrics import Row
 from tokstat.measure.ranking import Verdict, cheapest
 from tokstat.render.notes import premium_caveat, spoken_names, withheld_notes

@@ -15,6 +15,8 @@ BYTE_LEVEL = {byte: chr(byte) for byte in _VISIBLE} | {
     byte: chr(0x100 + index) for index, byte in enumerate(sorted(set(range(256)) - set(_VISIBLE)))
 }
 """The character that a byte-level vocabulary writes for each byte."""
+Parts = list[list[Any]]
+"""Each token with its type id, as in `[["<s>", 0], ["$A", 0]]`; `$A` and `$B` stand for the texts."""
 
 
 def byte_level_name(piece: bytes) -> str:
@@ -79,10 +81,6 @@ def last_merge(piece: str, ranks: Mapping[str, float]) -> list[str] | None:
         if at < len(pairs):
             pairs[at] = ranks.get(parts[at] + parts[at + 1], never)
     return parts if len(parts) == 2 else None
-
-
-Parts = list[list[Any]]
-"""Each token with its type id, as in `[["<s>", 0], ["$A", 0]]`; `$A` and `$B` stand for the texts."""
 
 
 @dataclass(frozen=True)

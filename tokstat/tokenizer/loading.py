@@ -11,6 +11,7 @@ from typing import Any
 
 from tokstat.errors import TokstatError
 from tokstat.files import expand_home
+from tokstat.lists import split_commas
 from tokstat.progress import notice
 from tokstat.tokenizer import catalog
 from tokstat.tokenizer.base import Source, Tokenizer
@@ -189,7 +190,7 @@ def _named(specs: TokenizerSpecs | None) -> list[tuple[str | None, TokenizerSpec
     found: list[TokenizerSpec] = []
     for spec in listed or catalog.DEFAULT_TOKENIZERS:
         is_list = isinstance(spec, str) and not os.path.exists(spec)  # noqa: PTH110 (Path raises on a long list)
-        for item in filter(None, map(str.strip, str(spec).split(","))) if is_list else [spec]:
+        for item in split_commas(str(spec)) if is_list else [spec]:
             if item not in found:
                 found.append(item)
     return [(None, spec) for spec in found]

@@ -22,6 +22,9 @@ _EARLY_TEKKEN_NAMES = (
     *("[/TOOL_RESULTS]", "[TOOL_CALLS]", "[IMG]", "<pad>", "[IMG_BREAK]", "[IMG_END]", "[PREFIX]", "[MIDDLE]"),
     *("[SUFFIX]", "[SYSTEM_PROMPT]", "[/SYSTEM_PROMPT]", "[TOOL_CONTENT]"),
 )
+_BYTES = [bytes([byte]) for byte in range(256)]
+# Where the patterns in use differ: letter case, contractions, digits, slashes and line ends.
+_EDGES = ("camelCase HTTPServer it's I'LL 'The' 1234567 a/b.\n/c", " two  spaces \n\n\tend ")
 
 
 class TekkenTokenizer(RankTokenizer):
@@ -67,13 +70,6 @@ class TekkenTokenizer(RankTokenizer):
             document["vocab"].append({**entry, "token_str": text if text.encode() == piece else None})
         config |= {"num_vocab_tokens": len(ranks), "default_vocab_size": first + len(ranks)}
         path.write_bytes(json.dumps(document, ensure_ascii=False).encode())
-
-
-_BYTES = [bytes([byte]) for byte in range(256)]
-
-
-# Where the patterns in use differ: letter case, contractions, digits, slashes and line ends.
-_EDGES = ("camelCase HTTPServer it's I'LL 'The' 1234567 a/b.\n/c", " two  spaces \n\n\tend ")
 
 
 def has_tekkens_layout(tokenizer: Tokenizer) -> bool:
