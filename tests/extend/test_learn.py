@@ -83,3 +83,11 @@ def test_without_a_language_the_script_comes_from_the_corpus(sample, language, s
 def test_a_corpus_without_letters_is_refused():
     with pytest.raises(TokstatError, match="no letters"):
         choose_scripts([], letters_by_script(Counter("12 34!")), {}, "text")
+
+
+def test_a_trainer_that_is_killed_gives_one_error(small, tmp_path, monkeypatch):
+    base = small("byte-level")
+    (tmp_path / "tokenizers.py").write_text("import os; os._exit(137)")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(TokstatError, match=r"the BPE trainer failed: it was killed.*--budget"):
+        learned(base, ["xq", "xq"], "Latin")

@@ -1,20 +1,26 @@
-"""Learn BPE merges over units with the tokenizers library's trainer."""
+"""Learn BPE merges over units with the tokenizers library's trainer.
+
+The trainer is fastest on one thread, and only an environment variable turns its threads off. So it runs in a process of
+its own, which leaves the caller's environment alone and can be stopped with Ctrl-C.
+"""
 
 import json
+import os
+import pickle
+import subprocess
+import sys
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
 
 import numpy as np
-import tokenizers
 from numpy.typing import NDArray
 
+from tokstat.errors import TokstatError
 from tokstat.progress import progress
 
-MAX_SYMBOLS = 32
-"""The most symbols in a token."""
 FEED_BUDGET = 50_000_000
 """The most symbols that repeats may add to what the trainer reads. Its pair counts have 32 bits."""
-_REPEATS = 500
 
 
 def rescale(counts: NDArray[np.int64], lengths: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -29,25 +35,30 @@ def learn_merges(units: Mapping[str, int], count: int) -> tuple[list[tuple[str, 
         return [], 0
     lengths = np.fromiter(map(len, units), np.int64)
     weights = rescale(np.fromiter(units.values(), np.int64), lengths)
-    trainer = tokenizers.trainers.BpeTrainer(
-        vocab_size=len(set("".join(units))) + min(count, int(lengths.sum())),
-        min_frequency=2,
-        max_token_length=MAX_SYMBOLS,
-        show_progress=False,
-    )
-    learner = tokenizers.Tokenizer(tokenizers.models.BPE())
-    learner.pre_tokenizer = tokenizers.pre_tokenizers.CharDelimiterSplit(" ")
-    # The trainer takes strings, not counts, and reports no progress. It reads a unit's repeats twice as fast when they
-    # are in one string.
-    strings = (
-        f"{unit} " * min(_REPEATS, weight - done)
-        for unit, weight in zip(units, weights.tolist(), strict=True)
-        for done in range(0, weight, _REPEATS)
-    )
-    with progress("learning merges", unit="s") as advance, ThreadPoolExecutor(1) as pool:
-        training = pool.submit(learner.train_from_iterator, strings, trainer)
-        while wait([training], timeout=1).not_done:
-            advance(1)
-        training.result()
-    merges = json.loads(learner.to_str())["model"]["merges"]
-    return [(left, right) for left, right in merges], int(weights @ lengths)
+    vocab_size = len(set("".join(units))) + min(count, int(lengths.sum()))
+    trained = _run_trainer(pickle.dumps((list(units), weights.tolist(), vocab_size)))
+    return [(left, right) for left, right in json.loads(trained)["model"]["merges"]], int(weights @ lengths)
+
+
+def _run_trainer(arguments: bytes) -> bytes:
+    command = [sys.executable, "-P", str(Path(__file__).with_name("trainer_script.py"))]
+    environment = os.environ | {"TOKENIZERS_PARALLELISM": "false", "PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+    pipe = subprocess.PIPE
+    with (
+        subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, env=environment) as process,
+        progress("learning merges", unit="s") as advance,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        try:
+            training = pool.submit(process.communicate, arguments)
+            while wait([training], timeout=1).not_done:  # the trainer reports no progress of its own
+                advance(1)
+        finally:
+            process.kill()
+        trained, errors = training.result()
+    if process.returncode:
+        cause = (
+            errors.decode(errors="replace").strip().rpartition("\n")[2] or "it was killed, perhaps for lack of memory"
+        )
+        raise TokstatError(f"the BPE trainer failed: {cause}. A smaller --budget needs less memory.")
+    return trained
