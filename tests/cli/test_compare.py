@@ -103,3 +103,10 @@ def test_standard_output_by_name_is_appended_to_and_not_replaced(name, tmp_path)
 def test_an_output_that_cannot_be_written_is_refused_before_the_work(output, message, cli, tmp_path):
     (tmp_path / "file").touch()
     assert message in cli("compare", "-c", "missing.txt", "-f", "csv", "-o", output, cwd=tmp_path).stderr
+
+
+def test_an_empty_option_does_not_name_the_working_folder(cli, tmp_path):
+    (tmp_path / "out.json").write_text("{}")
+    done = cli("show", "hi", "-t", "", "-t", "mistral", "-o", "out.json", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert "mistral" in (tmp_path / "out.json").read_text()

@@ -56,7 +56,7 @@ def test_a_config_that_rules_the_export_out_is_named(tiny, refused, file, change
         ({"model.embed_tokens_per_layer.weight": torch.ones(600, 4)}, "layout of llama.*embed_tokens_per_layer"),
         ({"draft.embed_tokens.weight": torch.ones(600, 16)}, "several token embeddings"),
         ({"model.embed_tokens.weight": None}, "layout of llama: no tensor is named"),
-        ({"lm_head.weight": torch.ones(16, 600)}, "lm_head.weight is not the one head"),
+        ({"lm_head.weight": torch.ones(16, 600)}, "lm_head.weight is a second output head, or has other rows"),
     ],
 )
 def test_an_unknown_layout_is_refused_by_name(tiny, tensors, refused, changes, message):

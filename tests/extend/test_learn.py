@@ -91,3 +91,9 @@ def test_a_trainer_that_is_killed_gives_one_error(small, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     with pytest.raises(TokstatError, match=r"the BPE trainer failed: it was killed.*--budget"):
         learned(base, ["xq", "xq"], "Latin")
+
+
+def test_what_python_prints_at_start_up_does_not_disturb_the_trainer(small, tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text("print('welcome', end='')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    assert [token.text for token in learned(small("byte-level"), ["xq", "xq"], "Latin").tokens] == ["xq"]

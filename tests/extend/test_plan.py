@@ -11,7 +11,8 @@ from tokstat.extend.plan import read_plan, write_plan
 @pytest.mark.parametrize("case", [("byte-level", "amh_Ethi"), ("unigram", "ukr_Cyrl"), ("wordpiece", "ukr_Cyrl")])
 def test_a_plan_reads_back_the_same(extend, tmp_path, case):
     plan = extend(*case).plan
-    assert read_plan(write_plan(plan, tmp_path)) == plan == read_plan(tmp_path)
+    write_plan(plan, tmp_path)
+    assert read_plan(tmp_path / "plan.json") == plan == read_plan(tmp_path)
 
 
 def test_a_cut_never_ends_inside_a_character(extend):

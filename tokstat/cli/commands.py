@@ -14,7 +14,7 @@ from click import Choice
 
 from tokstat.cli import options as shared
 from tokstat.cli.output import check_output, emit, is_printed, printing, raise_failures
-from tokstat.cli.parser import Option, Program, Section
+from tokstat.cli.parser import Option, OptionGroup, Program
 from tokstat.errors import TokstatError
 from tokstat.escapes import printable
 from tokstat.progress import log
@@ -43,7 +43,7 @@ def program() -> None:
 @program.subcommand(
     "compare",
     shared.INPUT,
-    Section(
+    OptionGroup(
         "Measuring",
         [
             shared.BASELINE,
@@ -70,7 +70,7 @@ def program() -> None:
         ],
     ),
     shared.READING,
-    Section("Output", [*shared.FILE_OUTPUT.options, shared.PLOT]),
+    OptionGroup("Output", [*shared.FILE_OUTPUT.options, shared.PLOT]),
     shared.PERFORMANCE,
     example=COMPARE_EXAMPLE,
 )
@@ -105,7 +105,7 @@ def compare(format: str | None, output: Path | None, plot: Path | None, **option
 @program.subcommand(
     "scripts",
     shared.INPUT,
-    Section("Measuring", [shared.BASELINE, shared.WORDS]),
+    OptionGroup("Measuring", [shared.BASELINE, shared.WORDS]),
     shared.READING,
     shared.FILE_OUTPUT,
     shared.PERFORMANCE,
@@ -124,7 +124,7 @@ def scripts(format: str | None, output: Path | None, **options: Any) -> None:
 
 @program.subcommand(
     "show",
-    Section(
+    OptionGroup(
         "Input",
         [
             shared.TOKENIZERS,
@@ -175,7 +175,7 @@ def _read_standard_input(encoding: str | None) -> str:
 @program.subcommand(
     "words",
     shared.INPUT,
-    Section(
+    OptionGroup(
         "Measuring",
         [
             Option("--top", type=shared.POSITIVE, default=10, metavar="N", help="The length of each list."),
@@ -206,8 +206,10 @@ def words(format: str | None, output: Path | None, **options: Any) -> None:
 
 @program.subcommand(
     "vocab",
-    Section("Input", [shared.TOKENIZERS, shared.languages(), shared.corpus("flores, given --lang"), shared.PATTERN]),
-    Section(
+    OptionGroup(
+        "Input", [shared.TOKENIZERS, shared.languages(), shared.corpus("flores, given --lang"), shared.PATTERN]
+    ),
+    OptionGroup(
         "Measuring",
         [
             Option(
@@ -238,9 +240,9 @@ def vocab(format: str | None, output: Path | None, **options: Any) -> None:
 @program.subcommand(
     "report",
     shared.INPUT,
-    Section("Measuring", [shared.BASELINE, shared.WORDS]),
+    OptionGroup("Measuring", [shared.BASELINE, shared.WORDS]),
     shared.READING,
-    Section(
+    OptionGroup(
         "Output",
         [
             shared.output("The page to write.", "FILE", default_text="report.html"),
@@ -270,7 +272,7 @@ def report(output: Path | None, no_quotes: bool, **options: Any) -> None:
 
 @program.subcommand(
     "extend",
-    Section(
+    OptionGroup(
         "Input",
         [
             Option("--base", metavar="NAME", help="The tokenizer to extend: an alias, Hub id, folder or file."),
@@ -285,7 +287,7 @@ def report(output: Path | None, no_quotes: bool, **options: Any) -> None:
             shared.PATTERN,
         ],
     ),
-    Section(
+    OptionGroup(
         "New tokens",
         [
             Option("--tokens", type=shared.POSITIVE, metavar="N", help="How many tokens to add."),
@@ -311,10 +313,10 @@ def report(output: Path | None, no_quotes: bool, **options: Any) -> None:
             ),
         ],
     ),
-    Section("Measuring", [shared.held_out("5% of --corpus, up to 300 kB"), shared.words("unicode", "whitespace")]),
+    OptionGroup("Measuring", [shared.held_out("5% of --corpus, up to 300 kB"), shared.words("unicode", "whitespace")]),
     shared.READING_TEXT,
-    Section("Output", [*shared.FOLDER_OUTPUT.options, shared.PLOT]),
-    Section("Performance", [shared.budget(100), shared.CLUSTER]),
+    OptionGroup("Output", [*shared.FOLDER_OUTPUT.options, shared.PLOT]),
+    OptionGroup("Performance", [shared.budget(100), shared.CLUSTER]),
     example="tokstat extend --base distilbert/distilgpt2 --corpus sample --lang ukr \\\n  --tokens 200 -o ukr-tokens",
 )
 def extend(format: str | None, **options: Any) -> None:
@@ -330,7 +332,7 @@ def extend(format: str | None, **options: Any) -> None:
 
 @program.subcommand(
     "export",
-    Section(
+    OptionGroup(
         "Input",
         [
             Option(
@@ -338,7 +340,7 @@ def extend(format: str | None, **options: Any) -> None:
             )
         ],
     ),
-    Section(
+    OptionGroup(
         "New embedding rows",
         [
             Option(
@@ -366,8 +368,8 @@ def export(format: str | None, **options: Any) -> None:
 
 @program.subcommand(
     "train",
-    Section("Input", [shared.corpus(required=True), shared.languages()]),
-    Section(
+    OptionGroup("Input", [shared.corpus(required=True), shared.languages()]),
+    OptionGroup(
         "The tokenizer",
         [
             Option(
@@ -405,7 +407,7 @@ def export(format: str | None, **options: Any) -> None:
     ),
     shared.READING_TEXT,
     shared.FOLDER_OUTPUT,
-    Section("Performance", [shared.budget(50)]),
+    OptionGroup("Performance", [shared.budget(50)]),
     example="tokstat train --corpus sample --lang eng,mri --vocab-size 1000 -o eng-mri",
 )
 def train(format: str | None, special_tokens: list[str] | None, **options: Any) -> None:
@@ -419,8 +421,8 @@ def train(format: str | None, special_tokens: list[str] | None, **options: Any) 
 
 @program.subcommand(
     "tune",
-    Section("Input", [shared.corpus(required=True), shared.languages()]),
-    Section(
+    OptionGroup("Input", [shared.corpus(required=True), shared.languages()]),
+    OptionGroup(
         "What trains",
         [
             Option(
@@ -438,7 +440,7 @@ def train(format: str | None, special_tokens: list[str] | None, **options: Any) 
             ),
         ],
     ),
-    Section(
+    OptionGroup(
         "Steps",
         [
             Option("--steps", type=int, metavar="N", help="Steps to train.", default_text="one pass over the corpus"),
@@ -461,7 +463,7 @@ def train(format: str | None, special_tokens: list[str] | None, **options: Any) 
             Option("--save-every", default=100, metavar="N", help="Save and measure after every N steps."),
         ],
     ),
-    Section(
+    OptionGroup(
         "Distillation",
         [
             Option(
@@ -475,7 +477,7 @@ def train(format: str | None, special_tokens: list[str] | None, **options: Any) 
             Option("--temperature", default=2.0, metavar="X", help="The softmax temperature of the teachers' labels."),
         ],
     ),
-    Section(
+    OptionGroup(
         "Measuring",
         [
             shared.held_out("a part of --corpus, which is not trained on"),
@@ -520,8 +522,8 @@ def tune(format: str | None, **options: Any) -> None:
 
 @program.subcommand(
     "evaluate",
-    Section("Bits per byte", [shared.corpus("flores, given --lang or --translate"), shared.languages()]),
-    Section(
+    OptionGroup("Bits per byte", [shared.corpus("flores, given --lang or --translate"), shared.languages()]),
+    OptionGroup(
         "Other tasks",
         [
             Option("--pairs", metavar="FILE", help="Score minimal pairs: a table with columns good and bad, or DaLAJ."),
@@ -535,7 +537,7 @@ def tune(format: str | None, **options: Any) -> None:
             ),
         ],
     ),
-    Section(
+    OptionGroup(
         "What a model sees",
         [
             Option("--shots", default=5, metavar="N", help="Examples in a translation prompt."),
@@ -571,8 +573,8 @@ def list_(corpus: str | None, format: str | None, output: Path | None) -> None:
 
 @program.subcommand(
     "fetch",
-    Section("Input", [shared.languages()]),
-    Section(
+    OptionGroup("Input", [shared.languages()]),
+    OptionGroup(
         "Output",
         [
             shared.output("Also copy the files to this folder, to use as TOKSTAT_MIRROR on another machine.", "FOLDER"),

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from tokstat.cli.parser import Option, Section
+from tokstat.cli.parser import Option, OptionGroup
 
 PATH = click.Path(path_type=Path)
 POSITIVE = click.IntRange(min=1)
@@ -120,10 +120,10 @@ CLUSTER = Option(
 )
 PLOT = Option("--plot", type=PATH, metavar="FILE", help="Also draw the result, as .svg, .png or .pdf.")
 
-INPUT = Section("Input", [languages(), TOKENIZERS, corpus("flores"), PATTERN])
+INPUT = OptionGroup("Input", [languages(), TOKENIZERS, corpus("flores"), PATTERN])
 
 # For the commands that learn from text, and have no use for --parallel.
-READING_TEXT = Section(
+READING_TEXT = OptionGroup(
     "Reading the corpus",
     [
         Option("--column", metavar="NAME", help="The column or field that holds the text.", default_text="detected"),
@@ -148,7 +148,7 @@ READING_TEXT = Section(
         SEED,
     ],
 )
-READING = Section(
+READING = OptionGroup(
     READING_TEXT.heading,
     [
         Option("--parallel", is_flag=True, help="The LANG=PATH files are translations of each other, line by line."),
@@ -156,14 +156,14 @@ READING = Section(
     ],
 )
 
-FILE_OUTPUT = Section(
+FILE_OUTPUT = OptionGroup(
     "Output",
     [
         output("Write the result to this file.", "FILE", default_text="standard output"),
         output_format("from the extension of -o, else table"),
     ],
 )
-FOLDER_OUTPUT = Section(
+FOLDER_OUTPUT = OptionGroup(
     "Output",
     [
         output("The folder to write.", "FOLDER", required=True),
@@ -172,4 +172,4 @@ FOLDER_OUTPUT = Section(
     ],
 )
 
-PERFORMANCE = Section("Performance", [ENGINE, CLUSTER])
+PERFORMANCE = OptionGroup("Performance", [ENGINE, CLUSTER])

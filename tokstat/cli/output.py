@@ -42,7 +42,7 @@ def _local_inputs(typed: Iterable[str]) -> Iterator[str | Path]:
     for value in typed:
         for item in dict.fromkeys([value, *split_commas(value)]):
             yield from local_paths(item)
-            if not by_alias(item) and item not in corpus_names():
+            if item and not by_alias(item) and item not in corpus_names():
                 yield expand_home(item)
             if Path(item).name in TOKENIZERS:  # the tokenizer's other files are inputs too
                 yield from (Path(item).parent / name for name in TOKENIZER_FILES)

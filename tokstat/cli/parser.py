@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
-from click.types import OptionHelpExtra
+
+if TYPE_CHECKING:
+    from click.types import OptionHelpExtra
 
 
 class Option(click.Option):
@@ -20,7 +22,7 @@ class Option(click.Option):
         super().__init__(names, show_default=True, **settings)
         self.default_text = default_text
 
-    def get_help_extra(self, ctx: click.Context) -> OptionHelpExtra:
+    def get_help_extra(self, ctx: click.Context) -> "OptionHelpExtra":
         extra = super().get_help_extra(ctx)
         extra.pop("range", None)  # "x>=1"
         if self.default_text:
@@ -29,7 +31,7 @@ class Option(click.Option):
 
 
 @dataclass(frozen=True)
-class Section:
+class OptionGroup:
     """Options that --help lists under one heading."""
 
     heading: str
@@ -39,7 +41,9 @@ class Section:
 class Command(click.Command):
     """A command whose help lists its options by section, and ends with an example."""
 
-    def __init__(self, name: str, sections: list[Section], example: str, params: list[Any], **settings: Any) -> None:
+    def __init__(
+        self, name: str, sections: list[OptionGroup], example: str, params: list[Any], **settings: Any
+    ) -> None:
         options = [option for section in sections for option in section.options]
         super().__init__(name, params=[*params, *options], **settings)
         self.sections = sections
@@ -61,7 +65,9 @@ class Program(click.Group):
         super().__init__(name, context_settings={"help_option_names": ["-h", "--help"]}, **settings)
         self.example = example
 
-    def subcommand(self, name: str, *sections: Section, example: str) -> Callable[[Callable[..., None]], click.Command]:
+    def subcommand(
+        self, name: str, *sections: OptionGroup, example: str
+    ) -> Callable[[Callable[..., None]], click.Command]:
         """Return a decorator that adds a command. Its function is called with each option as a keyword argument."""
         return self.command(name, cls=Command, sections=list(sections), example=example)
 

@@ -348,7 +348,7 @@ def _interval(row: Row) -> str:
 
 def _premium_notes(found: Survey[TokenCounts]) -> list[str]:
     if baseline := found.baseline:
-        meaning = f"Premium: tokens over those of the same text in {language_name(baseline)}."
+        meaning = f"Premium: tokens divided by those of the same text in {language_name(baseline)}."
         has_rivals = len(found.tokenizers) > 1 and found.languages != [baseline]
         return [f"{meaning} {premium_caveat(baseline)}" if has_rivals else meaning]
     if found.not_translations:

@@ -12,8 +12,8 @@ from tokstat.extend.auto_tokenizer import auto_encoder
 from tokstat.extend.conventions import MAX_GAP, check_new_ids, read_conventions
 from tokstat.extend.fit import check_options
 from tokstat.extend.folder import write_folder
-from tokstat.extend.plan import MAX_IDS, Plan, base_location, describe_base, read_plan
-from tokstat.extend.planning import HeldOut, cut_plan, learn_plan
+from tokstat.extend.plan import MAX_PLAN_IDS, Plan, base_location, describe_base, read_plan
+from tokstat.extend.planning import HeldOutText, cut_plan, learn_plan
 from tokstat.extend.replacing import parse_scripts
 from tokstat.extend.sample import Sample, draw_sample, sample_corpus
 from tokstat.files import check_file, check_folder, expand_home, new_folder
@@ -207,8 +207,8 @@ def _base_of(plan: Plan, pattern: str | None) -> Tokenizer:
 def _first_id(base: Tokenizer, free: int, asked: int | None, tokens: int) -> int:
     if asked is not None and not free <= asked <= free + MAX_GAP:
         raise TokstatError(f"--first-id is {asked}. For {base.name} it must be from {free} to {free + MAX_GAP}.")
-    if (asked or free) + tokens > MAX_IDS:
-        raise TokstatError(f"--tokens {tokens} would take the vocabulary past the limit of {MAX_IDS:,} ids.")
+    if (asked or free) + tokens > MAX_PLAN_IDS:
+        raise TokstatError(f"--tokens {tokens} would take the vocabulary past the limit of {MAX_PLAN_IDS:,} ids.")
     return asked or free
 
 
@@ -222,9 +222,9 @@ def _open_held_out(spec: CorpusSpec, languages: list[str], reading: Reading) -> 
     return corpus
 
 
-def _read_held_out(corpus: Corpus | None) -> tuple[HeldOut | None, HeldOut]:
+def _read_held_out(corpus: Corpus | None) -> tuple[HeldOutText | None, HeldOutText]:
     """Return the held-out text, and English text from the same corpus or else from the built-in sample."""
-    english = HeldOut("the model-written sample", sample_lines(ENGLISH))
+    english = HeldOutText("the model-written sample", sample_lines(ENGLISH))
     if corpus is None:
         return None, english
     drawn: dict[str, Sample] = {}
@@ -238,7 +238,7 @@ def _read_held_out(corpus: Corpus | None) -> tuple[HeldOut | None, HeldOut]:
     own = [
         text for language in texts if language != ENGLISH or language in corpus.languages for text in texts[language]
     ]
-    return HeldOut(corpus.name, own), HeldOut(corpus.name, texts[ENGLISH]) if ENGLISH in texts else english
+    return HeldOutText(corpus.name, own), HeldOutText(corpus.name, texts[ENGLISH]) if ENGLISH in texts else english
 
 
 def _plot(rows: list[dict[str, Any]], views: Sequence[Any], path: Path, folder: Path, staging: Path) -> list[str]:

@@ -95,8 +95,8 @@ def script_result(found: Survey[Integers], baseline: str, failures: Sequence[str
         for row in _script_rows(counts, found.counts[language].text, found.words, divisors[name])
     ]
     notes = [
-        f"Overseg.: tokens per character, over that of {language_name(baseline)} words in {source.title} under the "
-        "same tokenizer. It is a diagnostic, not a cost: scripts pack different amounts into a character.",
+        f"Overseg.: tokens per character, divided by that of {language_name(baseline)} words in {source.title} "
+        "under the same tokenizer. It is a diagnostic, not a cost: scripts pack different amounts into a character.",
         f"{COMMON}: numbers, punctuation and spaces.",
     ]
     if any(row["script"] == MIXED for row in rows):

@@ -96,6 +96,7 @@ def train_tokenizer(
     steer_options = Reading(encoding=options.encoding, normalize=options.normalize, parallel=True)
     steer_corpus = open_corpus(steer, list(sizes), steer_options) if steer else None
     inputs = [*opened.paths, *(steer_corpus.paths if steer_corpus else ())]
+    protect_inputs(output, inputs)
     steering = _read_steering(steer_corpus, list(sizes)) if steer_corpus else []
     budget_bytes = round(budget * 1e6)
     portions = draw_mixture(opened, sizes, method, budget_bytes, options.seed, set(chain(*steering)))

@@ -45,7 +45,7 @@ SHIFTS = 8
 MIN_PARTNERS = 5
 """A text may be a placeholder if it is paired with at least this many different texts, and in 1% of the rows."""
 HARMLESS_CHANGE = 0.02
-"""How much placeholders may change the ratio of lengths. "Yes." has many partners too, but they are as short."""
+"""How much placeholders may change the ratio of lengths. "Yes." also has many translations, but short ones."""
 SENTENCE = 25
 """The length in characters from which a text that is the same in both languages is a copy, and not just a name."""
 HARMLESS_COPIES = 0.1
@@ -55,7 +55,10 @@ HARMLESS_SHORT_COPIES = 0.25
 STRAY_FACTOR, STRAY_LENGTH = 2.5, 50
 """A row is a stray if one side is this many times its expected length, and has at least this many characters."""
 MIN_STRAYS, HARMLESS_STRAYS = 10, 0.05
-"""So many strays that change the ratio of lengths by so much fail. In FLORES and NTREX the change is 0.8% at most."""
+"""The check fails at this many strays, if they move the length ratio by this share.
+
+In FLORES and NTREX, strays move it by 0.8% at most.
+"""
 
 # Each entry: a kind of character, the count at which it is capped, and how often a translation has the same count.
 _MARKS = (
@@ -100,7 +103,7 @@ def _length_scores(ours: Integers, theirs: Integers, partners: NDArray[np.intp])
     found = float(np.mean(a * b))
     if found < -max(0.25, 3 * noise):  # sorted by the two lengths together
         return 0.0
-    # Sentences correlate at 0.4 to 0.98. A lower value, as for single words, is believed only of a long list.
+    # Translated sentences' lengths correlate at 0.4 to 0.98. A lower value is trusted only with many rows.
     r = min(max(found, 0.3, min(0.55, 5 * noise)), 0.8)
     b = b.take(partners)
     scores = -log(1 - r * r) / 2 - (r * r * (a * a + b * b) - 2 * r * a * b) / (2 * (1 - r * r))
@@ -159,7 +162,7 @@ def _judge(ours: Integers, theirs: Integers) -> tuple[float, _Slip | None]:
 def _has_many_partners(hashes: Integers, partners: Integers) -> NDArray[np.bool_]:
     """Mark the rows whose text is paired with many different texts, as a placeholder is."""
     pairs = np.unique(hashes.astype(np.int64) << 32 | partners)
-    # Where repeated texts are merely out of step, the partners have many partners too.
+    # Ignore pairs in which both texts repeat: those are misaligned rows, not placeholders.
     _, partner, uses = np.unique(pairs & 0xFFFFFFFF, return_inverse=True, return_counts=True)
     values, counts = np.unique(pairs[uses[partner] < MIN_PARTNERS] >> 32, return_counts=True)
     return np.isin(hashes, values[counts >= max(MIN_PARTNERS, len(hashes) / 100)])

@@ -13,7 +13,7 @@ class LeftOut(str):
     """An empty string in place of something that is not measured, such as a tool call. A notice counts them."""
 
     reason: str
-    """What was left out. The plural adds an s to the part before any " with "."""
+    """What was left out. In the plural, "turn with ..." becomes "turns with ..."."""
 
     @classmethod
     def of(cls, reason: str) -> Self:

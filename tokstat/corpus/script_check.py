@@ -50,7 +50,7 @@ def count_letters(column: TextColumn) -> Letters:
 
 @cache
 def _expected_scripts(language: str) -> frozenset[str]:
-    """Return a language's scripts. Empty for `und`, and where Latin is only the default for a lack of data."""
+    """Return a language's scripts. Empty for `und`, and for a language whose script langcodes does not know."""
     from langcodes import Language
     from langcodes.data_dicts import LIKELY_SUBTAGS
 
@@ -71,7 +71,10 @@ def _fits(language: str, letters: Letters) -> bool:
 
 
 def _letters_in(scripts: frozenset[str], letters: Letters) -> int:
-    """Count the letters in `scripts`. Han is not Chinese among much kana, nor Japanese in a long text with none."""
+    """Count the letters in `scripts`.
+
+    Han is not counted as Chinese beside much kana, or as Japanese in a long text without kana.
+    """
     han, kana = letters["Han"], letters["Hiragana"] + letters["Katakana"]
     han_is_foreign = han > 100 * (kana + 2) if "Hiragana" in scripts else kana > han / 2
     return sum(letters[script] for script in (scripts - {"Han"} if han_is_foreign else scripts))

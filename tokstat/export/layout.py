@@ -131,7 +131,7 @@ def find_layout(model: str, config: dict[str, Any], tensors: Sequence[Tensor], t
         raise unknown(f"its vocab_size is {stated}, and {embedding.name} has {rows} rows")
     for tensor in (*heads, *biases):
         if tensor.shape[:1] != (rows,) or tensor in heads[1:]:
-            raise unknown(f"{tensor.name} is not the one head of {embedding.name}")
+            raise unknown(f"{tensor.name} is a second output head, or has other rows than {embedding.name}")
     for tensor in tensors:
         if tensor not in (embedding, *heads, *biases) and _is_indexed_by_token(tensor, config, tokens, rows):
             raise unknown(f"{tensor.name} also has an entry for each token")

@@ -39,7 +39,7 @@ def write_tokenizer(plan: Plan, model: ModelFolder, folder: Path) -> tuple[int, 
             first_id = min(token.id for token in plan.tokens)
             conventions = conventions.without_tokens_past(first_id, len(base.vocabulary.pieces))
         if name == "tokenizer.json" and "tekken.json" in names:
-            base = convert(base, conventions)  # it must frame a text rightly by itself, should tekken.json be left out
+            base = convert(base, conventions)  # it must add BOS and EOS itself, in case tekken.json is left out
         check_fit(plan, base, conventions)
         first = _extend_first(plan, base, conventions, folder, name)
         del base
@@ -125,7 +125,7 @@ def _extend_other(plan: Plan, model: ModelFolder, conventions: Conventions, path
     except TokstatError:
         # XLM-R's SentencePiece file, for one, numbers every token one lower than the model does.
         path.unlink(missing_ok=True)
-        notice(f"{path.name} is left out: it cannot take the plan and give the same ids as {first.path.name}.")
+        notice(f"{path.name} is left out: with the new tokens, its ids would differ from those of {first.path.name}.")
 
 
 def _check_code(model: ModelFolder, folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""What a model does around its vocabulary: the ids it reserves, its tokens' roles, its framing, padding and templates.
+"""A model's tokenizer settings: the ids it reserves, its tokens' roles, its framing, padding and templates.
 
 All of it comes from the model's files or the catalog. Where the files leave something to a class of transformers,
 `AutoTokenizer` is asked. Without transformers, class_defaults.toml is used. Anything else stays unset.
@@ -253,7 +253,7 @@ def _moved_token(found: Conventions, observed: dict[str, Any], model: ModelFolde
 def _check_class_follows_file(base: Tokenizer, texts: list[str], observed: dict[str, Any]) -> None:
     """Refuse a class that renumbers pieces, folds case or strips accents. Conversion alone changes 1% of lines.
 
-    The `a` that opens each text is not compared, since a config may turn the space before it off.
+    The `a` at the start of each text is not compared, since a config may disable the prefix space.
     """
     opening = len(base.ids(["a"]).flat)
     rest = [ids[opening:] for ids in base.ids(texts).tolist()]

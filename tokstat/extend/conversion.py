@@ -88,7 +88,7 @@ def _class_stages(document: Document, conventions: Conventions) -> Document:
 
 
 def _probe(stages: Document) -> Any:
-    """A tokenizer with these stages, a special token, and a token for each character of the probe that holds it."""
+    """Build a tiny tokenizer with this normalizer and pre-tokenizer, which can encode _BESIDE_SPECIAL."""
     vocab = {name: id for id, name in enumerate(["<x>", *"abc ▁Ġ"])}
     document = {name: stages.get(name) for name in ("normalizer", "pre_tokenizer")}
     document |= {"model": {"type": "BPE", "vocab": vocab, "merges": []}, "added_tokens": [added_token(0, "<x>")]}

@@ -9,7 +9,7 @@ from tokstat.corpus import Batch
 from tokstat.extend.plan import Plan
 from tokstat.measure.counting import count_text, count_tokens
 from tokstat.measure.encoding import encode
-from tokstat.measure.metrics import Row, cost, ratio
+from tokstat.measure.metrics import Row, cost, fertility, ratio
 from tokstat.measure.words import WordUnit, find_words
 from tokstat.tokenizer.base import Tokenizer
 
@@ -24,7 +24,7 @@ def rare_tokens(plan: Plan) -> int:
 
 
 def curve_sizes(tokens: int) -> list[int]:
-    """Round sizes below the plan's, each twice the last."""
+    """Return the sizes to measure: round numbers below the plan's size, roughly doubling."""
     sizes = [1, 2, 4, 8, 16, 32, 64, *(125 << doublings for doublings in range(14))]
     return [size for size in sizes if size < tokens][1 - CURVE_POINTS :]
 
@@ -35,7 +35,7 @@ def measure(
     """Return a row each for the base, for smaller cuts and for the whole plan; and the text's size and floor."""
 
     def row(cut: Plan, figures: dict[str, Any]) -> Row:
-        # Only for BPE do the counts of a cut follow from those of the whole plan.
+        # A shortened plan's token counts can be derived from the full plan's only for BPE.
         rare = rare_tokens(cut) if base.algorithm == "bpe" or len(cut.tokens) in (0, len(plan.tokens)) else None
         return {"added_tokens": len(cut.tokens), **{name: figures.get(name) for name in _MEASURED}, "rare_tokens": rare}
 
@@ -56,7 +56,7 @@ def measure(
             continue
         if undone and undone[0] == before["tokens"]:
             total = undone[len(cut.tokens)]
-            rates = {f"tokens_per_{name}": ratio(total, before[f"{name}s"]) for name in ("word", "character")}
+            rates = fertility(total, before["words"], before["characters"])
             rows.append(row(cut, before | rates | {"tokens": total}))
         else:
             rows.append(row(cut, costs(cut.apply(base))))

@@ -1,7 +1,8 @@
 """Learn new tokens from counted text.
 
 BPE is continued over the base's own tokenization, so every new merge ranks after all of the base's. Unigram and
-WordPiece take the same merges as candidates. Their tokens need no parents, so they keep those that the text uses.
+WordPiece take the same merges as candidates. They need no intermediate merges, so only the candidates that the text
+uses are kept.
 """
 
 from bisect import bisect_left
@@ -19,7 +20,7 @@ from xxhash import xxh3_64_intdigest
 from tokstat.extend.merges import learn_merges
 from tokstat.extend.plan import Plan, counts_without
 from tokstat.extend.target import Role, Target
-from tokstat.extend.units import FIRST_SYMBOL, Alphabet, Chunks, count_tokens, count_units
+from tokstat.extend.units import FIRST_SYMBOL, Alphabet, Chunks, count_ids, count_units
 from tokstat.tokenizer.base import NewToken, Tokenizer
 
 SURPLUS = {"bpe": 0.01, "unigram": 0.15, "wordpiece": 0.15}
@@ -77,7 +78,7 @@ class Candidates:
         return self.add(piece, tuple(pieces), (left, right))
 
     def _score(self, piece: bytes, pieces: Sequence[int]) -> float | None:
-        """Unigram: the median score, so that the likeliest path is about the shortest, raised to beat the pieces.
+        """Unigram: use the base's median score, which favours fewer tokens, or more if the pieces score higher.
 
         A hash spreads the scores to avoid ties, which SentencePiece and tokenizers may break in different ways.
         """
@@ -92,7 +93,7 @@ class Candidates:
 class Learned:
     plan: Plan
     symbols: int
-    """How many the trainer read, after the counts were rescaled."""
+    """The number of symbols that the trainer read, after the counts were scaled down."""
     exhausted: bool
     """Whether the text ran out of pairs. If not, asking for more tokens would give more."""
 
@@ -181,12 +182,12 @@ def _reachable(plan: Plan, base: Tokenizer) -> tuple[Plan, Tokenizer]:
 
 
 def _counted(plan: Plan, tokenizer: Tokenizer, chunks: Chunks) -> Plan:
-    counts = count_tokens(chunks, tokenizer, plan.size).tolist() if plan.tokens else []
+    counts = count_ids(chunks, tokenizer, plan.size).tolist() if plan.tokens else []
     return replace(plan, tokens=tuple(token.recounted(counts[token.id]) for token in plan.tokens))
 
 
 def _in_order(tokens: Sequence[NewToken], savings: Mapping[int, int], first_merge: int) -> list[NewToken]:
-    """Keep the merges in the order learned. Put each character, after its parts, among merges that save as much."""
+    """Keep the merges in the order learned. Insert each character after its parents, ranked by the tokens it saves."""
     waiting = {token.id: token for token in tokens}
     made = counts_without(tokens, waiting.keys())
     merges = [id for id in waiting if id >= first_merge]

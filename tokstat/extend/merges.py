@@ -20,7 +20,7 @@ from tokstat.errors import TokstatError
 from tokstat.progress import progress
 
 FEED_BUDGET = 50_000_000
-"""The most symbols that repeats may add to what the trainer reads. Its pair counts have 32 bits."""
+"""About the most symbols that the trainer is given, repeats included. Its pair counts have 32 bits."""
 
 
 def rescale(counts: NDArray[np.int64], lengths: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -36,13 +36,13 @@ def learn_merges(units: Mapping[str, int], count: int) -> tuple[list[tuple[str, 
     lengths = np.fromiter(map(len, units), np.int64)
     weights = rescale(np.fromiter(units.values(), np.int64), lengths)
     vocab_size = len(set("".join(units))) + min(count, int(lengths.sum()))
-    trained = _run_trainer(pickle.dumps((list(units), weights.tolist(), vocab_size)))
+    trained = _run_trainer(list(units), weights.tolist(), vocab_size)
     return [(left, right) for left, right in json.loads(trained)["model"]["merges"]], int(weights @ lengths)
 
 
-def _run_trainer(arguments: bytes) -> bytes:
+def _run_trainer(*arguments: object) -> bytes:
     command = [sys.executable, "-P", str(Path(__file__).with_name("trainer_script.py"))]
-    environment = os.environ | {"TOKENIZERS_PARALLELISM": "false", "PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+    environment = os.environ | {"TOKENIZERS_PARALLELISM": "false"}
     pipe = subprocess.PIPE
     with (
         subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, env=environment) as process,
@@ -50,7 +50,7 @@ def _run_trainer(arguments: bytes) -> bytes:
         ThreadPoolExecutor(1) as pool,
     ):
         try:
-            training = pool.submit(process.communicate, arguments)
+            training = pool.submit(process.communicate, pickle.dumps((sys.path, arguments)))
             while wait([training], timeout=1).not_done:  # the trainer reports no progress of its own
                 advance(1)
         finally:
@@ -61,4 +61,4 @@ def _run_trainer(arguments: bytes) -> bytes:
             errors.decode(errors="replace").strip().rpartition("\n")[2] or "it was killed, perhaps for lack of memory"
         )
         raise TokstatError(f"the BPE trainer failed: {cause}. A smaller --budget needs less memory.")
-    return trained
+    return trained.rpartition(b"\n")[2]

@@ -19,7 +19,7 @@ from tokstat.tokenizer.base import NewToken, Tokenizer
 
 PLAN_FILE = "plan.json"
 PLAN_VERSION = 1
-MAX_IDS = 900_000
+MAX_PLAN_IDS = 900_000
 """The learner writes each id as one Unicode character, which limits their number."""
 
 # Formats disagree on whether `<unused0>` or `[INST]` is special, and fine-tuned models rename such tokens.
@@ -153,7 +153,7 @@ def base_location(base: Base) -> str:
     return base.name
 
 
-def write_plan(plan: Plan, folder: Path) -> Path:
+def write_plan(plan: Plan, folder: Path) -> None:
     """Write one token a line, so that the file can be read, searched and compared."""
     facts = asdict(replace(plan, base=_without_local_path(plan.base), tokens=()))
     head = {"format": "tokstat plan", "version": PLAN_VERSION, **facts}
@@ -164,7 +164,6 @@ def write_plan(plan: Plan, folder: Path) -> Path:
     lines = ",\n".join(dump(_token_to_json(token)) for token in plan.tokens)
     path = folder / PLAN_FILE
     path.write_bytes(f'{json.dumps(head, indent=1)[:-2]},\n "tokens": [\n{lines}\n]}}\n'.encode())
-    return path
 
 
 def read_plan(folder_or_file: str | Path) -> Plan:
@@ -264,8 +263,10 @@ def _validate(plan: Plan) -> None:
         parents = token.parents or ()
         if not all(type(number) is int and number >= 0 for number in (token.id, token.count, *token.pieces, *parents)):
             raise ValueError(f"token {token.text!r} has an id or count that is not a whole number")
-        if token.id >= max(size, MAX_IDS) or token.count >= 2**63:
-            raise ValueError(f"token {token.text!r} has an id past the limit of {MAX_IDS:,}, or an impossible count")
+        if token.id >= max(size, MAX_PLAN_IDS) or token.count >= 2**63:
+            raise ValueError(
+                f"token {token.text!r} has an id past the limit of {MAX_PLAN_IDS:,}, or an impossible count"
+            )
         if token.id in earlier:
             raise ValueError(f"id {token.id} is used twice")
         if not (token.id < size) == (token.replaces is not None) == plan.replacing:

@@ -15,11 +15,11 @@ from tokstat.extend.units import count_chunks
 from tokstat.tokenizer.base import Tokenizer
 
 DISTINCT_SHARE = 0.35
-"""The share of the budget that distinct words may take. With phrases, or text without spaces, it is sentences."""
+"""The share of the budget that distinct words may take; with phrases or without spaces, distinct sentences."""
 
 
 @dataclass(frozen=True)
-class HeldOut:
+class HeldOutText:
     """Text to measure on, and the name of the corpus that it came from."""
 
     corpus: str
@@ -32,7 +32,7 @@ class Planned:
 
     plan: Plan
     shortfall: str | None = None
-    held_out: HeldOut | None = None
+    held_out: HeldOutText | None = None
     learning: dict[str, Any] | None = None
 
 
@@ -40,7 +40,7 @@ def cut_plan(plan: Plan, tokens: int | None, first_id: int | None) -> Planned:
     wanted, had = tokens or len(plan.tokens), len(plan.tokens)
     if wanted < had and plan.base.algorithm != "bpe":
         raise TokstatError(
-            "only a BPE plan can be cut, as other tokens are chosen together. Learn again with --corpus."
+            "only a BPE plan can be cut: Unigram and WordPiece tokens are chosen as a set. Learn again with --corpus."
         )
     if first_id and plan.replacing:
         raise TokstatError("this plan reuses old ids, so --first-id has no meaning.")
@@ -57,7 +57,7 @@ def learn_plan(
     base: Tokenizer,
     sample: Sample,
     corpus: str,
-    held_out: HeldOut | None,
+    held_out: HeldOutText | None,
     tokens: int,
     first_id: int,
     keep: frozenset[str] | None,
@@ -108,4 +108,4 @@ def learn_plan(
         "budget_bytes": sample.budget,
         "symbols": learned.symbols,
     }
-    return Planned(plan, shortfall, HeldOut(corpus, apart) if apart else None, learning)
+    return Planned(plan, shortfall, HeldOutText(corpus, apart) if apart else None, learning)

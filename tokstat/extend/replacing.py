@@ -1,20 +1,18 @@
 """`--replace`: reuse the ids of leaves, which are tokens that the kept scripts never use and no merge needs."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import replace
 from heapq import heappop, heappush
 
 from tokstat.characters import COMMON, MIXED, SCRIPTS, script_of
 from tokstat.errors import TokstatError, suggest
 from tokstat.extend.plan import Plan
-from tokstat.lists import split_commas
 from tokstat.tokenizer.base import Tokenizer
 
 
-def parse_scripts(typed: Iterable[str]) -> frozenset[str]:
+def parse_scripts(names: Collection[str]) -> frozenset[str]:
     known = {name.lower().replace("_", " "): name for name in SCRIPTS if name != MIXED}
-    names = split_commas(typed)
     for name in names:
         if name.lower().replace("_", " ") not in known:
             raise TokstatError(
@@ -35,7 +33,7 @@ def find_leaves(base: Tokenizer, keep: Collection[str], limit: int) -> dict[int,
             spare[piece] = id
 
     def parents(piece: bytes) -> set[bytes]:
-        """Only spare parents matter: a token made from a spare one holds its script, and so is spare too."""
+        """Return the replaceable tokens that can merge into this one. Kept tokens never contain those."""
         parts = (part for cut in range(1, len(piece)) for part in (piece[:cut], piece[cut:]))
         return spare.keys() & parts if base.algorithm == "bpe" else set()
 

@@ -56,7 +56,9 @@ def sentences(plan: Plan, rows: list[Row], details: Mapping[str, Any], model: Mo
         lines.append(details["shortfall"])
     lines += [*_fertility(plan, rows, details["held_out"]), *losses(rows)]
     lines.append(f"{details['rare_tokens']:,} of the new tokens ({details['rare_tokens'] / added:.0%}) are rare.")
-    shared = " The target shares its script." if "Latin" in plan.scripts else ""
+    shared = (
+        " Some change is expected, since the new tokens are in Latin script too." if "Latin" in plan.scripts else ""
+    )
     lines.append(
         f"English: {english['changed']:,} of {english['segments']:,} segments of {english['corpus']} changed ids "
         f"({english['changed_rate']:.1%}).{shared}"
@@ -91,7 +93,7 @@ def losses(rows: list[Row]) -> list[str]:
 def _next_steps(plan: Plan, folder: str, model: ModelFolder | None) -> list[str]:
     export = f"tokstat export {quote(folder)} --model MODEL -o FOLDER"
     config = model.config if model else {}
-    # transformers' wrappers of two separate models, as TrOCR is, do not pass the call on.
+    # A wrapper of two models, such as TrOCR, does not forward resize_token_embeddings to them.
     is_wrapper = str(config.get("model_type")).endswith("encoder-decoder")
     parts = [f"model.{part}" for part in ("encoder", "decoder") if is_wrapper and "vocab_size" in config.get(part, {})]
     calls = " and ".join(f"{part}.resize_token_embeddings({plan.size})" for part in parts or ["model"])

@@ -59,11 +59,11 @@ class Target:
         return Role.ALONE if Role.ALONE in roles else max(roles, default=Role.GLUE)
 
     def opens(self, text: str) -> bool:
-        """Whether no token may reach into this one from the left. A phrase never ends in a bare space."""
+        """Whether this token must not merge with the one before it. A phrase never ends in a bare space."""
         return text == " " if self.phrases else text.startswith(" ")
 
     def closes(self, text: str) -> bool:
-        """Whether no token may reach from this one to the right. A phrase ends with its sentence."""
+        """Whether this token must not merge with the one after it. A phrase ends with its sentence."""
         return text[-1:] in _FULL_STOPS
 
 

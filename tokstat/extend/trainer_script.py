@@ -1,12 +1,11 @@
 """Run the tokenizers library's BPE trainer. `merges.py` starts this file as a script, so it imports nothing of tokstat.
 
-It reads the pickled arguments of `train` from standard input, and prints the trained tokenizer as JSON.
+Standard input holds the caller's `sys.path` and the arguments of `train`, pickled. The last line of standard output is
+the trained tokenizer, as JSON.
 """
 
 import pickle
 import sys
-
-import tokenizers
 
 MAX_SYMBOLS = 32
 """The most symbols in a token."""
@@ -15,6 +14,8 @@ _REPEATS = 500
 
 
 def train(units: list[str], weights: list[int], vocab_size: int) -> str:
+    import tokenizers
+
     trainer = tokenizers.trainers.BpeTrainer(
         vocab_size=vocab_size, min_frequency=2, max_token_length=MAX_SYMBOLS, show_progress=False
     )
@@ -31,4 +32,6 @@ def train(units: list[str], weights: list[int], vocab_size: int) -> str:
 
 
 if __name__ == "__main__":
-    sys.stdout.buffer.write(train(*pickle.load(sys.stdin.buffer)).encode())
+    sys.path[:], arguments = pickle.load(sys.stdin.buffer)
+    sys.stdout.flush()  # Python's start-up files may have printed something
+    sys.stdout.buffer.write(b"\n" + train(*arguments).encode())

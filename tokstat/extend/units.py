@@ -109,7 +109,7 @@ def _text(codes: NDArray[np.integer]) -> str:
 
 
 def count_units(chunks: Chunks, tokenizer: Tokenizer, target: Target) -> tuple[dict[str, int], Alphabet]:
-    """Count the units of two symbols or more. Of any two neighbours in a unit, one holds the target script."""
+    """Count the units of two symbols or more. In each adjacent pair, at least one is in the target script."""
     alphabet, units = Alphabet(tokenizer, target), dict[str, int]()
     inside = np.array([piece[:1] >= b"\x80" and piece[0] < 0xC0 for piece in tokenizer.vocabulary.pieces])
     inside &= tokenizer.byte_level
@@ -134,7 +134,7 @@ def count_units(chunks: Chunks, tokenizer: Tokenizer, target: Target) -> tuple[d
     return units, alphabet
 
 
-def count_tokens(chunks: Chunks, tokenizer: Tokenizer, size: int) -> NDArray[np.int64]:
+def count_ids(chunks: Chunks, tokenizer: Tokenizer, size: int) -> NDArray[np.int64]:
     """How often each id occurs in the counted text."""
     totals = np.zeros(size, np.int64)
     for texts, counts in chunks.groups("counting the new tokens"):

@@ -33,6 +33,16 @@ def is_lossy(lost_characters: int, visible: int) -> bool:
     return lost_characters > LOSSY_ABOVE * visible
 
 
+def loss(lost_characters: int, visible: int) -> Row:
+    """Return the share of a text's visible characters that are lost, and whether that makes its count lossy."""
+    return {"lost_character_rate": ratio(lost_characters, visible), "lossy": is_lossy(lost_characters, visible)}
+
+
+def fertility(tokens: int, words: int | None, characters: int) -> Row:
+    """Return the tokens per word and per character."""
+    return {"tokens_per_word": ratio(tokens, words), "tokens_per_character": ratio(tokens, characters)}
+
+
 def word_unit(text: TextCounts, unit: WordUnit) -> str | None:
     """Return what counts as a word in this text: `unit`, "syllable", or None if its words cannot be found."""
     if unit != "unicode":
@@ -62,13 +72,11 @@ def rates(
         "characters": characters,
         "words": words,
         "tokens": tokens,
-        "tokens_per_word": ratio(tokens, words),
-        "tokens_per_character": ratio(tokens, characters),
+        **fertility(tokens, words, characters),
         "unk_tokens": unk_tokens,
         "unk_rate": ratio(unk_tokens, tokens),
         "lost_characters": lost_characters,
-        "lost_character_rate": ratio(lost_characters, visible),
-        "lossy": is_lossy(lost_characters, visible),
+        **loss(lost_characters, visible),
         "partial_tokens": partial_tokens,
         "partial_character_rate": ratio(partial_tokens, tokens),
         "split_words": None if words is None else split_words,

@@ -20,7 +20,7 @@ from tokstat.corpus import Batch, Corpus
 from tokstat.errors import TokstatError
 from tokstat.measure.encoding import encode
 from tokstat.measure.intervals import Statistic, statistic_interval, statistic_p_value
-from tokstat.measure.metrics import Row, is_lossy
+from tokstat.measure.metrics import Row, loss
 from tokstat.measure.tally import Blocks
 from tokstat.model.checkpoints import Checkpoint, Network
 from tokstat.model.inference import pseudo_surprisal, surprisal
@@ -127,8 +127,7 @@ def bits_per_byte(checkpoint: Checkpoint, network: Network, batch: Batch, contex
         "segments": len(sizes),
         "bytes": sum(sizes),
         "tokens": len(encoding.ids.flat),
-        "lost_character_rate": lost / max(1, visible),
-        "lossy": is_lossy(lost, visible),
+        **loss(lost, visible),
     }
     counts = np.column_stack([nats / math.log(2), sizes])
     return Outcome(facts, {"bits_per_byte": Score(counts, batch.documents, batch.records)})

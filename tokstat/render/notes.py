@@ -17,7 +17,7 @@ LANGUAGE_AND_TOKENIZER = label("language, tokenizer", lambda row: f"{LANGUAGE.ce
 
 def lossy_notes(rows: Sequence[Row]) -> list[str]:
     """Explain the † that TOKENIZER puts on a lossy row, if there is one."""
-    note = "† Lossy: over 1% of the characters are lost, so the count flatters it and it is not ranked."
+    note = "† Lossy: over 1% of the characters are lost, so its count is too low and it is not ranked."
     return [note] if any(row["lossy"] for row in rows) else []
 
 

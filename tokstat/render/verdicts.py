@@ -172,7 +172,7 @@ def standings(result: ResultData) -> View:
     notes = [
         "Cheapest for: the languages on which it spends the fewest tokens, ties included. Lossy on: those of which it "
         "loses over 1% of the characters. They count as the most expensive in its median, so it has none if they are "
-        "half or more, and they are left out of its highest."
+        "half or more. The highest figure ignores those languages."
     ]
     if scale.is_premium:
         notes.append(premium_caveat(result.signature["baseline"]) + " The medians leave out the baseline.")

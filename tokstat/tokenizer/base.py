@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 
 from tokstat.errors import TokstatError
 
-Format = Literal["sentencepiece", "tokenizer.json", "ranks", "tekken", "class"]
 Algorithm = Literal["bpe", "unigram", "wordpiece", "other"]
 Span = tuple[int, int]
 Document = dict[str, Any]
@@ -185,12 +184,13 @@ class Tokenizer(ABC):
     that raise NotImplementedError here.
     """
 
-    format: Format
+    format: str
+    """The format's name, such as `sentencepiece` or `tokenizer.json`."""
     algorithm: Algorithm
     filename: str
     """The name under which `extend` saves this format."""
     verbatim: bool = False
-    """Whether tokens spell the text unchanged whenever their lengths add up to it. If not, the bytes are compared."""
+    """True if equal total length proves that the tokens equal the text. Otherwise their bytes are compared."""
     adds_space: bool = False
     """Whether a space is put before every segment."""
     keeps_spaces: bool = True

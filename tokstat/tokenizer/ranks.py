@@ -18,7 +18,6 @@ from tokstat.errors import TokstatError
 from tokstat.tokenizer import catalog
 from tokstat.tokenizer.base import (
     Document,
-    Format,
     Ids,
     Located,
     NewToken,
@@ -60,7 +59,7 @@ def _covers(pattern: str, text: str) -> bool:
 class RankTokenizer(Tokenizer):
     """`ranks` maps a token to its id, which is also its merge priority. `encoding` is tiktoken's object."""
 
-    format: Format = "ranks"
+    format = "ranks"
     filename = "tokenizer.tiktoken"
     algorithm = "bpe"
     verbatim = byte_level = looks_up_words = is_plain_bpe = True
@@ -131,7 +130,7 @@ class RankTokenizer(Tokenizer):
         return ids, np.isin(np.cumsum(lengths) - lengths, np.cumsum(sizes))
 
     def encode_pieces(self, pieces: Sequence[bytes]) -> list[list[int]]:
-        # No longer token contains the byte 0xFF, so appending it prevents the lookup and changes no merge.
+        # No multi-byte token contains 0xFF, so appending it disables the whole-word lookup and changes no merge.
         return [self.encoding._encode_single_piece(piece + b"\xff")[:-1] for piece in pieces]
 
     def decode(self, rows: list[list[int]]) -> list[str]:

@@ -203,7 +203,7 @@ class JsonTokenizer(Tokenizer):
         if self._symbols:
             return _spans_from_symbols(self, ids, self._symbols, texts)
         spans = [segment.offsets for segment in found]
-        # Precompiled does not count the characters that it deletes before the first that it keeps.
+        # The Precompiled normalizer's offsets ignore characters that it deletes at the start of a text.
         if deleted := self._deleted_by_precompiled(texts):
             for segment, text in enumerate(texts):
                 if any(character in text for character in deleted):
