@@ -6,10 +6,12 @@ Each test runs this file as a script, so that tokstat is imported and called in 
 import gc
 import json
 import logging
+import multiprocessing
 import os
 import signal
 import subprocess
 import sys
+import threading
 import traceback
 from pathlib import Path
 
@@ -60,6 +62,8 @@ def call_the_library(folder):
     (model / "config.json").write_text(json.dumps(config))
     save_file({"model.embed_tokens.weight": np.ones((400, 64), np.float16)}, model / "model.safetensors")
     tokstat.export_checkpoint(folder / "extension", model, folder / "exported")
+    assert multiprocessing.get_start_method(allow_none=True) is None
+    assert threading.active_count() == 1
 
 
 def call_the_command_line(_folder):

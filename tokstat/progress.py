@@ -2,8 +2,11 @@
 
 import logging
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
+from typing import Any
 
 from tokstat.escapes import printable
 
@@ -16,13 +19,24 @@ def notice(message: str) -> None:
     log.warning(printable(message, keep_newlines=True))
 
 
+@cache
+def _bar_class() -> Any:
+    """Return a tqdm that leaves the process alone. The stock one fixes multiprocessing's start method, through its
+    lock, and leaves a thread running."""
+    from tqdm import tqdm
+
+    class Bar(tqdm):  # type: ignore[type-arg]
+        monitor_interval = 0
+
+    Bar.set_lock(threading.RLock())
+    return Bar
+
+
 class NoticeHandler(logging.Handler):
     """Writes each notice above any progress bar that the terminal is showing."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        from tqdm import tqdm
-
-        tqdm.write(f"note: {record.getMessage()}", file=sys.stderr)
+        _bar_class().write(f"note: {record.getMessage()}", file=sys.stderr)
 
 
 class _LineWriter:
@@ -39,15 +53,14 @@ class _LineWriter:
 @contextmanager
 def progress(description: str, total: int | None = None, unit: str = "B") -> Iterator[Callable[[int], object]]:
     """Yield a function that advances a progress bar. Quick work shows no bar, and a log file gets few updates."""
-    from tqdm import tqdm
-
     live = sys.stderr.isatty()
-    with tqdm(
+    with _bar_class()(
         desc=printable(description),
         total=total,
         unit=unit,
         unit_scale=unit == "B" or (total or 0) > 9999,
         delay=0.5 if live else 3,
+        miniters=1,
         mininterval=0.1 if live else 10,
         file=sys.stderr if live else _LineWriter(),
         bar_format=None if live or not total else _LOG_FORMAT,

@@ -357,3 +357,11 @@ def test_a_list_that_was_saved_as_text_is_not_measured_with_its_escapes(refusal,
 def test_the_column_that_is_suggested_is_the_likeliest(refusal, clean):
     message = refusal(table(system=[clean[0] * 3] * 20, number=[f"Стаття {n}." for n in range(20)], law=clean))
     assert "Choose one with --column law," in message
+
+
+def test_turns_that_are_each_stored_as_json_are_parsed(write, read):
+    """Hugging Face's datasets writes a list of its `Json` type in this way."""
+    turns = [{"role": "user", "content": "Як справи?"}, {"role": "assistant", "content": "Добре."}]
+    assert read(write("a.jsonl", [{"messages": list(map(json.dumps, turns))}])) == {"und": ["Як справи?", "Добре."]}
+    plain = ["Відповідай у JSON.", '{"a": 1}']
+    assert read(write("b.jsonl", [{"messages": plain}])) == {"und": plain}

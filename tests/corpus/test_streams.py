@@ -31,6 +31,9 @@ class Handler(BaseHTTPRequestHandler):
         if not (path := Path(url.path[1:])).exists():
             self.send_error(403)
             return
+        if url.query == "quirk=busy" or (url.query == "quirk=busy-later" and "Range" in self.headers):
+            self.send_error(503)
+            return
         body = path.read_bytes()
         asked = url.query != "quirk=whole" and re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
         self.send_response(206 if asked else 200)
@@ -110,3 +113,9 @@ def test_the_users_proxy_is_used(write, read, web, monkeypatch):
     url = f"{web.url}/{write('a.txt', TEXT)}"
     assert read(url) == EXPECTED
     assert set(web.paths) == {url}  # only a proxy is sent the whole URL
+
+
+@pytest.mark.parametrize("quirk", ["busy", "busy-later"])
+def test_a_busy_server_is_not_called_a_wrong_address(refusal, web, quirk):
+    polars.DataFrame({"text": ["one", "two"]}).write_parquet("a.parquet")
+    assert "the server answered 503. Try again" in refusal(f"{web.url}/a.parquet?quirk={quirk}")

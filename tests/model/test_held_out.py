@@ -94,6 +94,7 @@ def test_the_languages_that_are_measured(spec, options, expected):
         ({"held_out_languages": "eng"}, "Name one, as in --held-out ntrex"),
         ({"held_out": "sample"}, r"train\.txt is not labelled.* --held-out-lang ukr,eng"),
         ({"held_out": "sample", "languages": "bul"}, "--held-out: .* has no bul.* --held-out-lang"),
+        ({"held_out": "other.txt", "languages": "ukr"}, r"other\.txt is in the wrong script for Ukrainian"),
         ({"held_out": "missing.txt"}, r"--held-out: missing\.txt: no such file"),
         ({"held_out": "train.txt"}, "given as both"),
         ({"held_out": ["ukr=./train.txt", "eng=other.txt"]}, r"train\.txt is given as both"),

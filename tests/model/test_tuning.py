@@ -233,3 +233,9 @@ def test_a_causal_model_with_a_wordpiece_tokenizer_trains_its_own_plan_and_no_ot
     plan.write_text(json.dumps(stored))
     with pytest.raises(TokstatError, match="is not the plan of"):
         tune(tmp_path / "model", tmp_path / "other", steps=1)
+
+
+def test_a_single_step_trains(exported, tmp_path):
+    tokstat.tune(exported("tied"), "sample", tmp_path / "out", languages="ukr", limit=10, steps=1, length=16)
+    before, after = (load_file(folder / "model.safetensors") for folder in (exported("tied"), tmp_path / "out"))
+    assert any(not torch.equal(before[name], after[name]) for name in before)

@@ -9,10 +9,10 @@ from typing import Any
 
 import click
 
-from tokstat.cli.parser import Option, OptionGroup
+from tokstat.cli.parser import AtLeast, Option, OptionGroup
 
 PATH = click.Path(path_type=Path)
-POSITIVE = click.IntRange(min=1)
+POSITIVE = AtLeast(1)
 
 
 def corpus_option(*names: str, **settings: Any) -> Option:
@@ -105,7 +105,7 @@ WORDS = words("unicode", "whitespace", "gold")
 NORMALIZE = Option(
     "--normalize", type=click.Choice(["nfc"]), help="Normalise the text first.", default_text="use it as it is"
 )
-SEED = Option("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="The seed of every random choice.")
+SEED = Option("--seed", type=AtLeast(0), default=0, metavar="N", help="The seed of every random choice.")
 ENGINE = Option(
     "--engine",
     type=click.Choice(["auto", "reference"]),

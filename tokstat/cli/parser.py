@@ -30,6 +30,16 @@ class Option(click.Option):
         return extra
 
 
+class AtLeast(click.IntRange):
+    """A whole number with a lower limit, whose error is in plain words."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return super().convert(value, param, ctx)
+        except click.BadParameter:
+            self.fail(f"{value!r} is not a whole number of {self.min} or more.", param, ctx)
+
+
 @dataclass(frozen=True)
 class OptionGroup:
     """Options that --help lists under one heading."""

@@ -193,6 +193,8 @@ def _train(job: _Job, settings: Settings, args: "TrainingArguments", saves: Save
     held_out = job.held_out.batches if job.held_out else settings.held_out_segments
     text = read_training_text(job.corpus, source, min(settings.length, source.context), held_out)
     args.max_steps = settings.steps or math.ceil(len(text) / training.windows_in_a_step(args))
+    if args.max_steps == 1:
+        args.warmup_steps = 0  # warm-up starts at a rate of 0, so the only step would change nothing
     signature = sign(
         model=hash_json(source.config.to_json_string()) if job.from_config else source.identity,
         teachers=[teacher.identity for teacher, _ in teachers] or None,

@@ -116,7 +116,7 @@ class Part:
             text = Labelled(column.language, column.file.name, by_row)
             letters = findings.letters.setdefault(text, Counter())
             before = letters.total()
-            letters.update(count_letters(column))
+            letters.update(count_letters(column.texts))
             if before < EARLY_LETTERS <= letters.total() and not column.file.start:
                 check_labels({text: letters})
 

@@ -14,7 +14,7 @@ from typing import IO, Any
 import webencodings
 
 from tokstat.corpus.batch import BATCH_BYTES
-from tokstat.corpus.streams import WEB_SCHEMES, Spool, decompressed, filesystem_of, open_web
+from tokstat.corpus.streams import WEB_SCHEMES, ServerError, Spool, decompressed, filesystem_of, open_web
 from tokstat.errors import TokstatError
 
 SEGMENT_BYTES = 16 << 20
@@ -286,6 +286,8 @@ def _rest_of_line(stream: IO[bytes]) -> Iterator[bytes]:
 
 def unreadable(name: str, error: Exception, kind: str | None = None) -> TokstatError:
     """Turn an exception from reading a file into a message. `kind` is the file's compression or format."""
+    if isinstance(error, ServerError):
+        return TokstatError(f"{name}: {error}. Try again later.")
     if isinstance(error, FileNotFoundError):
         return TokstatError(f"{name}: not found, or its server cannot be reached. Check the address.")
     if isinstance(error, OSError) and error.errno:

@@ -1,14 +1,13 @@
 """Checks that text is written in the script of the language that it is labelled with."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
 from tokstat.characters import LETTER_SCRIPTS, SCRIPTS, script_code
-from tokstat.corpus.reader import TextColumn
 from tokstat.errors import TokstatError
 from tokstat.languages import language_name, scripts_of
 
@@ -40,9 +39,9 @@ Letters = Counter[str]
 """How many letters each script has."""
 
 
-def count_letters(column: TextColumn) -> Letters:
+def count_letters(texts: Iterable[str]) -> Letters:
     """Estimate the number of letters in each script, from evenly spaced characters."""
-    text = "".join(column.texts)
+    text = "".join(texts)
     step = len(text) // _EXAMINED | 1
     counts = np.bincount(LETTER_SCRIPTS[np.frombuffer(text[::step].encode("utf-32-le"), np.uint32)])
     return Counter({SCRIPTS[script]: int(counts[script]) * step for script in np.flatnonzero(counts) if script})

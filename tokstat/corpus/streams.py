@@ -22,6 +22,10 @@ _AS_STORED = {"Accept-Encoding": "identity"}
 _COMPRESSION_MAGIC = {b"\x1f\x8b": "gzip", b"\xfd7zXZ\0": "xz", b"\x28\xb5\x2f\xfd": "zstd", b"P*M\x18": "zstd"}
 
 
+class ServerError(OSError):
+    """A web server is busy or broken. The address may well be right."""
+
+
 class _RandomAccess(io.RawIOBase):
     """A seekable file made of two functions: `read_at(start, count)`, and one that returns the file's size."""
 
@@ -94,6 +98,8 @@ def _request(session: Any, method: str, url: str, headers: dict[str, str]) -> An
         raise FileNotFoundError from error
     if not reply.ok:
         reply.close()
+        if reply.status_code == 429 or reply.status_code >= 500:
+            raise ServerError(f"the server answered {reply.status_code}")
         raise FileNotFoundError
     reply.raw.decode_content = True
     return reply
@@ -102,7 +108,7 @@ def _request(session: Any, method: str, url: str, headers: dict[str, str]) -> An
 def web_size(url: str) -> int | None:
     """Return the size of a file on a web server, or None if the server does not say.
 
-    Raises `FileNotFoundError` if the file cannot be fetched. Asks with GET, since signed URLs often refuse HEAD.
+    Raises `OSError` if the file cannot be fetched. Asks with GET, since signed URLs often refuse HEAD.
     """
     import requests
 

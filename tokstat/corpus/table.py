@@ -21,6 +21,7 @@ from tokstat.corpus.fields import (
     fields_of,
     is_list,
     is_phrase,
+    is_serialized,
     plain_name,
     texts_in,
     tool_marker,
@@ -179,14 +180,18 @@ class TableReader(FileReader):
         return [LeftOut.of(f"record with no field {name}") if lacks_keys else ""]
 
     def _value(self, line: int, record: Record, field: Field) -> Any:
-        """Return a field's value. Chat that is stored as JSON in a cell, as in a spreadsheet, is parsed."""
+        """Return a field's value. A chat that is stored as JSON text, whole or turn by turn, is parsed."""
         value = value_at(record, field)
-        if isinstance(value, str) and plain_name(field[-1]) in CHAT_NAMES and is_list(value):
-            try:
-                return json.loads(value, strict=False)
-            except ValueError as error:
-                place = self.file.place(line)
-                raise TokstatError(f"{place}: {field[-1]} is not valid JSON. Export the chats as JSONL.") from error
+        if plain_name(field[-1]) not in CHAT_NAMES:
+            return value
+        try:
+            if isinstance(value, str) and is_list(value):
+                value = json.loads(value, strict=False)
+            if isinstance(value, list) and all(isinstance(turn, str) and is_serialized(turn) for turn in value):
+                value = [json.loads(turn, strict=False) for turn in value]
+        except ValueError as error:
+            place = self.file.place(line)
+            raise TokstatError(f"{place}: {field[-1]} is not valid JSON. Export the chats as JSONL.") from error
         return value
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from tokstat.corpus import Batch, Corpus, CorpusSpec, corpus_names, open_corpus
 from tokstat.corpus.named import Named
+from tokstat.corpus.script_check import Labelled, check_labels, count_letters
 from tokstat.errors import TokstatError
 from tokstat.languages import UNKNOWN_LANGUAGE, as_language
 from tokstat.lists import split_commas
@@ -56,7 +57,7 @@ def open_held_out(
         if not languages:
             raise TokstatError(
                 f"--held-out has several languages, and {training.name} is not labelled with one. Choose those to "
-                "measure, as in --held-out-lang ukr,eng."
+                "measure, as in --held-out-lang ukr,eng, or label the training text with --lang."
             )
     # The reading options were given for the training corpus, so those that cannot suit this one are dropped.
     is_several = isinstance(spec, Sized) and not isinstance(spec, str) and len(spec) > 1
@@ -73,7 +74,9 @@ def open_held_out(
         # Unlabelled text is taken to be in the training language, if there is just one.
         labels = _listed(training_languages) or _listed(training.languages)
         if len(labels) == 1:
-            batches = [replace(batches[0], language=as_language(labels[0], training.languages) or UNKNOWN_LANGUAGE)]
+            language = as_language(labels[0], training.languages) or UNKNOWN_LANGUAGE
+            check_labels({Labelled(language, corpus.name, by_row=False): count_letters(batches[0].texts)})
+            batches = [replace(batches[0], language=language)]
     return HeldOut(corpus, batches)
 
 
