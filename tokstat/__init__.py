@@ -40,10 +40,12 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "corpus":
+        return import_module("tokstat.corpus")
     if name not in _HOMES:
         raise AttributeError(f"module 'tokstat' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)
 
 
 def __dir__() -> list[str]:
-    return sorted([*_HOMES, "TokstatError", "__version__"])
+    return sorted([*_HOMES, "TokstatError", "__version__", "corpus"])

@@ -204,3 +204,9 @@ def test_a_list_with_commas_and_a_labelled_name_get_the_right_form_in_the_messag
 @pytest.mark.parametrize("reading", [{"seed": None}, {"column": ["en", "uk"]}])
 def test_an_option_of_the_wrong_type_is_refused_by_name(refusal, reading):
     assert next(iter(reading)) in refusal("sample", **reading)
+
+
+def test_the_documented_names_need_no_import_but_tokstat():
+    code = "import tokstat; c = tokstat.corpus; print(c.open_corpus('sample', ['ukr'], c.Reading(limit=1)).languages)"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert "ukr_Cyrl" in done.stdout
