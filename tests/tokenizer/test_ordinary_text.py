@@ -1,4 +1,4 @@
-"""Tokens are what the maker's library gives for ordinary text, whatever the file or object was set to do."""
+"""Tokens are what the tokenizer's library gives for ordinary text, whatever the file or object was set to do."""
 
 import json
 
