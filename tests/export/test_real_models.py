@@ -46,7 +46,8 @@ def extend(load, sample, tmp_path):
             tokens = [replace(token, score=None) for token in tokens]
         if base.algorithm != "bpe":
             tokens = [replace(token, parents=None) for token in tokens]
-        return write_plan(Plan(describe_base(base), tuple(tokens), scripts=("Cyrillic",)), tmp_path)
+        write_plan(Plan(describe_base(base), tuple(tokens), scripts=("Cyrillic",)), tmp_path)
+        return tmp_path / "plan.json"
 
     return write
 
