@@ -98,7 +98,8 @@ def test_a_tokenizer_json_with_qwens_or_mistrals_pipeline_is_encoded_fast(pipeli
     tokenizer = tokstat.load_tokenizer(tokenizers.Tokenizer.from_str(json.dumps(document)))
     texts = [*sample("ukr_Cyrl"), " led by a space", "cafe\u0301", "a <s> b <|endoftext|> c"]
     assert fast_ids(tokenizer, Batch("und", texts), 0).tolist() == tokenizer.ids(texts).tolist()
-    assert fast._encoders[tokenizer]._disputed <= {gigatoken_file.SEPARATOR, "▁"}
+    space_marks = {"nfc": set(), "metaspace": {"▁"}}[pipeline]  # a byte-level tokenizer reads ▁ as any other character
+    assert fast._encoders[tokenizer]._disputed == {gigatoken_file.SEPARATOR, *space_marks}
 
 
 def test_the_encoder_is_loaded_anew_when_new_words_fill_its_cache_and_not_for_known_ones(load, sample, monkeypatch):
