@@ -76,6 +76,12 @@ def script_of(character: str) -> str:
     return COMMON if found.lastgroup == "Zinh" else SCRIPT_NAMES[str(found.lastgroup)]
 
 
+def in_script(text: str, scripts: frozenset[str]) -> bool:
+    """Tell whether more than half of the text's letters are in these scripts."""
+    found = [script_of(character) in scripts for character in text if character.isalpha()]
+    return 2 * sum(found) > len(found)
+
+
 def script_code(name: str) -> str | None:
     """Return the ISO 15924 code for a script's name, ignoring case, spaces and hyphens, or None if there is none."""
     wanted = _squeezed(name)

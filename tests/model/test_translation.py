@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 
 import tokstat
 from tokstat import TokstatError
+from tokstat.characters import in_script
 from tokstat.corpus import Reading
-from tokstat.model.translation import in_script, read_translation_set, split_examples
+from tokstat.model.translation import read_translation_set, split_examples
 
 
 @pytest.mark.slow

@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
-from tokstat.characters import script_of
+from tokstat.characters import in_script
 from tokstat.corpus.fields import TEXT_NAMES, plain_name
 from tokstat.corpus.file import COMPRESSED_SUFFIXES, File
 from tokstat.corpus.named import catalog
@@ -60,9 +60,7 @@ def _common_codes() -> frozenset[str | None]:
 
 def is_in_script(text: str, language: str) -> bool:
     """Whether most letters at the start of `text` are in the language's script."""
-    own = scripts_of(language)
-    letters = [script_of(letter) in own for letter in text[:2000] if letter.isalpha()]
-    return 2 * sum(letters) > len(letters)
+    return in_script(text[:2000], scripts_of(language))
 
 
 def is_language_column(column: str) -> bool:

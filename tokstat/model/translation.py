@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from sacrebleu.metrics.bleu import BLEU
 from sacrebleu.metrics.chrf import CHRF
 
-from tokstat.characters import script_of
+from tokstat.characters import in_script
 from tokstat.corpus import Batch, Corpus, CorpusSpec, Reading, open_corpus
 from tokstat.corpus.formats import codec_name, identify
 from tokstat.corpus.locate import locate
@@ -198,12 +198,6 @@ def read_hypotheses(path: str | Path, data: TranslationSet, reading: Reading) ->
             f"(first: line {min(skipped) + 1:,})."
         )
     return [lines[found.rows[index]] for index in data.tested]
-
-
-def in_script(text: str, scripts: frozenset[str]) -> bool:
-    """Tell whether more than half of the text's letters are in these scripts."""
-    found = [script_of(character) in scripts for character in text if character.isalpha()]
-    return 2 * sum(found) > len(found)
 
 
 def _score_from_sums(metric: Any, sums: NDArray[np.float64]) -> float:

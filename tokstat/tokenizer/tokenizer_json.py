@@ -350,8 +350,9 @@ class JsonTokenizer(Tokenizer):
         old = self._fillers(tokens, size, names) | self._added_names | in_model
         new = dict(sorted((old | {token.id: self._name(token.piece) for token in tokens}).items()))
         if isinstance(model["vocab"], list):
-            scores: dict[int, float | None] = dict(enumerate(self.scores()))
-            lowest = min(self.scores())  # a lower score would change what UNK costs, and so the ids of other text
+            base_scores = self.scores()
+            scores: dict[int, float | None] = dict(enumerate(base_scores))
+            lowest = min(base_scores)  # a lower score would change what UNK costs, and so the ids of other text
             scores |= {token.id: token.score for token in tokens}
             model["vocab"] = [[name, scores.get(id, lowest)] for id, name in new.items()]
         else:
