@@ -44,9 +44,9 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header("Content-Encoding", "gzip")
         if url.query != "quirk=no-length":
             self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        if asked:
+        if asked:  # before the headers go out: a client that reads only those may send its next request at once
             self.server.ranges.append(len(body))
+        self.end_headers()
         self.wfile.write(body[: len(body) // 2] if url.query == "quirk=cut" else body)
 
 
