@@ -112,7 +112,7 @@ def test_an_endless_pipe_ends_at_the_limit_or_at_an_overlong_line(monkeypatch, r
         b"a b\nc d\n",
         b'{"text": "a b"}\n{"text": "c d"}\n',
         b"id,text\n1,a b\n2,c d\n",
-        gzip.compress(b'["a b", "c d"]'),
+        gzip.compress(b'["a b", "c d"]', mtime=0),  # a timestamp would give each worker another test id
     ],
 )
 def test_standard_input_is_detected_from_content_and_can_be_read_twice(monkeypatch, content):
