@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from tokstat import TokstatError
 from tokstat.corpus import open_corpus
-from tokstat.train.mixture import Sampling, allot, draw_mixture, language_sizes, parse_sampling
+from tokstat.corpus.shares import Sampling, allot, language_sizes, parse_sampling
+from tokstat.train.mixture import draw_mixture
 
 SIZES = st.dictionaries(st.text("abcdef", min_size=1), st.integers(1, 10**9), min_size=1, max_size=8)
 

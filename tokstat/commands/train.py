@@ -7,9 +7,9 @@ from typing import Any, Unpack, get_args
 
 from tokstat.corpus import Batch, Corpus, CorpusSpec, Reading, ReadingOptions, open_corpus
 from tokstat.corpus.sampling import cut_into_passages
+from tokstat.corpus.shares import Sampling, check_languages, language_sizes, parse_sampling
 from tokstat.errors import TokstatError
 from tokstat.files import check_folder, expand_home, new_folder, protect_inputs
-from tokstat.languages import UNKNOWN_LANGUAGE
 from tokstat.measure.counting import count_text, count_tokens
 from tokstat.measure.encoding import encode
 from tokstat.measure.metrics import Row, cost, ratio
@@ -21,7 +21,7 @@ from tokstat.result import Result
 from tokstat.tokenizer.base import Tokenizer
 from tokstat.tokenizer.loading import load_tokenizer
 from tokstat.train.algorithms import Algorithm, blank_tokenizer, check_size, save, train
-from tokstat.train.mixture import Portion, Sampling, draw_mixture, language_sizes, parse_sampling
+from tokstat.train.mixture import Portion, draw_mixture
 from tokstat.train.special_tokens import choose_special_tokens
 
 RECORD_FILE = "training.json"
@@ -88,11 +88,7 @@ def train_tokenizer(
     protect_inputs(output, opened.paths)
 
     sizes = language_sizes(opened)
-    if method.method != "proportional" and (len(sizes) < 2 or UNKNOWN_LANGUAGE in sizes):
-        raise TokstatError(
-            f"--sampling {method.method} shares the vocabulary among two or more named languages. "
-            "Give each file as --corpus LANG=PATH, or name each row's language with --lang-column."
-        )
+    check_languages(method, sizes)
     steer_options = Reading(encoding=options.encoding, normalize=options.normalize, parallel=True)
     steer_corpus = open_corpus(steer, list(sizes), steer_options) if steer else None
     inputs = [*opened.paths, *(steer_corpus.paths if steer_corpus else ())]
