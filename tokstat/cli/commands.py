@@ -291,7 +291,21 @@ def report(output: Path | None, no_quotes: bool, **options: Any) -> None:
         "New tokens",
         [
             Option("--tokens", type=shared.POSITIVE, metavar="N", help="How many tokens to add."),
-            Option("--phrases", is_flag=True, help="Also learn tokens that span several words."),
+            Option(
+                "--whole-words",
+                is_flag=True,
+                help="Widen the pre-tokenizer, so that your script's words keep their marks, apostrophes and hyphens. "
+                "llama.cpp cannot follow it.",
+            ),
+            Option(
+                "--phrases",
+                is_flag=True,
+                help="Also learn tokens that span several words. On a byte-level base, this implies --whole-words.",
+            ),
+            Option("--require", type=shared.PATH, metavar="FILE", help="Words that must become tokens, one a line."),
+            Option("--exclude", type=shared.PATH, metavar="FILE", help="Words that must not, one a line."),
+            shared.sampling("the new tokens", parity=True),
+            shared.STEER,
             Option(
                 "--replace",
                 is_flag=True,
@@ -313,7 +327,19 @@ def report(output: Path | None, no_quotes: bool, **options: Any) -> None:
             ),
         ],
     ),
-    OptionGroup("Measuring", [shared.held_out("5% of --corpus, up to 300 kB"), shared.words("unicode", "whitespace")]),
+    OptionGroup(
+        "Measuring",
+        [
+            shared.held_out("5% of --corpus, up to 300 kB"),
+            Option(
+                "--train-tokens",
+                metavar="N",
+                help="How many tokens you will train on, as in 2B or 500M. It decides which new tokens count as rare.",
+                default_text="as many as the corpus has",
+            ),
+            shared.words("unicode", "whitespace"),
+        ],
+    ),
     shared.READING_TEXT,
     OptionGroup("Output", [*shared.FOLDER_OUTPUT.options, shared.PLOT]),
     OptionGroup("Performance", [shared.budget(100), shared.CLUSTER]),
@@ -392,17 +418,8 @@ def export(format: str | None, **options: Any) -> None:
                 help="Special tokens, which take the first ids in this order, as in '<s>,</s>,<pad>'.",
                 default_text="the usual ones for the algorithm",
             ),
-            Option(
-                "--sampling",
-                default="proportional",
-                metavar="METHOD",
-                help="How the languages share the training text: proportional, alpha:0.3, unimax[:REPEATS] or parity.",
-            ),
-            shared.corpus_option(
-                "--steer",
-                help="The parallel text on which parity sampling evens out the languages' costs: flores:dev or "
-                "LANG=PATH. Repeatable.",
-            ),
+            shared.sampling("the training text", parity=True),
+            shared.STEER,
         ],
     ),
     shared.READING_TEXT,
@@ -421,7 +438,7 @@ def train(format: str | None, special_tokens: list[str] | None, **options: Any) 
 
 @program.subcommand(
     "tune",
-    OptionGroup("Input", [shared.corpus(required=True), shared.languages()]),
+    OptionGroup("Input", [shared.corpus(required=True), shared.languages(), shared.sampling("the training text")]),
     OptionGroup(
         "What trains",
         [

@@ -75,6 +75,12 @@ def budget(megabytes: int) -> Option:
     )
 
 
+def sampling(what: str, parity: bool = False) -> Option:
+    methods = "alpha:0.3, unimax[:REPEATS] or parity" if parity else "alpha:0.3 or unimax[:REPEATS]"
+    help = f"How the languages share {what}: proportional, {methods}."
+    return Option("--sampling", default="proportional", metavar="METHOD", help=help)
+
+
 def output(help: str, metavar: str, **settings: Any) -> Option:
     return Option("--output", "-o", type=PATH, metavar=metavar, help=help, **settings)
 
@@ -97,6 +103,11 @@ PATTERN = Option(
     metavar="REGEX",
     help="The split pattern of a tiktoken rank file, or the alias of a tokenizer with the same pattern.",
     default_text="built in, for a known file",
+)
+STEER = corpus_option(
+    "--steer",
+    help="The parallel text on which parity sampling evens out the languages' costs: flores:dev or LANG=PATH. "
+    "Repeatable.",
 )
 BASELINE = Option(
     "--baseline", metavar="LANG", help="The language that the others are compared with.", default_text="eng"

@@ -2,23 +2,30 @@
 
 from collections.abc import Sequence, Sized
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, NamedTuple, Unpack
 
 from tokstat.corpus import Corpus, CorpusSpec, Reading, ReadingOptions, open_corpus
+from tokstat.corpus.shares import Sampling, check_steering, open_steering, parse_sampling, read_steering
 from tokstat.errors import TokstatError
-from tokstat.extend import curve, summary
+from tokstat.extend import curve, llama_cpp, summary
 from tokstat.extend.auto_tokenizer import auto_encoder
 from tokstat.extend.conventions import MAX_GAP, check_new_ids, read_conventions
-from tokstat.extend.fit import check_options
+from tokstat.extend.fit import check_can_replace
 from tokstat.extend.folder import write_folder
+from tokstat.extend.neighbours import ENGLISH, changes, measure_neighbours
 from tokstat.extend.plan import MAX_PLAN_IDS, Plan, base_location, describe_base, read_plan
-from tokstat.extend.planning import HeldOutText, cut_plan, learn_plan
+from tokstat.extend.planning import HeldOutText, Planned, Wishes, cut_plan, learn_plan
+from tokstat.extend.rarity import parse_train_tokens, rare_tokens, recommend
 from tokstat.extend.replacing import parse_scripts
 from tokstat.extend.sample import Sample, draw_sample, sample_corpus
+from tokstat.extend.token_table import narrow_ids
+from tokstat.extend.word_lists import WordList, WordLists, read_word_lists
 from tokstat.files import check_file, check_folder, expand_home, new_folder
 from tokstat.languages import UNKNOWN_LANGUAGE, parse_language
 from tokstat.lists import split_commas
+from tokstat.measure.metrics import Row
 from tokstat.measure.signature import hash_texts, sign
 from tokstat.measure.words import WordUnit
 from tokstat.progress import notice
@@ -29,7 +36,18 @@ from tokstat.tokenizer.loading import TokenizerSpec, load_tokenizer
 
 DEFAULT_BUDGET_MB = 100
 MEASURED_BYTES = 2_000_000
-ENGLISH = "eng_Latn"
+_FOR_LEARNING = (
+    "corpus",
+    "whole_words",
+    "phrases",
+    "require",
+    "exclude",
+    "sampling",
+    "steer",
+    "replace",
+    "keep",
+    "cluster",
+)
 
 
 def extend_tokenizer(
@@ -40,12 +58,18 @@ def extend_tokenizer(
     tokens: int | None = None,
     languages: str | Sequence[str] | None = None,
     language: str | Sequence[str] | None = None,
+    whole_words: bool = False,
     phrases: bool = False,
+    require: WordList = None,
+    exclude: WordList = None,
+    sampling: str = "proportional",
+    steer: CorpusSpec = None,
     replace: bool = False,
     keep: str | Sequence[str] | None = None,
     plan: str | Path | None = None,
     first_id: int | None = None,
     held_out: CorpusSpec = None,
+    train_tokens: str | float | None = None,
     budget: float = DEFAULT_BUDGET_MB,
     words: WordUnit = "unicode",
     pattern: str | None = None,
@@ -64,12 +88,21 @@ def extend_tokenizer(
         tokens: How many tokens to add.
         languages: The target languages, which set the scripts of the new tokens. By default, the corpus's.
         language: The same as `languages`.
-        phrases: Also learn tokens that span several words. The base must not split text at spaces.
+        whole_words: Widen the base's pre-tokenizer for the target scripts, so that a word keeps its marks, joiners,
+            apostrophes and hyphens. llama.cpp cannot follow the wider pattern.
+        phrases: Also learn tokens that span several words. On a byte-level base, this widens the pre-tokenizer too.
+        require: Words that must become single tokens: a text file with one on each line, or a list.
+        exclude: Words that must not, given in the same way.
+        sampling: How the languages share the new tokens: `"proportional"`, `"alpha:EXPONENT"`, `"unimax:REPEATS"` or
+            `"parity"`.
+        steer: For `sampling="parity"`, parallel text in every language of the corpus.
         replace: Keep the vocabulary's size, by reusing the ids of other scripts' tokens.
         keep: The scripts whose tokens `replace` keeps, beside the target's. Latin by default.
         plan: An earlier extension's folder. Its first `tokens` tokens are used, and nothing is learned.
         first_id: The id of the first new token. By default, the first that the model does not use.
         held_out: A corpus to measure on. By default, a part of `corpus` is held out.
+        train_tokens: How many tokens the model will be trained on, as a number or as in `"2B"`. Tokens are then
+            judged rare by that, and not by the corpus.
         budget: The most text to learn from, in megabytes. A larger corpus is sampled.
         words: What counts as a word for fertility: `unicode` or `whitespace`.
         pattern: The split pattern of a rank file that tokstat does not know, or an alias with the same pattern.
@@ -86,12 +119,22 @@ def extend_tokenizer(
     folder, read, typed = expand_home(output), Reading(**reading), split_commas(languages) + split_commas(language)
     plan, plot = (expand_home(path) if path else None for path in (plan, plot))
     kept = parse_scripts(split_commas(keep) or ["Latin"]) if replace else None
+    method, training_length = (
+        parse_sampling(sampling),
+        None if train_tokens is None else parse_train_tokens(train_tokens),
+    )
+    check_steering(method, steer)
+    lists = read_word_lists(require, exclude, read)
     check_folder(folder, force, filter(None, [plan]))
     if plot:
         from tokstat.render.plots import check_plot
 
         check_plot(plot)
     stored = read_plan(plan) if plan else None
+    if stored and training_length and not stored.counted:
+        raise TokstatError(
+            f"{plan} does not say how long its corpus was, which --train-tokens needs. Learn it again with --corpus."
+        )
     opened = None if stored else open_corpus(corpus, typed or None, read)
     targets = _languages(typed, opened, stored)
     measured = _open_held_out(held_out, typed or targets, read) if held_out else None
@@ -99,6 +142,7 @@ def extend_tokenizer(
     loaded.check_extendable()
     inputs: list[str | Path] = [path for read_from in (opened, measured) if read_from for path in read_from.paths]
     inputs += filter(None, [plan, loaded.source.path, loaded.source.repository])
+    inputs += [expand_home(given) for given in (require, exclude) if isinstance(given, str | Path)]
     check_folder(folder, force, inputs)
     if plot:
         check_file(plot, inputs)
@@ -113,57 +157,119 @@ def extend_tokenizer(
             planned = cut_plan(stored, tokens, first_id and _first_id(loaded, free, first_id, len(stored.tokens)))
         else:
             assert opened and tokens
-            check_options(loaded, phrases, replace)
+            check_can_replace(loaded, replace)
             first = _first_id(loaded, free, first_id, tokens)
-            sample = sample_corpus(opened, round(budget * 1e6), cluster)
+            sample = sample_corpus(opened, round(budget * 1e6), method, cluster)
+            steering = _read_steering(steer, sorted(sample.sizes), read)
+            inputs += steering.paths
+            check_folder(folder, force, inputs)
+            wishes = Wishes(
+                tokens=tokens,
+                first_id=first,
+                whole_words=whole_words,
+                keep=kept,
+                sampling=method,
+                steering=steering.texts,
+                words=lists,
+            )
             empty = Plan(describe_base(loaded), (), ",".join(targets) or None, phrases=phrases)
-            planned = learn_plan(empty, loaded, sample, opened.name, own, tokens, first, kept)
-        own = own or planned.held_out
-        if planned.shortfall:
-            notice(planned.shortfall)
+            planned = learn_plan(empty, loaded, sample, opened.name, own, wishes)
+            del sample
+        own, made = own or planned.held_out, planned.plan
 
         with new_folder(folder, force, inputs) as staging:
             texts = own.texts if own else []
-            whole, written = write_folder(planned.plan, loaded, staging, texts, auto_encode, conventions)
-            rows, facts = curve.measure(planned.plan, loaded, whole, texts, words)
+            whole, written = write_folder(made, loaded, staging, texts, auto_encode, conventions, training_length)
+            rows, facts = curve.measure(made, loaded, whole, texts, words, training_length)
+            for row in rows:
+                row["added_parameters"] = curve.added_parameters(made, conventions.model, row["added_tokens"])
             details = {
                 "folder": str(output),
-                "language": planned.plan.language,
-                "scripts": list(planned.plan.scripts),
+                "language": made.language,
+                "scripts": list(made.scripts),
                 "requested_tokens": tokens,
-                "added_tokens": len(planned.plan.tokens),
-                "shortfall": planned.shortfall,
-                "vocabulary_size": planned.plan.size,
-                "rare_tokens": curve.rare_tokens(planned.plan),
+                "added_tokens": len(made.tokens),
+                "shortfall": _shortfall(planned, rows, facts, tokens),
+                "vocabulary_size": made.size,
+                "whole_words": "widened" if made.pattern else "not_needed" if whole_words else None,
+                "train_tokens": training_length,
+                "rare_tokens": rare_tokens(made, training_length),
+                "narrow_tokens": len(narrow_ids(made)) if made.counted else None,
+                "recommended": recommend(made, rows, training_length),
                 "held_out": own and facts and {"corpus": own.corpus, **facts},
-                "english": curve.english_drift(loaded, whole, english.texts, english.corpus),
+                "languages": curve.by_language(made, loaded, whole, own.by_language if own else {}, words),
+                "english": {"corpus": english.corpus, **changes(loaded, whole, english.texts)},
+                "neighbours": measure_neighbours(made, loaded, whole),
+                "llama_cpp": {"status": llama_cpp.status(made, loaded, whole), "probe_cost": planned.probe_cost},
                 "learning": planned.learning,
                 **written,
             }
-            views = summary.curve_view(planned.plan, rows, details, pattern)
+            views = summary.views(made, rows, details, pattern)
             failures = _plot(rows, views, plot, folder, staging) if plot else []
     signature = sign(
         tokenizers=[loaded],
         corpus=opened and opened.name,
         corpus_hash=planned.learning and planned.learning.pop("corpus_hash"),
-        tokens=len(planned.plan.tokens),
-        tokens_hash=hash_texts(f"{token.piece.hex()} {token.count}" for token in planned.plan.tokens),
+        tokens=len(made.tokens),
+        tokens_hash=hash_texts(f"{token.piece.hex()} {token.count}" for token in made.tokens),
         held_out=own and own.corpus,
         held_out_hash=own and hash_texts([*own.texts, *english.texts]),
         words=words,
         reading=read,
-        **{"phrases": True} if planned.plan.phrases else {},
-        **{"keep": list(planned.plan.keep)} if planned.plan.keep else {},
+        **{name: value for name, value in _choices(made, method, lists, training_length).items() if value},
+        **{} if stored else steering.signature,
     )
-    sentences = summary.sentences(planned.plan, rows, details, conventions.model)
+    sentences = summary.sentences(made, rows, details, conventions.model, pattern)
     return Result(rows, signature, views, sentences, details, failures).read_from(inputs)
+
+
+def _choices(plan: Plan, sampling: Sampling, lists: WordLists, train_tokens: int | None) -> dict[str, Any]:
+    """The options for the signature. Those that were not used are empty."""
+    return {
+        "whole_words": plan.pattern and hash_texts([plan.pattern]),
+        "phrases": plan.phrases,
+        "keep": list(plan.keep or ()),
+        "sampling": sampling.method != "proportional" and str(sampling),
+        "require_hash": lists.required and hash_texts(lists.required),
+        "exclude_hash": lists.excluded and hash_texts(lists.excluded),
+        "train_tokens": train_tokens,
+    }
+
+
+def _shortfall(planned: Planned, rows: list[Row], held_out: dict[str, Any] | None, asked: int | None) -> str | None:
+    """Say why there are fewer tokens than were asked for. More text is no cure if the pre-tokenizer is the limit."""
+    shortfall = planned.shortfall
+    if planned.out_of_pairs and summary.is_limited_by_pattern(rows, held_out):
+        shortfall = (
+            f"The pre-tokenizer leaves only {len(planned.plan.tokens):,} tokens to learn, not {asked:,}. "
+            "For more, add --whole-words."
+        )
+    if shortfall:
+        notice(shortfall)
+    return shortfall
+
+
+class _Steering(NamedTuple):
+    texts: dict[str, list[str]]
+    paths: list[Path]
+    signature: dict[str, str]
+
+
+def _read_steering(steer: CorpusSpec, languages: list[str], reading: Reading) -> _Steering:
+    if not steer:
+        return _Steering({}, [], {})
+    corpus = open_steering(steer, languages, reading)
+    texts = read_steering(corpus, languages)
+    signature = {"steer": corpus.name, "steer_hash": hash_texts(chain(*texts))}
+    return _Steering(dict(zip(languages, texts, strict=True)), corpus.paths, signature)
 
 
 def _check_arguments(given: dict[str, Any]) -> None:
     if given["plan"]:
-        if wrong := [name for name in ("corpus", "phrases", "replace", "keep", "cluster") if given[name]]:
+        if wrong := [name for name in _FOR_LEARNING if given[name] not in (None, False, "proportional", [], ())]:
             raise TokstatError(
-                f"--{wrong[0]} is for learning, and --plan learns nothing. To measure on a text, use --held-out."
+                f"--{wrong[0].replace('_', '-')} is for learning, and --plan learns nothing. "
+                "To measure on a text, use --held-out."
             )
         if given["plot"] and not given["held_out"]:
             raise TokstatError("--plot needs text to measure the curve on. Add --held-out.")
@@ -224,21 +330,17 @@ def _open_held_out(spec: CorpusSpec, languages: list[str], reading: Reading) -> 
 
 def _read_held_out(corpus: Corpus | None) -> tuple[HeldOutText | None, HeldOutText]:
     """Return the held-out text, and English text from the same corpus or else from the built-in sample."""
-    english = HeldOutText("the model-written sample", sample_lines(ENGLISH))
+    english = HeldOutText("the model-written sample", {ENGLISH: sample_lines(ENGLISH)})
     if corpus is None:
         return None, english
-    drawn: dict[str, Sample] = {}
+    drawn, empty = dict[str, Sample](), Sample(MEASURED_BYTES, 0)
     for batch in corpus.batches():
-        drawn[batch.language] = drawn.get(batch.language, Sample(MEASURED_BYTES, 0)) + draw_sample(
-            [batch], MEASURED_BYTES, 0
-        )
-    texts = {
-        language: [passage.decode() for passage in sample.passages.elements()] for language, sample in drawn.items()
-    }
-    own = [
-        text for language in texts if language != ENGLISH or language in corpus.languages for text in texts[language]
-    ]
-    return HeldOutText(corpus.name, own), HeldOutText(corpus.name, texts[ENGLISH]) if ENGLISH in texts else english
+        drawn[batch.language] = drawn.get(batch.language, empty) + draw_sample([batch], empty, by_line=False)
+    texts = {code: [one.text.decode() for one in sample.passages.elements()] for code, sample in drawn.items()}
+    own = {code: lines for code, lines in texts.items() if code != ENGLISH or code in corpus.languages}
+    if ENGLISH in texts:
+        english = HeldOutText(corpus.name, {ENGLISH: texts[ENGLISH]})
+    return HeldOutText(corpus.name, own), english
 
 
 def _plot(rows: list[dict[str, Any]], views: Sequence[Any], path: Path, folder: Path, staging: Path) -> list[str]:

@@ -5,9 +5,16 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, Unpack, get_args
 
-from tokstat.corpus import Batch, Corpus, CorpusSpec, Reading, ReadingOptions, open_corpus
-from tokstat.corpus.sampling import cut_into_passages
-from tokstat.corpus.shares import Sampling, check_languages, language_sizes, parse_sampling
+from tokstat.corpus import Batch, CorpusSpec, Reading, ReadingOptions, open_corpus
+from tokstat.corpus.shares import (
+    Sampling,
+    check_languages,
+    check_steering,
+    language_sizes,
+    open_steering,
+    parse_sampling,
+    read_steering,
+)
 from tokstat.errors import TokstatError
 from tokstat.files import check_folder, expand_home, new_folder, protect_inputs
 from tokstat.measure.counting import count_text, count_tokens
@@ -28,7 +35,6 @@ RECORD_FILE = "training.json"
 MAX_VOCAB_SIZE = 2_000_000
 MAX_BUDGET = 2000
 """In megabytes. Past 2**31 bytes, the BPE trainer's 32-bit pair counts could overflow."""
-MAX_STEERING_BYTES = 100_000_000
 _MEASURES = (
     "words",
     "word_unit",
@@ -89,11 +95,10 @@ def train_tokenizer(
 
     sizes = language_sizes(opened)
     check_languages(method, sizes)
-    steer_options = Reading(encoding=options.encoding, normalize=options.normalize, parallel=True)
-    steer_corpus = open_corpus(steer, list(sizes), steer_options) if steer else None
+    steer_corpus = open_steering(steer, list(sizes), options) if steer else None
     inputs = [*opened.paths, *(steer_corpus.paths if steer_corpus else ())]
     protect_inputs(output, inputs)
-    steering = _read_steering(steer_corpus, list(sizes)) if steer_corpus else []
+    steering = read_steering(steer_corpus, list(sizes)) if steer_corpus else []
     budget_bytes = round(budget * 1e6)
     portions = draw_mixture(opened, sizes, method, budget_bytes, options.seed, set(chain(*steering)))
     texts = [portion.training for portion in portions.values()]
@@ -142,28 +147,7 @@ def _check_request(
         raise TokstatError(f"--budget {budget:g} is out of range. Give megabytes, from 0.001 to {MAX_BUDGET:,}.")
     if sampling.method == "parity" and algorithm != "bpe":
         raise TokstatError(f"--sampling parity is a BPE trainer. For {algorithm}, use unimax or alpha:0.3.")
-    if sampling.method == "parity" and not steer:
-        raise TokstatError(
-            "--sampling parity needs parallel text to steer by. Add --steer flores:dev, or --steer LANG=PATH for each"
-            " language, and report on other text."
-        )
-    if steer and sampling.method != "parity":
-        raise TokstatError("--steer is for --sampling parity. Add that, or leave --steer out.")
-
-
-def _read_steering(opened: Corpus, languages: list[str]) -> list[list[str]]:
-    """Return the text of --steer in each of the languages, in their order."""
-    steering: dict[str, list[str]] = {language: [] for language in languages}
-    size = 0
-    for batch in opened.batches():
-        if (size := size + len(batch.data)) > MAX_STEERING_BYTES:
-            raise TokstatError(f"--steer is over {MAX_STEERING_BYTES // 10**6} MB. A thousand rows are enough.")
-        steering.get(batch.language, []).extend(cut_into_passages(batch).texts)
-    if missing := [language for language, texts in steering.items() if not texts]:
-        raise TokstatError(f"--steer has no text in {', '.join(missing)}. It needs every language of the corpus.")
-    if reasons := opened.not_translations:
-        raise TokstatError(f"--steer needs translations. {next(iter(reasons.values()))}")
-    return list(steering.values())
+    check_steering(sampling, steer)
 
 
 def _measure(tokenizer: Tokenizer, language: str, held_out: list[str]) -> Row:

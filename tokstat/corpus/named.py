@@ -77,10 +77,22 @@ class Named(Reader):
         known = catalog()[self.family].get("caveats", {})
         return [known[language] for language in self.languages if language in known]
 
+    def _load(self, languages: Sequence[str]) -> _Contents:
+        return {"flores": _flores, "ntrex": _ntrex, "sample": _sample}[self.family](self.variant, languages)
+
     def select(self, languages: Sequence[str]) -> Self:
-        load = {"flores": _flores, "ntrex": _ntrex, "sample": _sample}[self.family]
-        contents, documents = load(self.variant, languages)
+        contents, documents = self._load(languages)
+        if documents is None:
+            notice(
+                f"The mirror's FLORES has no metadata_{self.variant}.tsv, so intervals resample runs of sentences, not"
+                " its articles. Unpack FLORES's archive into the mirror again."
+            )
         return replace(self, languages=tuple(languages), contents=tuple(contents), documents=documents)
+
+    def spread(self, languages: Sequence[str], count: int) -> list[list[str]]:
+        """Return `count` evenly spaced segments of each language."""
+        files = (content.splitlines() for content in self._load(languages)[0])
+        return [[line.decode().rstrip() for line in lines[:: max(1, len(lines) // count)][:count]] for lines in files]
 
     def original_files(self, languages: Iterable[str]) -> dict[str, Path]:
         """Return the files that a mirror needs for these languages, by their names in it."""
@@ -157,10 +169,6 @@ def _flores(split: str, languages: Sequence[str]) -> _Contents:
     else:
         metadata, *contents = _read_archive(members)
     if metadata is None:
-        notice(
-            f"The mirror's FLORES has no {members[0]}, so intervals resample runs of sentences, not its articles."
-            " Unpack FLORES's archive into the mirror again."
-        )
         return contents, None
     articles = groupby(line.split(b"\t")[0] for line in metadata.splitlines()[1:])
     return contents, tuple(number for number, (_, lines) in enumerate(articles) for _ in lines)
@@ -178,6 +186,14 @@ def _read_unpacked(path: Path, count: int) -> bytes:
     if (found := len(list(filter(bytes.strip, lines)))) != count or len(lines) != count:
         raise TokstatError(f"{path} has {found:,} lines of text in {len(lines):,}, and FLORES's has {count:,}. {fix}.")
     return content
+
+
+def is_flores_here() -> bool:
+    """Whether FLORES can be read without a download."""
+    entry = catalog()["flores"]
+    names = (entry["url"].rpartition("/")[2], f"{entry['folder']}.zip")
+    is_stored = any(store.found_in(entry["sha256"], name, None, None) for name in names)
+    return is_stored or store.mirrored_folder(entry["folder"]) is not None
 
 
 def _flores_archive() -> Path:

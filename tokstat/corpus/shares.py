@@ -2,14 +2,17 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
-from tokstat.corpus.corpus import Corpus
-from tokstat.corpus.sampling import read_with_progress
+from tokstat.corpus.batch import Batch
+from tokstat.corpus.corpus import Corpus, CorpusSpec, open_corpus
+from tokstat.corpus.options import Reading
+from tokstat.corpus.sampling import cut_into_passages, read_with_progress
 from tokstat.errors import TokstatError, suggest
 from tokstat.languages import UNKNOWN_LANGUAGE
 
+MAX_STEERING_BYTES = 100_000_000
 _DEFAULT_VALUES = {"proportional": None, "alpha": 0.3, "unimax": 4.0, "parity": None}
 
 
@@ -80,9 +83,42 @@ def _unimax(sizes: Mapping[str, float], total: float, repeats: float) -> dict[st
     return allotted
 
 
+def count_bytes(batches: Iterable[Batch]) -> Counter[str]:
+    sizes = Counter[str]()
+    for batch in batches:
+        sizes[batch.language] += sum(map(len, batch.encoded))
+    return sizes
+
+
 def language_sizes(corpus: Corpus) -> dict[str, int]:
     """Read the corpus, and return each language's size in bytes."""
-    sizes: Counter[str] = Counter()
-    for batch in read_with_progress(corpus.batches(), "Measuring the corpus", corpus.size):
-        sizes[batch.language] += sum(map(len, batch.encoded))
-    return dict(sizes)
+    return dict(count_bytes(read_with_progress(corpus.batches(), "Measuring the corpus", corpus.size)))
+
+
+def check_steering(sampling: Sampling, steer: CorpusSpec) -> None:
+    if sampling.method == "parity" and not steer:
+        raise TokstatError(
+            "--sampling parity needs parallel text to steer by. Add --steer flores:dev, or --steer LANG=PATH for each"
+            " language, and report on other text."
+        )
+    if steer and sampling.method != "parity":
+        raise TokstatError("--steer is for --sampling parity. Add that, or leave --steer out.")
+
+
+def open_steering(steer: CorpusSpec, languages: list[str], reading: Reading) -> Corpus:
+    return open_corpus(steer, languages, Reading(encoding=reading.encoding, normalize=reading.normalize, parallel=True))
+
+
+def read_steering(opened: Corpus, languages: list[str]) -> list[list[str]]:
+    """Return the text of --steer in each of the languages, in their order."""
+    steering: dict[str, list[str]] = {language: [] for language in languages}
+    size = 0
+    for batch in opened.batches():
+        if (size := size + len(batch.data)) > MAX_STEERING_BYTES:
+            raise TokstatError(f"--steer is over {MAX_STEERING_BYTES // 10**6} MB. A thousand rows are enough.")
+        steering.get(batch.language, []).extend(cut_into_passages(batch).texts)
+    if missing := [language for language, texts in steering.items() if not texts]:
+        raise TokstatError(f"--steer has no text in {', '.join(missing)}. It needs every language of the corpus.")
+    if reasons := opened.not_translations:
+        raise TokstatError(f"--steer needs translations. {next(iter(reasons.values()))}")
+    return list(steering.values())

@@ -10,7 +10,7 @@ from tokstat.extend.conventions import Conventions, read_conventions
 from tokstat.extend.conversion import convert, write_config
 from tokstat.extend.fit import check_fit
 from tokstat.extend.plan import Plan
-from tokstat.extend.verify import Verified, verify_agreement, verify_conventions, verify_file
+from tokstat.extend.verify import Verified, verify_agreement, verify_auto_tokenizer, verify_conventions, verify_file
 from tokstat.progress import notice, progress
 from tokstat.tokenizer.base import Tokenizer
 from tokstat.tokenizer.loading import load_from, load_member
@@ -48,11 +48,12 @@ def write_tokenizer(plan: Plan, model: ModelFolder, folder: Path) -> tuple[int, 
             if not (folder / other).exists():
                 _extend_other(plan, model, conventions, folder / other, first)
                 advance(1)
-        if "tekken.json" in names and not (folder / "tekken.json").exists():
-            assert isinstance(first.tokenizer, JsonTokenizer)
-            _write_config(first.tokenizer, conventions, folder)
-        _check_code(model, folder)
-        _check_as_base(model, conventions, folder, auto)
+        lost_tekken = "tekken.json" in names and not (folder / "tekken.json").exists()
+        if isinstance(first.tokenizer, JsonTokenizer) and (lost_tekken or plan.pattern):
+            _write_config(plan, first.tokenizer, conventions, folder)
+        if not plan.pattern:
+            _check_code(model, folder)
+        _check_as_base(plan, first, conventions, folder, auto)
         advance(1)
     return len(first.tokenizer.vocabulary.pieces), last_token
 
@@ -100,20 +101,25 @@ def _extend_first(plan: Plan, base: Tokenizer, conventions: Conventions, folder:
     assert conventions.model
     found = _write_checked(plan, base, conventions, folder / name)
     if isinstance(found.tokenizer, JsonTokenizer):
-        _write_vocabularies(found.tokenizer, conventions.model, folder)
+        if not plan.pattern:  # those files cannot hold it
+            _write_vocabularies(found.tokenizer, conventions.model, folder)
         return found
     # Code in the repository reads the model's own file, and beside a tokenizer.json transformers would withhold
     # add_bos_token from it. But if transformers converts that file, it ranks merges by id, which --replace breaks.
-    if plan.replacing or "auto_map" not in conventions.model.settings(TOKENIZER_CONFIG):
+    if plan.replacing or plan.pattern or "auto_map" not in conventions.model.settings(TOKENIZER_CONFIG):
         as_json = convert(base, conventions, plan.phrases)
         verify_agreement(found, _write_checked(plan, as_json, conventions, folder / "tokenizer.json", found.texts))
-        _write_config(as_json, conventions, folder)
+        _write_config(plan, as_json, conventions, folder)
     return found
 
 
-def _write_config(tokenizer: JsonTokenizer, conventions: Conventions, folder: Path) -> None:
-    """Write a config with the roles that the model's own file states and a tokenizer.json cannot. Keep its class."""
-    own = {key: value for key, value in conventions.config.items() if key in ("tokenizer_class", "auto_map")}
+def _write_config(plan: Plan, tokenizer: JsonTokenizer, conventions: Conventions, folder: Path) -> None:
+    """Write a config with the roles that the model's own file states and a tokenizer.json cannot.
+
+    The model's class is kept, unless the plan has a pattern: a class builds its own pre-tokenizer.
+    """
+    kept = () if plan.pattern else ("tokenizer_class", "auto_map")
+    own = {key: value for key, value in conventions.config.items() if key in kept}
     write_config(tokenizer, conventions, folder, **own)
 
 
@@ -139,12 +145,21 @@ def _check_code(model: ModelFolder, folder: Path) -> None:
             )
 
 
-def _check_as_base(model: ModelFolder, conventions: Conventions, folder: Path, auto: AutoEncoder | None) -> None:
-    if auto and conventions.observed:
-        model.copy(["config.json"], folder)  # AutoTokenizer chooses a class by the model's type
-        verify_conventions(folder / "tokenizer.json", conventions, auto(folder, []))
-    else:
+def _check_as_base(
+    plan: Plan, first: Verified, conventions: Conventions, folder: Path, auto: AutoEncoder | None
+) -> None:
+    """Check the folder under AutoTokenizer: it behaves as the base does, and follows the plan's pattern."""
+    assert conventions.model
+    if not conventions.observed:
         notice(f"the tokenizer was not compared with the base's under AutoTokenizer: {conventions.unobserved}.")
+    if not auto or not (conventions.observed or plan.pattern):
+        return
+    conventions.model.copy(["config.json"], folder)  # AutoTokenizer chooses a class by the model's type
+    loaded = auto(folder, list(first.texts) if plan.pattern else [])
+    if conventions.observed:
+        verify_conventions(folder / "tokenizer.json", conventions, loaded)
+    if plan.pattern:
+        verify_auto_tokenizer(first, loaded, conventions.names)
 
 
 def _write_vocabularies(extended: JsonTokenizer, model: ModelFolder, folder: Path) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from tokstat.errors import TokstatError
 from tokstat.extend.conventions import MAX_GAP, Conventions
 from tokstat.extend.plan import PLAN_FILE, Plan, base_location, fingerprint
+from tokstat.extend.whole_words import cuts_at_spaces
 from tokstat.tokenizer.base import NewToken, Tokenizer
 
 
@@ -47,12 +48,7 @@ def _is_spelled(
     return rest == prefix
 
 
-def check_options(base: Tokenizer, phrases: bool, replacing: bool) -> None:
-    if phrases and base.splits_at_spaces:
-        raise TokstatError(
-            f"--phrases cannot work with {base.name}: its pre-tokenizer cuts text at spaces, so no token can span "
-            "words, and changing that would change the ids of other text. Extend it without --phrases."
-        )
+def check_can_replace(base: Tokenizer, replacing: bool) -> None:
     if replacing and not base.can_reuse_ids:
         raise TokstatError(
             f"--replace cannot work with {base.name}: in a rank file an id is also the merge priority, so a reused "
@@ -82,7 +78,11 @@ def check_fit(plan: Plan, base: Tokenizer, conventions: Conventions) -> None:
     later = _pieces_from(base, plan.base.size)
     if twice := next((token for token in plan.tokens if token.piece in later), None):
         raise TokstatError(f"{base.name} has been extended, and already has the plan's token {twice.text!r}. {again}.")
-    check_options(base, plan.phrases, plan.replacing)
+    check_can_replace(base, plan.replacing)
+    if plan.phrases and cuts_at_spaces(plan.widened(base), plan.scripts):
+        raise TokstatError(
+            f"the plan has phrases, and {base.name} cuts text at spaces. {again} without --phrases."
+        )
     if plan.replacing:
         plain = base.plain_pieces()
         if wrong := next((token for token in plan.tokens if plain.get(token.id) != token.replaces), None):

@@ -10,6 +10,7 @@ from tokstat.extend.conventions import Conventions
 from tokstat.extend.conversion import convert, text_with_other_ids, write_config
 from tokstat.extend.fit import check_fit
 from tokstat.extend.plan import Plan, write_plan
+from tokstat.extend.token_table import write_token_table
 from tokstat.extend.verify import probe_texts, verify_agreement, verify_auto_tokenizer, verify_conventions, verify_file
 from tokstat.progress import notice, progress
 from tokstat.tokenizer.base import Tokenizer
@@ -25,6 +26,7 @@ def write_folder(
     held_out: Sequence[str],
     auto_encode: AutoEncoder | None,
     conventions: Conventions,
+    train_tokens: int | None = None,
 ) -> tuple[Tokenizer, dict[str, Any]]:
     """Return the extended tokenizer as reloaded from `folder`, and the summary's details of what was checked."""
     check_fit(plan, base, conventions)
@@ -40,6 +42,7 @@ def write_folder(
         write_config(as_json, conventions, folder)
         auto = pool.submit(auto_encode, folder, texts) if auto_encode else None
         write_plan(plan, folder)
+        write_token_table(plan, base, folder, train_tokens)
         advance(1)
         own = hub = verify_file(plan, base, own_path, texts)
         checks, skipped = [*own.checks], []

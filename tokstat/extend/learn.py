@@ -5,29 +5,79 @@ WordPiece take the same merges as candidates. They need no intermediate merges, 
 uses are kept.
 """
 
-from bisect import bisect_left
 from collections import Counter
-from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import count
-from operator import attrgetter, itemgetter
+from operator import itemgetter
 from typing import cast
 
 import numpy as np
-from xxhash import xxh3_64_intdigest
 
-from tokstat.extend.merges import learn_merges
+from tokstat.errors import TokstatError
+from tokstat.extend import llama_cpp
+from tokstat.extend.candidates import Bars, Candidates
+from tokstat.extend.chunks import Chunks
+from tokstat.extend.merges import Feed, learn_merges
 from tokstat.extend.plan import Plan, counts_without
+from tokstat.extend.selection import first_tokens, in_order, most_used
 from tokstat.extend.target import Role, Target
-from tokstat.extend.units import FIRST_SYMBOL, Alphabet, Chunks, count_ids, count_units
+from tokstat.extend.units import FIRST_SYMBOL, Alphabet, Units, cut_between, find_units
+from tokstat.extend.usage import count_usage
+from tokstat.extend.word_lists import named
 from tokstat.tokenizer.base import NewToken, Tokenizer
 
 SURPLUS = {"bpe": 0.01, "unigram": 0.15, "wordpiece": 0.15}
 """How many more candidates than tokens are learned, since some turn out unreachable or unused."""
 _UNK_COST = 1 << 32
-_MARGIN, _SPREAD = 0.1, 0.04
-"""For Unigram scores. Twice the spread is less than the margin, so a token beats any two that spell it."""
+_OTHER_SYMBOL = "."
+"""Stands for the steering text's tokens that are in no unit."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to learn, and from what."""
+
+    empty: Plan
+    """The plan to fill. It has no pattern: `base` is already widened."""
+    base: Tokenizer
+    tokens: int
+    first_id: int
+    chunks: Chunks
+    """The training text."""
+    characters: Mapping[str, int]
+    thinned: Chunks | None = None
+    """For phrases, the text that the merges are learned from."""
+    steering: Sequence[Chunks] = ()
+    """For parity, the steering text of each of the chunks' languages."""
+    required: Mapping[bytes, str] = field(default_factory=dict)
+    """The tokens that must be made, each with its word."""
+    excluded: frozenset[bytes] = frozenset()
+    keep_probe: bool = False
+    """Whether to leave the ids of llama.cpp's probe text as they are, where that costs little."""
+
+    def plan_of(self, tokens: Sequence[NewToken]) -> Plan:
+        return replace(self.empty, tokens=tuple(tokens))
+
+    @property
+    def target(self) -> Target:
+        return Target(frozenset(self.empty.scripts), self.empty.phrases)
+
+
+@dataclass(frozen=True)
+class Learned:
+    plan: Plan
+    symbols: int
+    """The number of symbols that the trainer read, after the counts were damped and scaled down."""
+    exhausted: bool
+    """Whether the text ran out of pairs. If not, asking for more tokens would give more."""
+    probe_cost: float | None = None
+    """How many more tokens the text takes if the probe text keeps its ids, where that was measured."""
+
+    @property
+    def length(self) -> float:
+        return sum(text.tokens * text.weight for text in self.plan.counted)
 
 
 def missing_characters(base: Tokenizer, target: Target, characters: Mapping[str, int]) -> dict[bytes, list[int]]:
@@ -49,116 +99,110 @@ def missing_characters(base: Tokenizer, target: Target, characters: Mapping[str,
     return {piece: ids for piece, ids in zip(missing, spelled, strict=True) if ids}
 
 
-class Candidates:
-    """New tokens under provisional ids, each with the ids that it is made of."""
+class _Learner:
+    """The request's text as units, from which plans are learned."""
 
-    def __init__(self, base: Tokenizer, first_id: int) -> None:
-        self.base, self.first_id = base, first_id
-        self.tokens: dict[int, NewToken] = {}
-        self._pieces = base.plain_pieces()
-        self._ids: dict[bytes, int | None] = {piece: id for id, piece in self._pieces.items()}
-        self._ids |= {p: None for id, p in enumerate(base.vocabulary.pieces) if id not in self._pieces and len(p) > 1}
-        self._scores = base.scores() if base.algorithm == "unigram" else []
-        self._typical = float(np.median(self._scores or [0]))
+    def __init__(self, request: Request) -> None:
+        self.request, base, chunks = request, request.base, request.thinned or request.chunks
+        twice = Counter(b"".join(request.required).decode() * 2)
+        self.characters = missing_characters(base, request.target, twice + Counter(request.characters))
+        seeds = self._candidates(Bars()).tokens.values()
+        self.seeded = request.plan_of([*seeds]).apply(base) if seeds else base
+        self.alphabet = Alphabet(self.seeded, request.target)
+        weights = np.array([text.weight for text in request.empty.counted])
+        units = find_units(chunks, self.alphabet, chunks.totals(weights))
+        self.units, self.uses = units.texts, units.totals(chunks, weights)
+        self.counts = [units.damped(chunks, one) for one in (np.diag(weights) if request.steering else [weights])]
+        self.steering = list(map(self._steering, request.steering))
 
-    def add(self, piece: bytes, pieces: tuple[int, ...], parents: tuple[int, int] | None = None) -> int:
-        id = self.first_id + len(self.tokens)
-        self.tokens[id] = NewToken(id, piece, pieces, 0, parents, self._score(piece, pieces))
-        self._pieces[id], self._ids[piece] = piece, id
-        return id
+    def _candidates(self, bars: Bars) -> Candidates:
+        candidates = Candidates(self.request.base, self.request.first_id, bars)
+        for piece, pieces in self.characters.items():
+            candidates.add(piece, tuple(pieces))
+        return candidates
 
-    def merge(self, left: int | None, right: int | None) -> int | None:
-        """Return the id of the two tokens joined, adding it if it is new. None if it would spell a special token."""
-        if left is None or right is None:
-            return None
-        piece = self._pieces[left] + self._pieces[right].removeprefix(b"##")
-        if piece in self._ids:
-            return self._ids[piece]
-        pieces = [id for part in (left, right) for id in (self.tokens[part].pieces if part in self.tokens else [part])]
-        return self.add(piece, tuple(pieces), (left, right))
+    def _steering(self, chunks: Chunks) -> Feed:
+        units: Units = find_units(chunks, self.alphabet, np.zeros(len(chunks.texts)))
+        counts = units.totals(chunks).astype(np.int64).tolist()
+        others = round(units.symbols) - sum(len(unit) * uses for unit, uses in zip(units.texts, counts, strict=True))
+        return [*units.texts, _OTHER_SYMBOL], [*counts, others]
 
-    def _score(self, piece: bytes, pieces: Sequence[int]) -> float | None:
-        """Unigram: use the base's median score, which favours fewer tokens, or more if the pieces score higher.
+    def learn(self, units: list[str], barred: frozenset[bytes] = frozenset()) -> Learned:
+        """Learn a few more candidates than tokens. If too few are usable, learn more."""
+        request = self.request
+        wanted = round(request.tokens * (1 + SURPLUS[request.base.algorithm])) + 20 + 2 * len(request.excluded)
+        # Weights above 1 make the trainer take pairs that were seen once, and there may be very many of those.
+        is_weighted = any(text.weight > 1 for text in request.empty.counted)
+        for factor in (1, 2, 4, 16, 64) if is_weighted else (1, 1.5, 2.5, 4):
+            learned = self._learn(units, Bars(request.excluded, barred), round(wanted * factor))
+            if learned.exhausted or len(learned.plan.tokens) == request.tokens:
+                break
+        return learned
 
-        A hash spreads the scores to avoid ties, which SentencePiece and tokenizers may break in different ways.
-        """
-        if not self._scores:
-            return None
-        known = self.base.vocabulary.unk_id not in pieces and not self.base.vocabulary.partial[pieces[0]]
-        to_beat = sum(self._scores[id] for id in pieces) + _MARGIN * (len(pieces) - 1) if known else -np.inf
-        return float(np.float32(max(self._typical, to_beat) + _SPREAD * xxh3_64_intdigest(piece) / 2**64))
+    def _learn(self, units: list[str], bars: Bars, wanted: int) -> Learned:
+        request, candidates = self.request, self._candidates(bars)
+        ids, savings = _whole_characters(candidates, self.alphabet)
+        first_merge = request.first_id + len(candidates.tokens)
+        merges, symbols = learn_merges(units, self.counts, wanted, self.steering)
+        exhausted = len(merges) < wanted
+        for left, right in merges:
+            first, second = (ids.get(part, ord(part[0]) - FIRST_SYMBOL) for part in (left, right))
+            ids[left + right] = candidates.merge(first, second)
+        del merges, ids
 
-
-@dataclass(frozen=True)
-class Learned:
-    plan: Plan
-    symbols: int
-    """The number of symbols that the trainer read, after the counts were scaled down."""
-    exhausted: bool
-    """Whether the text ran out of pairs. If not, asking for more tokens would give more."""
-
-
-def learn(
-    empty: Plan, base: Tokenizer, chunks: Chunks, characters: Mapping[str, int], tokens: int, first_id: int
-) -> Learned:
-    """Fill the plan with up to `tokens` tokens, numbered from `first_id`. If too few are usable, learn more."""
-    wanted = round(tokens * (1 + SURPLUS[base.algorithm])) + 20
-    for factor in (1, 1.5, 2.5, 4):
-        learned = _learn(empty, base, chunks, characters, tokens, first_id, round(wanted * factor))
-        if learned.exhausted or len(learned.plan.tokens) == tokens:
-            break
-    return learned
-
-
-def _learn(
-    empty: Plan,
-    base: Tokenizer,
-    chunks: Chunks,
-    characters: Mapping[str, int],
-    tokens: int,
-    first_id: int,
-    wanted: int,
-) -> Learned:
-    target, candidates = Target(frozenset(empty.scripts), empty.phrases), Candidates(base, first_id)
-
-    def planned(chosen: Sequence[NewToken]) -> Plan:
-        return replace(empty, tokens=tuple(chosen))
-
-    for piece, pieces in missing_characters(base, target, characters).items():
-        candidates.add(piece, tuple(pieces))
-    seeded = planned([*candidates.tokens.values()]).apply(base) if candidates.tokens else base
-    units, alphabet = count_units(chunks, seeded, target)
-    ids, savings = _whole_characters(candidates, alphabet)
-    first_merge = first_id + len(candidates.tokens)
-    merges, symbols = learn_merges(units, wanted)
-    exhausted = len(merges) < wanted
-    for left, right in merges:
-        ids[left + right] = candidates.merge(*(ids.get(part, ord(part[0]) - FIRST_SYMBOL) for part in (left, right)))
-    del units, alphabet, seeded, merges, ids
-
-    plan = _counted(*_reachable(planned([*candidates.tokens.values()]), base), chunks)
-    ordered = _in_order(plan.tokens, savings, first_merge)
-    if base.algorithm == "bpe":
-        chosen = _first(ordered, tokens)
-        counts = counts_without(plan.tokens, {token.id for token in plan.tokens} - {token.id for token in chosen})
-        plan = planned([token.recounted(counts[token.id]) for token in chosen])
-        plan = _reachable(plan.renumbered(count(first_id)), base)[0]
-    else:
-        plan = planned([replace(token, parents=None) for token in _most_used(ordered, savings, tokens)])
-        plan = _counted(*_reachable(plan.renumbered(count(first_id)), base), chunks)
-    return Learned(plan.renumbered(count(first_id)), symbols, exhausted)
+        plan, tokenizer = _reachable(request.plan_of([*candidates.tokens.values()]), request.base)
+        if request.required:
+            candidates.keep(plan.tokens)
+            pieces = list(request.required)
+            candidates.require(dict(zip(pieces, tokenizer.encode_pieces(pieces), strict=True)), request.target)
+            plan, tokenizer = _reachable(request.plan_of([*candidates.tokens.values()]), request.base)
+        del candidates
+        usage = count_usage(plan, tokenizer, request.chunks)
+        del tokenizer
+        ordered = in_order(usage.plan.tokens, usage.weighted, savings, first_merge)
+        if request.base.algorithm == "bpe":
+            uses = counts_without(usage.plan.tokens, usage.weighted)
+            plan = usage.plan.only(first_tokens(ordered, uses, request.tokens))
+            plan, tokenizer = _reachable(plan.renumbered(count(request.first_id)), request.base)
+        else:
+            chosen = [
+                replace(token, parents=None) for token in most_used(ordered, usage.weighted, savings, request.tokens)
+            ]
+            plan, tokenizer = _reachable(request.plan_of(chosen).renumbered(count(request.first_id)), request.base)
+            plan = count_usage(plan, tokenizer, request.chunks).plan
+        _check_required(request, plan, tokenizer)
+        return Learned(plan.renumbered(count(request.first_id)), symbols, exhausted)
 
 
-def _whole_characters(candidates: Candidates, alphabet: Alphabet) -> tuple[dict[str, int | None], dict[int, int]]:
+def learn(request: Request) -> Learned:
+    """Fill the plan with up to `request.tokens` tokens."""
+    learner = _Learner(request)
+    # A character that the base loses to UNK matters more than the probe text's ids.
+    if not request.keep_probe or llama_cpp.probe_ids(learner.seeded) != llama_cpp.probe_ids(request.base):
+        return learner.learn(learner.units)
+    probe = llama_cpp.read_probe(request.base)
+    if not probe.pieces.isdisjoint(request.required):
+        return learner.learn(learner.units)
+    units, cuts = cut_between(learner.units, learner.alphabet, probe.pairs)
+    kept = learner.learn(units, probe.pieces)
+    # A cut costs about one token at each use. If twice that is little enough, nothing needs to be compared.
+    if 2 * (np.repeat(learner.uses, cuts.counts) @ cuts.flat) <= llama_cpp.MAX_COST * kept.length:
+        return kept
+    free = learner.learn(learner.units)
+    cost = kept.length / free.length - 1
+    return replace(kept if cost <= llama_cpp.MAX_COST else free, probe_cost=cost)
+
+
+def _whole_characters(candidates: Candidates, alphabet: Alphabet) -> tuple[dict[str, int | None], dict[int, float]]:
     """Build each character from its bytes. Return each symbol's id, and the tokens that each character saves."""
     savings = {}
     for id, token in candidates.tokens.items():
-        uses = int(alphabet.counts[FIRST_SYMBOL + id])
+        uses = float(alphabet.counts[FIRST_SYMBOL + id])
         if uses:  # a character that was UNK was lost, and fixing that matters more than any saving
             savings[id] = uses * (_UNK_COST if len(token.pieces) == 1 else len(token.pieces) - 1)
     ids: dict[str, int | None] = {}
     for symbol, run in sorted(alphabet.runs.items(), key=itemgetter(1)):
-        uses = int(alphabet.counts[ord(symbol)])
+        uses, ids[symbol] = float(alphabet.counts[ord(symbol)]), None
         if uses > 1 and alphabet.roles[ord(symbol)] != Role.BARRIER:
             ids[symbol] = built = reduce(candidates.merge, run[1:], cast("int | None", run[0]))
             if built in candidates.tokens:
@@ -181,48 +225,21 @@ def _reachable(plan: Plan, base: Tokenizer) -> tuple[Plan, Tokenizer]:
     return plan, base
 
 
-def _counted(plan: Plan, tokenizer: Tokenizer, chunks: Chunks) -> Plan:
-    counts = count_ids(chunks, tokenizer, plan.size).tolist() if plan.tokens else []
-    return replace(plan, tokens=tuple(token.recounted(counts[token.id]) for token in plan.tokens))
-
-
-def _in_order(tokens: Sequence[NewToken], savings: Mapping[int, int], first_merge: int) -> list[NewToken]:
-    """Keep the merges in the order learned. Insert each character after its parents, ranked by the tokens it saves."""
-    waiting = {token.id: token for token in tokens}
-    made = counts_without(tokens, waiting.keys())
-    merges = [id for id in waiting if id >= first_merge]
-    falling = sorted(-made[id] for id in merges)
-    places = [(place, 0, id) for place, id in enumerate(merges)]
-    places += [(bisect_left(falling, -saving), -saving, id) for id, saving in savings.items()]
-    ordered = []
-
-    def take(id: int) -> None:
-        if token := waiting.pop(id, None):
-            for parent in token.parents or ():
-                take(parent)
-            ordered.append(token)
-
-    for _, _, id in sorted(places):
-        take(id)
-    return ordered
-
-
-def _first(ordered: Sequence[NewToken], limit: int) -> list[NewToken]:
-    """Take the first `limit` tokens. A partial character is taken only together with the whole character."""
-    waiting = {token.id: token for token in ordered}
-    chosen: list[NewToken] = []
-    for token in (token for token in ordered if not token.partial):
-        group = [token]
-        while (parents := group[0].parents) and parents[0] in waiting and waiting[parents[0]].partial:
-            group.insert(0, waiting[parents[0]])
-        if len(chosen) + len(group) <= limit and waiting.keys().isdisjoint(group[0].parents or ()):
-            chosen += [waiting.pop(member.id) for member in group]
-    return chosen
-
-
-def _most_used(ordered: Sequence[NewToken], characters: Container[int], limit: int) -> list[NewToken]:
-    """Drop the least used tokens, keeping the order. Single characters stay, since other words need them."""
-    used = [token for token in ordered if token.id in characters or token.count > 1]
-    spare = sorted((token for token in reversed(used) if token.id not in characters), key=attrgetter("count"))
-    dropped = {token.id for token in spare[: max(0, len(used) - limit)]}
-    return [token for token in used if token.id not in dropped][:limit]
+def _check_required(request: Request, plan: Plan, tokenizer: Tokenizer) -> None:
+    if len(plan.tokens) > request.tokens:
+        raise TokstatError(
+            f"--require: these words take {len(plan.tokens):,} new tokens, with the steps that lead to them, and "
+            f"there is room for {request.tokens:,}. Raise --tokens, or shorten the list. Nothing was written."
+        )
+    pieces = list(request.required)
+    whole = set(tokenizer.plain_pieces().values()) if pieces and tokenizer.looks_up_words else ()
+    found = zip(pieces, tokenizer.encode_pieces(pieces) if pieces else (), strict=True)
+    unk = [tokenizer.vocabulary.unk_id] if pieces else []
+    if failed := [
+        request.required[piece] for piece, ids in found if (len(ids) > 1 or ids == unk) and piece not in whole
+    ]:
+        raise TokstatError(
+            f"--require: no merges make a single token of {named(list(dict.fromkeys(failed)))}. Such a word holds a "
+            f"sign that {request.base.name} cannot merge, or is reached only through a word of --exclude. Take it off "
+            "the list. Nothing was written."
+        )

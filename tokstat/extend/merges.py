@@ -9,8 +9,9 @@ import os
 import pickle
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -22,22 +23,33 @@ from tokstat.progress import progress
 FEED_BUDGET = 50_000_000
 """About the most symbols that the trainer is given, repeats included. Its pair counts have 32 bits."""
 
+Feed = tuple[list[str], list[int]]
+"""Units, and how many times the trainer reads each."""
 
-def rescale(counts: NDArray[np.int64], lengths: NDArray[np.int64]) -> NDArray[np.int64]:
+
+def rescale(counts: NDArray[np.int64], lengths: NDArray[np.int64], budget: float = FEED_BUDGET) -> NDArray[np.int64]:
     """Scale the counts down to fit the budget. None grows, so a pair that was seen once still counts as once."""
     total = float(counts.astype(np.float64) @ lengths)
-    return np.asarray(np.ceil(counts * min(1.0, FEED_BUDGET / total)), np.int64)
+    return np.asarray(np.ceil(counts * min(1.0, budget / max(total, 1))), np.int64)
 
 
-def learn_merges(units: Mapping[str, int], count: int) -> tuple[list[tuple[str, str]], int]:
-    """Return up to `count` merges in order, and the number of symbols that the trainer read."""
+def learn_merges(
+    units: list[str], counts: Sequence[NDArray[np.int64]], merges: int, steering: Sequence[Feed] = ()
+) -> tuple[list[tuple[str, str]], int]:
+    """Return up to `merges` merges in order, and the number of symbols that the trainer read.
+
+    `counts` has one array of the units' counts. For the parity-aware trainer it has one for each language, as
+    `steering` has a text for each.
+    """
     if not units:
         return [], 0
     lengths = np.fromiter(map(len, units), np.int64)
-    weights = rescale(np.fromiter(units.values(), np.int64), lengths)
-    vocab_size = len(set("".join(units))) + min(count, int(lengths.sum()))
-    trained = _run_trainer(list(units), weights.tolist(), vocab_size)
-    return [(left, right) for left, right in json.loads(trained)["model"]["merges"]], int(weights @ lengths)
+    feeds, symbols = [], 0
+    for weights in (rescale(own, lengths, FEED_BUDGET / len(counts)) for own in counts):
+        feeds.append((list(compress(units, weights.tolist())), weights[weights > 0].tolist()))
+        symbols += int(weights @ lengths)
+    trained = _run_trainer(feeds, min(merges, int(lengths.sum())), steering)
+    return [(left, right) for left, right in json.loads(trained)["model"]["merges"]], symbols
 
 
 def _run_trainer(*arguments: object) -> bytes:

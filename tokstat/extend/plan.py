@@ -14,11 +14,12 @@ from typing import Any, Self
 
 from tokstat import store
 from tokstat.errors import TokstatError
+from tokstat.extend.whole_words import is_word_pattern, widen
 from tokstat.files import write_file
 from tokstat.tokenizer.base import NewToken, Tokenizer
 
 PLAN_FILE = "plan.json"
-PLAN_VERSION = 1
+PLAN_VERSION = 2
 MAX_PLAN_IDS = 900_000
 """The learner writes each id as one Unicode character, which limits their number."""
 
@@ -43,6 +44,20 @@ class Base:
 
 
 @dataclass(frozen=True)
+class Counted:
+    """The text of one language that the tokens' counts come from."""
+
+    language: str
+    share: float
+    """How much of the language's training text it is."""
+    weight: float
+    """What `--sampling` multiplied its counts by."""
+    documents: int
+    tokens: int
+    """Its length under the extended tokenizer."""
+
+
+@dataclass(frozen=True)
 class Plan:
     base: Base
     tokens: tuple[NewToken, ...]
@@ -54,6 +69,10 @@ class Plan:
     """With `--replace`, the scripts whose tokens stay; otherwise None."""
     counted_share: float = 1.0
     """How much of the training text the counts come from."""
+    pattern: str | None = None
+    """With `--whole-words`, the regular expression that the pre-tokenizer tries before the base's own."""
+    counted: tuple[Counted, ...] = ()
+    """Empty in a plan of version 1."""
 
     @property
     def replacing(self) -> bool:
@@ -64,17 +83,39 @@ class Plan:
         """One more than the extended vocabulary's highest id."""
         return max(self.base.size, max((token.id + 1 for token in self.tokens), default=0))
 
+    def counted_in(self, token: NewToken) -> Counted | None:
+        """The text of the token's language."""
+        return next((text for text in self.counted if token.language in (None, text.language)), None)
+
+    def widened(self, base: Tokenizer) -> Tokenizer:
+        """Return `base` with the plan's pattern, and without its tokens."""
+        return widen(base, self.pattern, self.scripts) if self.pattern else base
+
     def apply(self, base: Tokenizer, names: Mapping[int, str] | None = None) -> Tokenizer:
         """Return `base` with the new tokens. `names` names the ids that the plan skips. Call `check_fit` first."""
-        return base.with_tokens(self.tokens, self.size, names or {})
+        return self.widened(base).with_tokens(self.tokens, self.size, names or {})
+
+    def only(self, kept: Sequence[NewToken]) -> Self:
+        """Keep these of its tokens, and count as if the other merges were undone."""
+        ids = {token.id for token in kept}
+        dropped = {token.id: token for token in self.tokens if token.id not in ids}
+        counts, longer = counts_without(self.tokens, dropped), Counter[str | None]()
+        for id, token in dropped.items():
+            longer[token.language] += counts[id] * (len(token.parents or token.pieces) - 1)
+        counted = (replace(text, tokens=text.tokens + longer[text.language] + longer[None]) for text in self.counted)
+        return replace(self, tokens=tuple(token.recounted(counts[token.id]) for token in kept), counted=tuple(counted))
 
     def cut(self, tokens: int) -> Self:
-        """Keep the first `tokens` tokens, without any partial character at the end."""
-        kept = list(self.tokens[:tokens])
-        while kept and kept[-1].partial:
-            kept.pop()
-        counts = counts_without(self.tokens, {token.id for token in self.tokens[len(kept) :]})
-        return replace(self, tokens=tuple(token.recounted(counts[token.id]) for token in kept))
+        """Keep `tokens` tokens: those that the required words need, and the first others.
+
+        No partial character is left at the end. The result is larger than asked if the required words need more.
+        """
+        needed = needed_ids(self.tokens)
+        others = [token for token in self.tokens if token.id not in needed][: max(0, tokens - len(needed))]
+        while others and others[-1].partial:
+            others.pop()
+        kept = needed | {token.id for token in others}
+        return self.only([token for token in self.tokens if token.id in kept])
 
     def renumbered(self, ids: Iterable[int]) -> Self:
         """Return the same tokens with these ids."""
@@ -83,7 +124,7 @@ class Plan:
         def moved(token: NewToken) -> NewToken:
             pair = token.parents
             parents = pair and (new.get(pair[0], pair[0]), new.get(pair[1], pair[1]))
-            return NewToken(new[token.id], token.piece, token.pieces, token.count, parents, token.score, token.replaces)
+            return token.changed(new[token.id], token.count, parents)
 
         return replace(self, tokens=tuple(map(moved, self.tokens)))
 
@@ -102,10 +143,21 @@ class Plan:
             language=",".join(dict.fromkeys(filter(None, [self.language, later.language]))) or None,
             scripts=tuple(sorted({*self.scripts, *later.scripts})),
             phrases=self.phrases or later.phrases,
+            pattern="|".join(filter(None, [later.pattern, self.pattern])) or None,
+            counted=(),
             keep=self.keep and tuple(script for script in self.keep if script in (later.keep or ())),
         )
         _validate(both)
         return both
+
+
+def needed_ids(tokens: Sequence[NewToken]) -> set[int]:
+    """The required words' tokens, and the new tokens that they are merged from."""
+    needed = {token.id for token in tokens if token.required}
+    for token in reversed(tokens):
+        if token.id in needed:
+            needed.update(token.parents or ())
+    return needed & {token.id for token in tokens} if needed else needed
 
 
 def counts_without(tokens: Sequence[NewToken], dropped: Container[int]) -> Counter[int]:
@@ -178,9 +230,9 @@ def read_plan(folder_or_file: str | Path) -> Plan:
         raise TokstatError(f"{path}: not a whole JSON file ({error}). Run `tokstat extend` again.") from error
     if not isinstance(stored, dict) or stored.get("format") != "tokstat plan":
         raise TokstatError(f"{path}: not a plan. Name a folder that `tokstat extend` wrote.")
-    if stored.get("version") != PLAN_VERSION:
+    if stored.get("version") not in (1, PLAN_VERSION):
         raise TokstatError(
-            f"{path}: a plan of version {stored.get('version')}, and this tokstat reads version {PLAN_VERSION}. "
+            f"{path}: a plan of version {stored.get('version')}, and this tokstat reads versions 1 and {PLAN_VERSION}. "
             "Update tokstat, or run `tokstat extend` again."
         )
     try:
@@ -192,6 +244,8 @@ def read_plan(folder_or_file: str | Path) -> Plan:
             stored["phrases"],
             None if stored["keep"] is None else _names(stored, "keep"),
             float(stored.get("counted_share", 1)),
+            stored["pattern"] if stored["version"] > 1 else None,
+            tuple(Counted(**text) for text in stored.get("counted", ())),
         )
         _validate(plan)
     except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
@@ -227,6 +281,9 @@ def _token_to_json(token: NewToken) -> dict[str, Any]:
         "parents": token.parents,
         "score": token.score,
         "replaces": None if token.replaces is None else _spell(token.replaces),
+        "documents": token.documents,
+        "language": token.language,
+        "required": token.required or None,
     }
     return {name: value for name, value in fields.items() if value is not None}
 
@@ -240,7 +297,15 @@ def _token_from_json(stored: dict[str, Any]) -> NewToken:
         tuple(stored["parents"]) if "parents" in stored else None,
         stored.get("score"),
         _unspell(stored["replaces"]) if "replaces" in stored else None,
+        stored.get("documents"),
+        stored.get("language"),
+        stored.get("required", False),
     )
+
+
+def _is_valid(text: Counted) -> bool:
+    numbers = (text.share, text.weight, text.documents, text.tokens)
+    return isinstance(text.language, str) and all(0 < number < 2**63 for number in numbers)
 
 
 def _validate(plan: Plan) -> None:
@@ -252,6 +317,8 @@ def _validate(plan: Plan) -> None:
         "language": isinstance(plan.language, str | None),
         "phrases": isinstance(plan.phrases, bool),
         "counted_share": 0 < plan.counted_share < math.inf,
+        "pattern": plan.pattern is None or is_word_pattern(plan.pattern, plan.scripts),
+        "counted": all(map(_is_valid, plan.counted)),
     }
     if wrong := [field for field, is_valid in valid.items() if not is_valid]:
         raise ValueError(f"its {wrong[0]} is not a valid value")
@@ -261,8 +328,11 @@ def _validate(plan: Plan) -> None:
     earlier: set[int] = set()
     for token in plan.tokens:
         parents = token.parents or ()
-        if not all(type(number) is int and number >= 0 for number in (token.id, token.count, *token.pieces, *parents)):
+        numbers = (token.id, token.count, token.documents or 0, *token.pieces, *parents)
+        if not all(type(number) is int and number >= 0 for number in numbers):
             raise ValueError(f"token {token.text!r} has an id or count that is not a whole number")
+        if not isinstance(token.language, str | None) or not isinstance(token.required, bool):
+            raise ValueError(f"token {token.text!r} has a language that is not a name, or required is not true")
         if token.id >= max(size, MAX_PLAN_IDS) or token.count >= 2**63:
             raise ValueError(
                 f"token {token.text!r} has an id past the limit of {MAX_PLAN_IDS:,}, or an impossible count"

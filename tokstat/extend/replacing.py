@@ -1,7 +1,7 @@
 """`--replace`: reuse the ids of leaves, which are tokens that the kept scripts never use and no merge needs."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Container
 from dataclasses import replace
 from heapq import heappop, heappush
 
@@ -21,8 +21,8 @@ def parse_scripts(names: Collection[str]) -> frozenset[str]:
     return frozenset(known[name.lower().replace("_", " ")] for name in names)
 
 
-def find_leaves(base: Tokenizer, keep: Collection[str], limit: int) -> dict[int, bytes]:
-    """Find up to `limit` leaves, highest id first. Any prefix of the list can be removed without the rest."""
+def find_leaves(base: Tokenizer, keep: Collection[str], limit: int, spared: Container[int] = ()) -> dict[int, bytes]:
+    """Find up to `limit` leaves that are not `spared`, highest id first. Any prefix can be removed alone."""
     kept = {*keep, COMMON}
     # Where no bytes can stand in for a character, its token must stay, or the character would be lost.
     has_bytes = base.byte_level or len(base.encode_pieces(["\U000f0000".encode()])[0]) == 4
@@ -42,6 +42,8 @@ def find_leaves(base: Tokenizer, keep: Collection[str], limit: int) -> dict[int,
     leaves: dict[int, bytes] = {}
     while heap and len(leaves) < limit:
         _, piece = heappop(heap)
+        if spare[piece] in spared:
+            continue
         leaves[spare[piece]] = piece
         for parent in parents(piece):
             children[parent] -= 1

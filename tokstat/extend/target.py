@@ -2,10 +2,10 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,9 +18,9 @@ from tokstat.progress import notice
 MIN_SCRIPT_SHARE = 0.05
 _WRITTEN_TOGETHER = frozenset(["Han", "Hiragana", "Katakana", "Hangul"])
 # Apostrophes, hyphens, zero-width joiners, the middle dot of Catalan, Hebrew's geresh and Tibetan's syllable mark.
-_INSIDE_WORDS = frozenset("'’-‐\u200c\u200d·׳་")
-_COMMAS = frozenset(",，、،፣")
-_FULL_STOPS = frozenset(".。।۔።։")
+INSIDE_WORDS = frozenset("'’-‐\u200c\u200d·׳་")
+COMMAS = frozenset(",，、،፣")
+FULL_STOPS = frozenset(".。।۔።։")
 
 
 class Role(IntEnum):
@@ -38,7 +38,7 @@ class Role(IntEnum):
 @cache
 def _role_of(character: str, scripts: frozenset[str], phrases: bool) -> Role:
     script, category = script_of(character), unicodedata.category(character)
-    joins = category[0] in "LM" or character in _INSIDE_WORDS or (phrases and character in _COMMAS | _FULL_STOPS)
+    joins = category[0] in "LM" or character in INSIDE_WORDS or (phrases and character in COMMAS | FULL_STOPS)
     if script in scripts:
         return Role.WORD if joins else Role.ALONE
     return Role.GLUE if joins and script == COMMON else Role.BARRIER
@@ -52,9 +52,23 @@ class Target:
     def occurs_in(self, text: str) -> bool:
         return not self.scripts.isdisjoint(map(script_of, text))
 
+    @cached_property
+    def systems(self) -> list[frozenset[str]]:
+        """The writing systems. Each is one script, except that Han, kana and Hangul mix within words."""
+        together = self.scripts & _WRITTEN_TOGETHER
+        return [frozenset([script]) for script in sorted(self.scripts - together)] + ([together] if together else [])
+
+    def _systems_in(self, text: str) -> list[int]:
+        found = set(map(script_of, text))
+        return [number for number, system in enumerate(self.systems, 1) if not system.isdisjoint(found)]
+
+    def system_of(self, text: str) -> int:
+        """Number the text's writing system from 1. It is 0 if the text holds none of the target's, or several."""
+        return found[0] if len(found := self._systems_in(text)) == 1 else 0
+
     def role(self, text: str) -> Role:
         roles = {_role_of(character, self.scripts, self.phrases) for character in text.removeprefix(" ")}
-        if Role.BARRIER in roles:
+        if Role.BARRIER in roles or (Role.WORD in roles and not self.system_of(text)):
             return Role.BARRIER
         return Role.ALONE if Role.ALONE in roles else max(roles, default=Role.GLUE)
 
@@ -64,7 +78,7 @@ class Target:
 
     def closes(self, text: str) -> bool:
         """Whether this token must not merge with the one after it. A phrase ends with its sentence."""
-        return text[-1:] in _FULL_STOPS
+        return text[-1:] in FULL_STOPS
 
 
 def characters_in(code_points: NDArray[np.uint32]) -> dict[str, int]:
@@ -72,16 +86,11 @@ def characters_in(code_points: NDArray[np.uint32]) -> dict[str, int]:
     return {chr(code): int(found[code]) for code in np.flatnonzero(found).tolist()}
 
 
-def count_characters(passages: Mapping[bytes, int]) -> Counter[str]:
-    by_repeats: dict[int, list[bytes]] = {}
-    for passage, repeats in passages.items():
-        by_repeats.setdefault(repeats, []).append(passage)
+def count_characters(passages: Sequence[bytes]) -> Counter[str]:
     counts = Counter[str]()
-    for repeats, group in by_repeats.items():
-        for start in range(0, len(group), 2000):
-            text = b"".join(group[start : start + 2000]).decode()
-            found = characters_in(np.frombuffer(text.encode("utf-32-le"), np.uint32))
-            counts.update({character: count * repeats for character, count in found.items()})
+    for start in range(0, len(passages), 2000):
+        text = b"".join(passages[start : start + 2000]).decode()
+        counts.update(characters_in(np.frombuffer(text.encode("utf-32-le"), np.uint32)))
     return counts
 
 

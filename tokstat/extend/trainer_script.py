@@ -6,28 +6,38 @@ the trained tokenizer, as JSON.
 
 import pickle
 import sys
+from collections.abc import Iterator
 
 MAX_SYMBOLS = 32
 """The most symbols in a token."""
 
 _REPEATS = 500
+_Feed = tuple[list[str], list[int]]
 
 
-def train(units: list[str], weights: list[int], vocab_size: int) -> str:
+def _strings(feed: _Feed) -> Iterator[str]:
+    """The trainer takes strings, not counts. It reads a unit's repeats twice as fast when they are in one string."""
+    for unit, weight in zip(*feed, strict=True):
+        for done in range(0, weight, _REPEATS):
+            yield f"{unit} " * min(_REPEATS, weight - done)
+
+
+def train(feeds: list[_Feed], merges: int, steering: list[_Feed]) -> str:
     import tokenizers
 
-    trainer = tokenizers.trainers.BpeTrainer(
-        vocab_size=vocab_size, min_frequency=2, max_token_length=MAX_SYMBOLS, show_progress=False
-    )
     learner = tokenizers.Tokenizer(tokenizers.models.BPE())
     learner.pre_tokenizer = tokenizers.pre_tokenizers.CharDelimiterSplit(" ")
-    # The trainer takes strings, not counts. It reads a unit's repeats twice as fast when they are in one string.
-    strings = (
-        f"{unit} " * min(_REPEATS, weight - done)
-        for unit, weight in zip(units, weights, strict=True)
-        for done in range(0, weight, _REPEATS)
-    )
-    learner.train_from_iterator(strings, trainer)
+    settings = {"min_frequency": 2, "max_token_length": MAX_SYMBOLS, "show_progress": False}
+    if steering:
+        # The trainer skips the steering text's symbols that are not in its alphabet, and they too are tokens.
+        alphabet = sorted({symbol for units, _ in steering for symbol in "".join(units)} - {" "})
+        parity = tokenizers.trainers.ParityBpeTrainer(
+            num_merges=merges, variant="window", initial_alphabet=alphabet, **settings
+        )
+        parity.train_from_iterator(learner, [*map(_strings, feeds)], [*map(_strings, steering)])
+    else:
+        size = len(set("".join(feeds[0][0])) - {" "}) + merges
+        learner.train_from_iterator(_strings(feeds[0]), tokenizers.trainers.BpeTrainer(vocab_size=size, **settings))
     return str(learner.to_str())
 
 

@@ -1,66 +1,25 @@
-"""Cut counted text into units: runs of the base's tokens inside which new tokens may form.
+"""Cut chunks into units: runs of the base's tokens inside which new tokens may form.
 
 A unit is a string with one private character for each token, which lets the tokenizers library's BPE trainer
 continue the base's merges. A character that a byte-level base spells in several tokens is one symbol too.
 """
 
 import re
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import count
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tokstat.extend.chunks import Chunks
 from tokstat.extend.target import Role, Target
-from tokstat.progress import progress
-from tokstat.tokenizer.base import Tokenizer
+from tokstat.tokenizer.base import Ids, Tokenizer
 
 FIRST_SYMBOL, SYMBOLS = 0x10000, 0x110000
 _CHUNK, _CUT, _INSIDE = map(ord, "\n +")
 _SPELLED_IN_BYTES = re.compile(r"[^\n ](?:\+.)+")
-_GROUP_BYTES = 1 << 19
-_END = b"\xff"
-"""No UTF-8 text holds this byte."""
-
-
-@dataclass(frozen=True)
-class Chunks:
-    """Counts of pieces of text that encode the same out of context: words with their space, or whole passages."""
-
-    counts: Counter[bytes]
-    size: int
-    """The bytes of text that were counted."""
-
-    def groups(self, description: str) -> Iterator[tuple[list[str], NDArray[np.int64]]]:
-        total, items = sum(map(len, self.counts)), iter(self.counts.items())
-        step = _GROUP_BYTES * len(self.counts) // max(total, 1) + 1
-        with progress(description, len(self.counts), "") as advance:
-            while group := dict(islice(items, step)):
-                yield list(map(bytes.decode, group)), np.fromiter(group.values(), np.int64)
-                advance(len(group))
-
-
-def count_chunks(passages: Mapping[bytes, int], base: Tokenizer, phrases: bool, budget: int) -> Chunks:
-    """Count passages in order until the distinct chunks reach `budget` bytes. That bounds the learner's memory."""
-    counts, size, distinct = Counter[bytes](), 0, 0
-    space = _END if base.adds_space or not base.keeps_spaces else _END + b" "
-
-    def cut(text: bytes) -> list[bytes]:
-        # Dropping commas and full stops changes no word, and leaves a third fewer distinct chunks to encode.
-        return (text if phrases else text.replace(b", ", b" ").replace(b". ", b" ").replace(b" ", space)).split(_END)
-
-    items = iter(passages.items())
-    while distinct < budget and (group := dict(islice(items, 64))):
-        before = len(counts)
-        counts.update(cut(_END.join(group)))
-        for passage, repeats in group.items():
-            size += len(passage) * repeats
-            for chunk in cut(passage) if repeats > 1 else ():
-                counts[chunk] += repeats - 1
-        distinct += sum(map(len, islice(reversed(counts), len(counts) - before)))
-    return Chunks(counts, size)
 
 
 @dataclass
@@ -73,8 +32,8 @@ class Alphabet:
     """The ids in each symbol that stands for several."""
 
     def __post_init__(self) -> None:
-        self.counts = np.zeros(SYMBOLS, np.int64)
-        self.roles = np.zeros(SYMBOLS, np.uint8)
+        self.counts = np.zeros(SYMBOLS, np.float64)
+        self.roles, self.systems = np.zeros((2, SYMBOLS), np.uint8)
         self.opens, self.closes, self._known = np.zeros((3, SYMBOLS), np.bool_)
         self._symbols: dict[str, str] = {}
         self._plain = self.tokenizer.plain_pieces()
@@ -91,7 +50,7 @@ class Alphabet:
         self._symbols[run], self.runs[chr(code)] = chr(code), tuple(ord(token) - FIRST_SYMBOL for token in run[::2])
         return chr(code)
 
-    def count(self, codes: NDArray[np.uint32], weights: NDArray[np.int64]) -> None:
+    def count(self, codes: NDArray[np.uint32], weights: NDArray[np.float64]) -> None:
         np.add.at(self.counts, codes, weights)
         for code in np.unique(codes[~self._known[codes] & (codes >= FIRST_SYMBOL)]).tolist():
             ids, self._known[code] = self.ids(chr(code)), True
@@ -100,44 +59,98 @@ class Alphabet:
             text = b"".join(self.tokenizer.vocabulary.pieces[id] for id in ids).decode(errors="replace")
             # Bytes are joined only into a character of the target script, so that other scripts' stay as they are.
             if len(ids) == 1 or self.target.occurs_in(text.removeprefix(" ")[:1]):
-                self.roles[code] = self.target.role(text)
+                self.roles[code], self.systems[code] = self.target.role(text), self.target.system_of(text)
                 self.opens[code], self.closes[code] = self.target.opens(text), self.target.closes(text)
+
+    def joins(self, codes: NDArray[np.uint32]) -> NDArray[np.bool_]:
+        """For each pair of neighbours, whether a new token may hold both."""
+        roles, left, right = self.roles[codes], codes[:-1], codes[1:]
+        joined = (np.minimum(roles[:-1], roles[1:]) >= Role.GLUE) & (np.maximum(roles[:-1], roles[1:]) == Role.WORD)
+        joined &= ~self.closes[left] & ~self.opens[right]
+        if len(self.target.systems) > 1:
+            # A letter joins nothing before it if the last letter, across any hyphen or comma, is in another script.
+            letters = np.flatnonzero((roles != Role.GLUE) | self.opens[codes])
+            systems = self.systems[codes[letters]] * (roles[letters] == Role.WORD)
+            changes = (systems[1:] != systems[:-1]) & (systems[:-1] > 0)
+            joined[letters[1:][changes] - 1] = False
+        tripled = np.flatnonzero((left[:-1] == right[:-1]) & (left[:-1] == right[1:]))
+        joined[tripled] = joined[tripled + 1] = False
+        return np.asarray(joined)
+
+
+@dataclass(frozen=True)
+class Units:
+    """The distinct units of two symbols or more. In each adjacent pair, at least one is in the target script."""
+
+    texts: list[str]
+    in_chunks: Ids
+    """For each chunk, the indexes of its units."""
+    symbols: float
+    """The length of the whole text in symbols, with those outside any unit."""
+
+    def totals(self, chunks: Chunks, weights: NDArray[np.float64] | None = None) -> NDArray[np.float64]:
+        """How often each unit occurs. `weights` has a factor for each language."""
+        counts = np.repeat(chunks.totals(weights), self.in_chunks.counts)
+        return np.asarray(np.bincount(self.in_chunks.flat, counts, len(self.texts)), np.float64)
+
+    def damped(self, chunks: Chunks, weights: NDArray[np.float64]) -> NDArray[np.int64]:
+        """Add up the square roots of each unit's counts in the documents. `weights` has a factor for each language.
+
+        Sums are rounded up, so that only a unit that was seen once counts as once.
+        """
+        sums, by_document = np.zeros(len(self.texts)), weights[chunks.language_of]
+        for found in chunks.occurrences.of_parts(self.in_chunks):
+            np.add.at(sums, found.items, np.sqrt(found.counts) * by_document[found.documents])
+        return np.ceil(sums - 1e-6).astype(np.int64)
 
 
 def _text(codes: NDArray[np.integer]) -> str:
     return codes.astype("<u4").tobytes().decode("utf-32-le")
 
 
-def count_units(chunks: Chunks, tokenizer: Tokenizer, target: Target) -> tuple[dict[str, int], Alphabet]:
-    """Count the units of two symbols or more. In each adjacent pair, at least one is in the target script."""
-    alphabet, units = Alphabet(tokenizer, target), dict[str, int]()
+def _codes(text: str) -> NDArray[np.uint32]:
+    return np.frombuffer(text.encode("utf-32-le"), np.uint32)
+
+
+def find_units(chunks: Chunks, alphabet: Alphabet, totals: NDArray[np.float64]) -> Units:
+    """Cut the chunks into units. Each chunk's symbols are added to the alphabet's counts `totals` times."""
+    tokenizer, index = alphabet.tokenizer, defaultdict[str, int](count().__next__)
     inside = np.array([piece[:1] >= b"\x80" and piece[0] < 0xC0 for piece in tokenizer.vocabulary.pieces])
     inside &= tokenizer.byte_level
-    for texts, counts in chunks.groups("encoding with the base"):
+    found, sizes, repeats, symbols = [], [], chunks.totals(), float(chunks.dropped.sum())
+    for place, texts in chunks.groups("encoding with the base"):
         ids, opens = tokenizer.pretokenize(texts)
         marks = np.where(opens, _CUT, np.where(inside[ids.flat], _INSIDE, 0))
         marks[ids.bounds[:-1][ids.counts > 0]] = _CHUNK
         marked = np.column_stack([marks, ids.flat + FIRST_SYMBOL]).ravel()
         text = _text(marked[marked > 0])
         text = _SPELLED_IN_BYTES.sub(alphabet.symbol_for, text) if "+" in text else text
-        codes = np.frombuffer(text.encode("utf-32-le"), np.uint32)
-        weights = counts[ids.counts > 0][np.cumsum(codes == _CHUNK) - 1]
-        alphabet.count(codes, weights)
+        codes = _codes(text)
+        owners = np.flatnonzero(ids.counts)[np.cumsum(codes == _CHUNK) - 1]
+        alphabet.count(codes, totals[place][owners])
+        symbols += repeats[place][owners[codes >= FIRST_SYMBOL]].sum()
 
-        roles, left, right = alphabet.roles[codes], codes[:-1], codes[1:]
-        joined = (np.minimum(roles[:-1], roles[1:]) >= Role.GLUE) & (np.maximum(roles[:-1], roles[1:]) == Role.WORD)
-        joined &= ~alphabet.closes[left] & ~alphabet.opens[right]
-        edges = np.flatnonzero(np.diff(joined, prepend=False, append=False))
+        edges = np.flatnonzero(np.diff(alphabet.joins(codes), prepend=False, append=False))
         starts, ends = edges[::2], edges[1::2] + 1
-        for start, end, weight in zip(starts.tolist(), ends.tolist(), weights[starts].tolist(), strict=True):
-            units[text[start:end]] = units.get(text[start:end], 0) + weight
-    return units, alphabet
+        units = map(text.__getitem__, map(slice, starts.tolist(), ends.tolist()))
+        found.append(np.fromiter(map(index.__getitem__, units), np.intp, len(starts)))
+        sizes.append(np.bincount(owners[starts], minlength=len(texts)))
+    return Units(list(index), Ids(np.concatenate(found), np.cumsum(np.concatenate([[0], *sizes]))), symbols)
 
 
-def count_ids(chunks: Chunks, tokenizer: Tokenizer, size: int) -> NDArray[np.int64]:
-    """How often each id occurs in the counted text."""
-    totals = np.zeros(size, np.int64)
-    for texts, counts in chunks.groups("counting the new tokens"):
-        ids = tokenizer.word_ids(texts)
-        np.add.at(totals, ids.flat, np.repeat(counts, ids.counts))
-    return totals
+def cut_between(units: list[str], alphabet: Alphabet, pairs: Collection[tuple[int, int]]) -> tuple[list[str], Ids]:
+    """Put a space between any two symbols that are one of the `pairs` of ids, and around a character that opens so.
+
+    Also returns, for each unit, how many tokens each of its cuts keeps from merging.
+    """
+    codes = _codes("\n".join([*units, ""]))
+    barred = np.zeros(SYMBOLS, np.intp)
+    for symbol, run in alphabet.runs.items():
+        barred[ord(symbol)] = len(run) - 1 if run[:2] in pairs else 0
+    keys = [(left + FIRST_SYMBOL) * SYMBOLS + right + FIRST_SYMBOL for left, right in pairs]
+    left, right = codes[:-1], codes[1:]
+    cuts = np.isin(left.astype(np.int64) * SYMBOLS + right, keys) | (barred[left] > 0) | (barred[right] > 0)
+    places = np.flatnonzero(cuts & (left != _CHUNK) & (right != _CHUNK)) + 1
+    bounds = np.searchsorted(places, np.flatnonzero(codes == _CHUNK))
+    costs = 1 + np.maximum(barred[codes[places - 1]], barred[codes[places]])
+    return _text(np.insert(codes, places, _CUT)).split("\n")[:-1], Ids(costs, np.concatenate([[0], bounds]))

@@ -101,7 +101,7 @@ def _check_vocabulary(plan: Plan, base: Tokenizer, written: Tokenizer, path: Pat
         same_kind = new.special[id] == old.special[id] or id in added
         if piece and id not in planned and (new.pieces[id] != piece or not same_kind):
             raise VerificationError(path, f"id {id} of the base changed")
-    if base.pipeline() != written.pipeline():
+    if plan.widened(base).pipeline() != written.pipeline():
         raise VerificationError(path, "its special tokens, normalizer or pre-tokenizer changed")
     for token, ids in zip(plan.tokens, written.encode_pieces([token.piece for token in plan.tokens]), strict=True):
         if ids != [token.id]:
@@ -117,13 +117,17 @@ def _check_texts(plan: Plan, base: Tokenizer, found: Verified) -> list[dict[str,
         base.decode([row[1] for row in changed]),
         found.tokenizer.decode([r[2] for r in changed]),
     )
+    # A wider pattern changes how the base's own merges fall, and so the length to compare with.
+    longest = (
+        plan.widened(base).ids([row[0] for row in changed]).counts if plan.pattern else [len(r[1]) for r in changed]
+    )
     drift = Counter[tuple[str, str]]()
-    for (text, before, after), old, new in zip(changed, *decoded, strict=True):
+    for (text, before, after), old, new, most in zip(changed, *decoded, longest, strict=True):
         # Where the base gave UNK, a new character restores the text, and may well take more tokens to do so.
         whole, given_up = unk not in before, not replaced.isdisjoint(before)
         if whole and old != new:
             raise VerificationError(found.path, "it decodes to other text than the base", text)
-        if whole and base.algorithm == "bpe" and len(after) > len(before) and not given_up:
+        if whole and base.algorithm == "bpe" and len(after) > most and not given_up:
             raise VerificationError(found.path, "a segment got longer", text)
         if given_up and {*(plan.keep or ()), COMMON}.issuperset(map(script_of, text + old)):
             raise VerificationError(found.path, "text in the kept scripts lost a token", text)
@@ -146,12 +150,15 @@ def verify_file(plan: Plan, base: Tokenizer, path: Path, texts: Iterable[str] | 
     _check_vocabulary(plan, base, written, path)
     texts = probe_texts(plan, base) if texts is None else list(texts)
     checks = [
-        "base ids, special tokens, normalizer and pre-tokenizer unchanged",
+        "base ids, special tokens and normalizer unchanged"
+        if plan.pattern
+        else "base ids, special tokens, normalizer and pre-tokenizer unchanged",
         "every new token reachable",
         "decoding agrees with the base",
     ]
     if base.algorithm == "bpe":
-        checks.append("no segment longer in the kept scripts" if plan.replacing else "no segment longer")
+        longer = "no segment longer than under the wider pattern alone" if plan.pattern else "no segment longer"
+        checks.append(f"{longer} in the kept scripts" if plan.replacing else longer)
     found = Verified(path, written, texts, base.ids(texts).tolist(), written.ids(texts).tolist(), checks)
     found.drift.extend(_check_texts(plan, base, found))
     exception = ", apart from the changed probes that are counted by script" if found.drift else ""

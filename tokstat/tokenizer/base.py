@@ -161,6 +161,12 @@ class NewToken:
     """Unigram: its log probability. A BPE token's priority is its place in the plan."""
     replaces: bytes | None = None
     """The base's token that had this id."""
+    documents: int | None = None
+    """How many of the counted documents hold it, alone or inside a longer new token. A version 1 plan does not say."""
+    language: str | None = None
+    """The language that uses it most, if the corpus has several."""
+    required: bool = False
+    """Whether it is a word of `--require`."""
 
     @property
     def text(self) -> str:
@@ -172,9 +178,12 @@ class NewToken:
         return len(self.piece.decode(errors="ignore").encode()) < len(self.piece)
 
     def recounted(self, count: int) -> "NewToken":
-        if count == self.count:
-            return self
-        return NewToken(self.id, self.piece, self.pieces, count, self.parents, self.score, self.replaces)
+        return self if count == self.count else self.changed(self.id, count, self.parents)
+
+    def changed(self, id: int, count: int, parents: tuple[int, int] | None) -> "NewToken":
+        """Like `dataclasses.replace`, which is too slow for a whole plan."""
+        rest = (self.score, self.replaces, self.documents, self.language, self.required)
+        return NewToken(id, self.piece, self.pieces, count, parents, *rest)
 
 
 class Tokenizer(ABC):
@@ -275,9 +284,13 @@ class Tokenizer(ABC):
         ids = self.word_ids(texts)
         return ids, np.zeros(len(ids.flat), np.bool_)
 
+    def count_pretokens(self, texts: Sequence[str]) -> list[int]:
+        """Count each text's pre-tokens. A format with a pre-tokenizer overrides this."""
+        return [1] * len(texts)
+
     @property
     def splits_at_spaces(self) -> bool:
-        return bool(self.pretokenize(["two words"])[1].sum() > 1)
+        return self.count_pretokens(["two words"])[0] > 1
 
     def encode_pieces(self, pieces: Sequence[bytes]) -> list[list[int]]:
         """Encode each piece with the model alone: no normalizer, no pre-tokenizer and no lookup of whole words."""
@@ -331,6 +344,13 @@ class Tokenizer(ABC):
     def with_tokens(self, tokens: Sequence[NewToken], size: int, names: Mapping[int, str]) -> Self:
         """Return a copy with the new tokens and `size` ids. `names` names the ids that lie before the new ones."""
         raise NotImplementedError
+
+    def with_pattern(self, pattern: str, example: str) -> Self | None:
+        """Return a copy whose pre-tokenizer tries `pattern` before its own, or None if it has no pattern to change.
+
+        `example` is one match of `pattern`. A step of the pre-tokenizer that leaves it whole need not change.
+        """
+        return None
 
     def _fillers(self, tokens: Iterable[NewToken], size: int, names: Mapping[int, str]) -> dict[int, str]:
         """Name every id below `size` that has no token, so that the vocabulary has one token per embedding row."""

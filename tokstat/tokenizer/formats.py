@@ -32,6 +32,8 @@ def load_file(path: Path, source: Source, pattern: str | None = None) -> Tokeniz
     if known := catalog.by_hash(source.sha256):
         source = replace(source, next_id=known.next_id, special_tokens=known.all_special_tokens)
         pattern = known.pattern
+    elif ranks.recognises(content):
+        pattern = ranks.saved_pattern(path) or pattern
     try:
         return _parse(content, source, pattern)
     except (TokstatError, KeyboardInterrupt, SystemExit):
@@ -59,7 +61,9 @@ def _parse(content: bytes, source: Source, pattern: str | None) -> Tokenizer:
         _ = tokenizer.adds_space  # encodes, so that a damaged file fails here
         return tokenizer
     if isinstance(document.get("config"), dict):
-        return TekkenTokenizer.from_document(source, document)
+        tekken = TekkenTokenizer.from_document(source, document)
+        _ = tekken.encoding  # compiles the pattern, so that a damaged one fails here
+        return tekken
     raise DamagedFileError(
         f"{source.path} is not a SentencePiece model, tokenizer.json, rank file or tekken file. "
         "For vocab.txt or vocab.json, give the model's folder, with its configs."

@@ -32,6 +32,17 @@ def steps(component: Document | None) -> Iterator[Document]:
         yield component
 
 
+def split_step(pattern: str) -> Document:
+    return {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False}
+
+
+def keeps_matches(step: Document) -> bool:
+    """Whether this step of a pre-tokenizer makes a pre-token of each match of a regular expression."""
+    if step["type"] != "Split" or "Regex" not in step["pattern"]:
+        return False
+    return bool(step["behavior"] == "Isolated" or (step["behavior"] == "Removed" and step.get("invert")))
+
+
 def added_token(id: int, content: str, special: bool = True, normalized: bool = False) -> Document:
     matching = {"single_word": False, "lstrip": False, "rstrip": False, "normalized": normalized}
     return {"id": id, "content": content, **matching, "special": special}

@@ -28,8 +28,10 @@ from tokstat.tokenizer.base import (
     check_ids,
     reason,
 )
-from tokstat.tokenizer.json_parts import added_token, byte_level_name, list_merges, new_document
+from tokstat.tokenizer.configs import read_json
+from tokstat.tokenizer.json_parts import added_token, byte_level_name, list_merges, new_document, split_step
 
+SETTINGS_FILE = "tiktoken.json"
 _BYTE_LEVEL = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": False}
 
 
@@ -79,7 +81,11 @@ class RankTokenizer(Tokenizer):
         if self.format == "ranks" and not catalog.by_hash(source.sha256):
             self.given_pattern = pattern
         self.ranks, self.pattern, self.special_tokens = ranks, pattern, dict(special_tokens)
-        self.encoding = tiktoken.Encoding(source.name, pat_str=pattern, mergeable_ranks=ranks, special_tokens={})
+
+    # Built on first use, so that a tokenizer that is only saved never pays for it.
+    @cached_property
+    def encoding(self) -> tiktoken.Encoding:
+        return tiktoken.Encoding(self.name, pat_str=self.pattern, mergeable_ranks=self.ranks, special_tokens={})
 
     def _read_vocabulary(self) -> Vocabulary:
         pieces = [b""] * (max([*self.ranks.values(), *self.special_tokens.values()]) + 1)
@@ -129,6 +135,9 @@ class RankTokenizer(Tokenizer):
         lengths = self.vocabulary.lengths[ids.flat]
         return ids, np.isin(np.cumsum(lengths) - lengths, np.cumsum(sizes))
 
+    def count_pretokens(self, texts: Sequence[str]) -> list[int]:
+        return [len(self.splitter.findall(text)) for text in texts]
+
     def encode_pieces(self, pieces: Sequence[bytes]) -> list[list[int]]:
         # No multi-byte token contains 0xFF, so appending it disables the whole-word lookup and changes no merge.
         return [self.encoding._encode_single_piece(piece + b"\xff")[:-1] for piece in pieces]
@@ -147,6 +156,9 @@ class RankTokenizer(Tokenizer):
         ranks = self.ranks | {token.piece: token.id for token in tokens}
         return type(self)(self.source, ranks, self.pattern, self.special_tokens)
 
+    def with_pattern(self, pattern: str, example: str) -> Self:
+        return type(self)(self.source, self.ranks, f"{pattern}|{self.pattern}", self.special_tokens)
+
     def _named_special_tokens(self, names: Mapping[int, str]) -> dict[str, int]:
         ordinary = set(self.ranks.values())
         every = {id: name for name, id in self.special_tokens.items()} | dict(names)
@@ -160,7 +172,7 @@ class RankTokenizer(Tokenizer):
         """Also write tiktoken.json, since a rank file states neither the split pattern nor the special ids."""
         path.write_bytes(write_ranks(self.ranks))
         settings = {"version": 1, "pat_str": self.pattern, "special_tokens": self.special_tokens}
-        path.with_name("tiktoken.json").write_bytes(json.dumps(settings, indent=2).encode())
+        path.with_name(SETTINGS_FILE).write_bytes(json.dumps(settings, indent=2).encode())
 
     def to_json(self, added: Mapping[int, Document] | None = None, for_gigatoken: bool = False) -> Document:
         added = added or {}
@@ -186,11 +198,19 @@ class RankTokenizer(Tokenizer):
         if not for_gigatoken:
             # tokenizers uses Oniguruma, where `{1,3}+` repeats the group and `$` matches at the end of any line.
             pattern = re.sub(r"(?<=\d\})\+", "", pattern).replace("+$|", r"+\z|")
-        split = {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False}
-        return {"type": "Sequence", "pretokenizers": [split, dict(_BYTE_LEVEL)]}
+        return {"type": "Sequence", "pretokenizers": [split_step(pattern), dict(_BYTE_LEVEL)]}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.source, self.ranks, self.pattern, self.special_tokens)
+
+
+def saved_pattern(path: Path) -> str | None:
+    """Return the pattern that `save` wrote beside this rank file, if it did."""
+    settings = path.with_name(SETTINGS_FILE)
+    if path.name not in (RankTokenizer.filename, "tokenizer.model") or not settings.is_file():
+        return None
+    pattern = read_json(settings).get("pat_str")
+    return pattern if isinstance(pattern, str) else None
 
 
 def resolve_pattern(source: Source, pattern: str | None) -> str:

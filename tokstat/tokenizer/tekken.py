@@ -68,7 +68,7 @@ class TekkenTokenizer(RankTokenizer):
             text = piece.decode(errors="ignore")
             entry = {"rank": ranks[piece] - first, "token_bytes": b2a_base64(piece, newline=False).decode()}
             document["vocab"].append({**entry, "token_str": text if text.encode() == piece else None})
-        config |= {"num_vocab_tokens": len(ranks), "default_vocab_size": first + len(ranks)}
+        config |= {"pattern": self.pattern, "num_vocab_tokens": len(ranks), "default_vocab_size": first + len(ranks)}
         path.write_bytes(json.dumps(document, ensure_ascii=False).encode())
 
 

@@ -26,7 +26,8 @@ from tokstat.tokenizer.base import (
     Vocabulary,
     check_ids,
 )
-from tokstat.tokenizer.json_parts import BYTE_LEVEL, all_merges, byte_level_name, steps
+from tokstat.tokenizer.json_parts import BYTE_LEVEL, all_merges, byte_level_name, keeps_matches, steps
+from tokstat.tokenizer.pre_tokenizer import count_pretokens, with_pattern
 
 _FROM_BYTE_LEVEL = {ord(character): byte for byte, character in BYTE_LEVEL.items()}
 _IS_BYTE_LEVEL = re.compile(f"[{re.escape(''.join(BYTE_LEVEL.values()))}]*")
@@ -139,8 +140,7 @@ class JsonTokenizer(Tokenizer):
         if not self.byte_level:
             return step["type"] in ("NFC", "Prepend", "Replace", "Metaspace", "Split")
         if step["type"] == "Split":
-            keeps_matches = step["behavior"] == "Isolated" or (step["behavior"] == "Removed" and step.get("invert"))
-            return "Regex" in step["pattern"] and bool(keeps_matches)
+            return keeps_matches(step)
         if step["type"] == "ByteLevel":
             is_alone = step == self.document.get("pre_tokenizer")
             return bool(step.get("use_regex", True)) == is_alone
@@ -269,6 +269,9 @@ class JsonTokenizer(Tokenizer):
         words = np.fromiter(chain.from_iterable(segment.word_ids for segment in found), np.intp)
         return Ids.of([segment.ids for segment in found]), np.diff(words, prepend=-1) != 0
 
+    def count_pretokens(self, texts: Sequence[str]) -> list[int]:
+        return count_pretokens(self.document, texts)
+
     def _name(self, piece: bytes) -> str:
         """Spell a plan's piece as this vocabulary does."""
         if self._continuation is not None and piece.startswith(b"##"):
@@ -360,6 +363,10 @@ class JsonTokenizer(Tokenizer):
         if self.algorithm == "bpe":
             model["merges"] = self._extended_merges(tokens, old, new, model["vocab"])
         return type(self)(self.source, self.document | {"model": model})
+
+    def with_pattern(self, pattern: str, example: str) -> Self | None:
+        widened = with_pattern(self.document.get("pre_tokenizer"), pattern, example)
+        return type(self)(self.source, self.document | {"pre_tokenizer": widened}) if widened else None
 
     def _extended_merges(
         self, tokens: Sequence[NewToken], old: Mapping[int, str], new: Mapping[int, str], vocabulary: Container[str]

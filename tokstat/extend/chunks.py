@@ -1,0 +1,154 @@
+"""Count the training text in chunks: pieces of text that encode the same out of context.
+
+A chunk is a word with its space or, for phrases, a whole passage. Each is counted in each document, so that a word
+that fills one book can count for less than a word that every book uses.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count, islice, pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokstat.extend.sample import Passage
+from tokstat.progress import progress
+from tokstat.tokenizer.base import Ids, Tokenizer
+
+_GROUP_BYTES = 1 << 19
+_SLICE = 1 << 18
+_END = b"\xff"
+"""No UTF-8 text holds this byte."""
+_PUNCTUATION = b'!"(),.:;?'
+
+
+@dataclass(frozen=True)
+class Occurrences:
+    """A sparse table: item `items[i]` occurs `counts[i]` times in `documents[i]`. It is sorted by document."""
+
+    documents: NDArray[np.int32]
+    items: NDArray[np.int32]
+    counts: NDArray[np.int32]
+
+    def of_parts(self, parts: Ids) -> Iterator["Occurrences"]:
+        """Yield the table of the items' parts, some whole documents at a time. Item `i` consists of `parts[i]`."""
+        sizes, kinds = parts.counts.astype(np.int32), int(parts.flat.max(initial=0)) + 1
+        ends = np.cumsum(sizes[self.items], dtype=np.int64)
+        cuts = np.searchsorted(ends, np.arange(0, ends[-1] if len(ends) else 0, _SLICE), side="right")
+        edges = np.unique([*np.searchsorted(self.documents, self.documents[cuts]), len(ends)])
+        for start, end in pairwise(edges.tolist()):
+            items = self.items[start:end]
+            size = sizes[items]
+            places = np.repeat(parts.bounds[items] - np.cumsum(size) + size, size) + np.arange(size.sum())
+            keys = np.repeat(self.documents[start:end].astype(np.int64) * kinds, size) + parts.flat[places]
+            distinct, which = np.unique(keys, return_inverse=True)
+            counts = np.bincount(which, np.repeat(self.counts[start:end], size))
+            yield Occurrences(*(column.astype(np.int32) for column in (*np.divmod(distinct, kinds), counts)))
+
+
+@dataclass(frozen=True)
+class Chunks:
+    texts: list[bytes]
+    """The distinct chunks."""
+    occurrences: Occurrences
+    languages: list[str]
+    language_of: NDArray[np.intp]
+    """For each document, the index of its language."""
+    dropped: NDArray[np.int64]
+    """For each language, the commas and full stops that were left out of the chunks."""
+
+    def totals(self, weights: NDArray[np.float64] | None = None) -> NDArray[np.float64]:
+        """How often each chunk occurs. `weights` has a factor for each language."""
+        found = self.occurrences
+        counts = found.counts if weights is None else found.counts * weights[self.language_of][found.documents]
+        return np.asarray(np.bincount(found.items, counts, len(self.texts)), np.float64)
+
+    def groups(self, description: str) -> Iterator[tuple[slice, list[str]]]:
+        """Yield the chunks in groups of a size that encodes quickly, each with its place among them."""
+        step = _GROUP_BYTES * len(self.texts) // max(sum(map(len, self.texts)), 1) + 1
+        with progress(description, len(self.texts), "") as advance:
+            for start in range(0, len(self.texts), step):
+                group = self.texts[start : start + step]
+                yield slice(start, start + step), list(map(bytes.decode, group))
+                advance(len(group))
+
+
+def _cut(text: bytes, base: Tokenizer, phrases: bool) -> list[bytes]:
+    if phrases:
+        return text.split(_END)
+    space = _END if base.adds_space or not base.keeps_spaces else _END + b" "
+    # Dropping commas and full stops changes no word, and leaves a third fewer distinct chunks to encode.
+    return text.replace(b", ", b" ").replace(b". ", b" ").replace(b" ", space).split(_END)
+
+
+def within_budget(passages: Sequence[Passage], base: Tokenizer, phrases: bool, budget: int) -> Sequence[Passage]:
+    """Take passages in order until their distinct chunks reach `budget` bytes. That bounds the learner's memory."""
+    if sum(len(passage.text) for passage in passages) <= budget:
+        return passages
+    seen, distinct, taken = dict[bytes, None](), 0, 0
+    while distinct < budget and (group := passages[taken : taken + 64]):
+        before, taken = len(seen), taken + len(group)
+        seen |= dict.fromkeys(_cut(_END.join([passage.text for passage in group]), base, phrases))
+        distinct += sum(map(len, islice(reversed(seen), len(seen) - before)))
+    return passages[:taken]
+
+
+def _by_document(passages: Sequence[Passage]) -> list[list[Passage]]:
+    documents = defaultdict(list)
+    for passage in passages:
+        documents[passage.document].append(passage)
+    return list(documents.values())
+
+
+def count_chunks(passages: Sequence[Passage], base: Tokenizer, phrases: bool) -> Chunks:
+    documents, languages = _by_document(passages), sorted({passage.language for passage in passages})
+    numbers = {language: number for number, language in enumerate(languages)}
+    language_of = np.array([numbers[document[0].language] for document in documents], np.intp)
+    index = defaultdict[bytes, int](count().__next__)
+    items, counts, dropped = [], [], np.zeros(len(languages), np.int64)
+    with progress("counting words", len(passages), "") as advance:
+        for document, language in zip(documents, language_of.tolist(), strict=True):
+            text = _END.join([passage.text for passage in document])
+            found = Counter(_cut(text, base, phrases))
+            items.append(np.fromiter(map(index.__getitem__, found), np.int32, len(found)))
+            counts.append(np.fromiter(found.values(), np.int32, len(found)))
+            dropped[language] += 0 if phrases else text.count(b", ") + text.count(b". ")
+            advance(len(document))
+    numbered = np.repeat(np.arange(len(documents), dtype=np.int32), list(map(len, items)))
+    occurrences = Occurrences(numbered, np.concatenate(items), np.concatenate(counts))
+    return Chunks(list(index), occurrences, languages, language_of, dropped)
+
+
+def thin_out(passages: Sequence[Passage]) -> list[Passage]:
+    """Damp words for phrases, where a passage is counted whole: cut out some uses of a word that crowds a document.
+
+    A word that a document uses over twice as often as its language does keeps the geometric mean of the two counts.
+    For a word that is rare elsewhere, that is the square root of its count.
+    """
+
+    def words_of(document: list[Passage]) -> list[bytes]:
+        return b" ".join([passage.text for passage in document]).translate(None, _PUNCTUATION).split(b" ")
+
+    documents, totals = _by_document(passages), defaultdict[str, Counter[bytes]](Counter)
+    for document in documents:
+        totals[document[0].language].update(words_of(document))
+    sizes = {language: counts.total() for language, counts in totals.items()}
+    thinned = []
+    for document in documents:
+        words, total = words_of(document), totals[document[0].language]
+        share, left = len(words) / sizes[document[0].language], {}
+        for word, uses in Counter(words).items():
+            if uses > 2 and uses > 2 * total[word] * share and word:
+                left[word] = math.ceil(math.sqrt(uses * max(1, total[word] * share)))
+        start = 0
+        for passage in document:
+            parts = passage.text.split(b" ")
+            for at, word in enumerate(words[start : start + len(parts)]):
+                if word in left:
+                    left[word] -= 1
+                    parts[at] = parts[at] if left[word] >= 0 else b"\n"
+            start += len(parts)
+            thinned.append(passage._replace(text=b" ".join(parts)))
+    return thinned

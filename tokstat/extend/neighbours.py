@@ -1,0 +1,47 @@
+"""How an extension changes other languages: English, and those that share a script with the target."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tokstat.corpus.named import is_flores_here, named_corpus
+from tokstat.errors import TokstatError
+from tokstat.extend.plan import Plan
+from tokstat.languages import scripts_of
+from tokstat.lists import split_commas
+from tokstat.measure.metrics import ratio
+from tokstat.progress import notice
+from tokstat.tokenizer.base import Tokenizer
+
+ENGLISH = "eng_Latn"
+SEGMENTS = (20, 100)
+"""The fewest and the most segments of each neighbour to encode."""
+ALL_SEGMENTS = 2000
+
+
+def changes(base: Tokenizer, whole: Tokenizer, texts: Sequence[str]) -> dict[str, Any]:
+    before, after = base.ids(texts), whole.ids(texts)
+    changed = sum(old != new for old, new in zip(before.tolist(), after.tolist(), strict=True))
+    counts = {"tokens_before": len(before.flat), "tokens_after": len(after.flat)}
+    return {"segments": len(texts), "changed": changed, "changed_rate": ratio(changed, len(texts)), **counts}
+
+
+def measure_neighbours(plan: Plan, base: Tokenizer, whole: Tokenizer) -> dict[str, Any]:
+    """Measure on FLORES if this machine has it, and else on the sample. Nothing is downloaded."""
+    if is_flores_here():
+        try:
+            return _measure("flores", plan, base, whole)
+        except TokstatError as error:
+            notice(f"Other languages are measured on the model-written sample. {error}")
+    return _measure("sample", plan, base, whole)
+
+
+def _measure(name: str, plan: Plan, base: Tokenizer, whole: Tokenizer) -> dict[str, Any]:
+    corpus, own = named_corpus(name), {ENGLISH, *split_commas(plan.language)}
+    assert corpus
+    others = [code for code in corpus.languages if code not in own and not scripts_of(code).isdisjoint(plan.scripts)]
+    segments = min(max(ALL_SEGMENTS // max(1, len(others)), SEGMENTS[0]), SEGMENTS[1])
+    rows = []
+    for language, texts in zip(others, corpus.spread(others, segments) if others else (), strict=True):
+        rows.append({"language": language, **changes(base, whole, texts)})
+    rows.sort(key=lambda row: (-row["changed_rate"], row["tokens_after"] / row["tokens_before"]))
+    return {"corpus": corpus.title, "is_sample": name == "sample", "languages": rows}
