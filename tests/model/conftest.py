@@ -4,7 +4,7 @@ from functools import cache
 import pytest
 import torch
 import transformers
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
 import tokstat
 
@@ -19,6 +19,10 @@ ARCHITECTURES = {
 }
 
 
+LLAMA3_PATTERN = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+"
+    r"|\s+(?!\S)|\s+"
+)
 IDS = {"bos_token_id": 0, "pad_token_id": 1, "eos_token_id": 2}
 EXPERTS = {"num_local_experts": 2, "num_experts_per_tok": 1}
 MAMBA = {"mamba_n_heads": 4, "mamba_d_head": 16, "mamba_d_state": 8, "mamba_chunk_size": 16}
@@ -94,12 +98,18 @@ def quick_collection():
 
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory, sample):
-    """tiny("tied") is the folder of a model with seeded random weights and a byte-level BPE learned on the sample."""
+    """tiny("tied") is the folder of a model with seeded random weights and a byte-level BPE learned on the sample.
+
+    With `hindi` it has Llama 3's pattern, which cuts a Hindi word before each vowel sign, and merges for Hindi.
+    """
 
     @cache
-    def build(name, tokens=400, seed=0):
+    def build(name, tokens=400, seed=0, hindi=False):
         tokenizer = Tokenizer(models.BPE())
-        tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+        tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=not hindi)
+        if hindi:
+            split = pre_tokenizers.Split(Regex(LLAMA3_PATTERN), "isolated")
+            tokenizer.pre_tokenizer = pre_tokenizers.Sequence([split, tokenizer.pre_tokenizer])
         tokenizer.decoder = decoders.ByteLevel()
         trainer = trainers.BpeTrainer(
             vocab_size=tokens,
@@ -107,7 +117,8 @@ def tiny(tmp_path_factory, sample):
             initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
             show_progress=False,
         )
-        tokenizer.train_from_iterator(sample("eng_Latn") + sample("ukr_Cyrl")[:8] + sample("ell_Grek")[:20], trainer)
+        others = sample("hin_Deva") if hindi else sample("ukr_Cyrl")[:8] + sample("ell_Grek")[:20]
+        tokenizer.train_from_iterator(sample("eng_Latn") + others, trainer)
         tokenizer.post_processor = processors.TemplateProcessing("<s> $A </s>", None, [("<s>", 0), ("</s>", 2)])
         folder = tmp_path_factory.mktemp(name)
         roles = {"bos_token": "<s>", "pad_token": "<pad>", "eos_token": "</s>", "mask_token": "<mask>"}
