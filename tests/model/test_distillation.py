@@ -1,13 +1,19 @@
+import json
+import math
 import shutil
+from functools import partial
 
 import pytest
+import tokenizers
 import torch
 import transformers
 
 import tokstat
+from tokstat.corpus import open_corpus
 from tokstat.extend.plan import read_plan
+from tokstat.model.alignment import respell
 from tokstat.model.checkpoints import open_checkpoint
-from tokstat.model.distillation import Teacher, distillation_loss, teacher_spelling
+from tokstat.model.distillation import Teacher, distillation_loss, teacher_alignment, teacher_spelling
 from tokstat.model.settings import Settings
 from tokstat.model.student import load_student, plan_of
 from tokstat.model.training import Objective
@@ -15,12 +21,17 @@ from tokstat.model.training import Objective
 CPU = torch.device("cpu")
 
 
+def teacher_of(student_folder, folder, language="hin"):
+    student, guide = open_checkpoint(student_folder), open_checkpoint(folder)
+    plan = plan_of(student)
+    spelling = teacher_spelling(guide, student, plan)
+    align = teacher_alignment(guide, student, plan, spelling, open_corpus("sample", [language]))
+    return Teacher(guide.load(CPU), spelling, align, guide.context)
+
+
 def objective(folder, teachers, alpha, temperature, train="all"):
     student = open_checkpoint(folder)
-    guides = [
-        Teacher(guide.load(CPU), teacher_spelling(guide, student, plan_of(student)), guide.context)
-        for guide in map(open_checkpoint, teachers)
-    ]
+    guides = [teacher_of(folder, guide) for guide in teachers]
     settings = Settings(train=train, learning_rate=1e-3, lora_rank=4)
     loaded = load_student(student, plan_of(student), settings, CPU, random_weights=False)
     tokens = len(student.tokenizer.vocabulary.pieces)
@@ -76,7 +87,9 @@ def test_the_students_own_base_teaches_its_hidden_states(name, train, tiny, expo
 
 def test_a_teacher_reads_on_past_its_context(tiny, direct):
     model, _ = direct(tiny("gpt2"))
-    logits = Teacher(model, {400: (7, 8, 9)}, 40).read(torch.tensor([[0] + [400] * 20]))
+    spelling = {400: (7, 8, 9)}
+    teacher = Teacher(model, spelling, partial(respell, spelling=spelling), 40)
+    logits, _ = teacher.logits(torch.tensor([[0] + [400] * 21]))
     assert len(logits) == 21
     assert torch.allclose(logits[-1], model(torch.tensor([[0] + [7, 8, 9] * 7])).logits[0, -1], atol=1e-5)
 
@@ -96,3 +109,106 @@ def test_a_base_with_added_tokens_of_its_own_teaches_and_another_extension_does_
     assert sorted(teacher_spelling(open_checkpoint(base), student, plan_of(student))) == list(range(401, 411))
     with pytest.raises(tokstat.TokstatError, match="does not have the vocabulary"):
         teacher_spelling(open_checkpoint(exported("tied")), student, plan_of(student))
+
+
+@pytest.fixture(scope="module")
+def base(tiny):
+    return tiny("untied", hindi=True)
+
+
+@pytest.fixture(scope="module")
+def widened(base, sample, tmp_path_factory):
+    """The base, exported with 30 Hindi tokens of whole words. The extension is beside it."""
+    folder = tmp_path_factory.mktemp("whole-words")
+    corpus = {"hin": sample("hin_Deva")}
+    tokstat.extend_tokenizer(base, corpus, output=folder / "extension", tokens=30, whole_words=True)
+    tokstat.export_checkpoint(folder / "extension", base, folder / "model")
+    return folder / "model"
+
+
+def window(folder, text):
+    """The text's ids after the start token, and the byte at which each ends. A name has a character for each byte."""
+    encoding = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json")).encode(text, add_special_tokens=False)
+    return [0, *encoding.ids], [len("".join(encoding.tokens[:count])) for count in range(len(encoding.ids) + 1)]
+
+
+def agreeing(student, teacher, lines):
+    """For the first line with an end that is not shared: both windows, and the pairs of places that end together."""
+    for line in lines:
+        (ids, ends), (theirs, their_ends) = window(student, line), window(teacher, line)
+        if set(ends) - set(their_ends):
+            return ids, theirs, [(at, their_ends.index(end)) for at, end in enumerate(ends[:-1]) if end in their_ends]
+    raise AssertionError("every end is shared")
+
+
+def test_hidden_states_are_those_of_the_base_on_its_own_tokens(base, widened, direct, sample):
+    ids, theirs, pairs = agreeing(widened, base, sample("hin_Deva"))
+    ours, places = map(list, zip(*pairs, strict=True))
+    target = direct(base)[0].model(torch.tensor([theirs])).last_hidden_state[0, places]
+    found, used = teacher_of(widened, base).hidden_states(torch.tensor([ids]))
+    assert used.nonzero().flatten().tolist() == ours and torch.allclose(found, target, atol=1e-5)
+
+    error = direct(widened)[0].model(torch.tensor([ids])).last_hidden_state[0, ours] - target
+    expected = 2.5 * error.square().sum() / (target - target.mean(0)).square().sum() * len(ours) / (len(ids) - 1)
+    loss = objective(widened, [base], 0, 2)(torch.tensor([ids]))["loss"]
+    assert loss.item() == pytest.approx(expected.item(), rel=1e-3)
+
+
+@pytest.mark.parametrize("with_itself", [False, True])
+def test_soft_labels_count_only_where_the_next_tokens_begin_alike(with_itself, tiny, widened, direct, sample):
+    sibling = tiny("untied", seed=1, hindi=True)
+    first = {token.id: token.pieces[0] for token in read_plan(widened / "extension").tokens}
+    ids, theirs, pairs = agreeing(widened, sibling, sample("hin_Deva"))
+    alike = {ours: at for ours, at in pairs if first.get(ids[ours + 1], ids[ours + 1]) == theirs[at + 1]}
+    assert 0 < len(alike) < len(pairs)
+
+    whole = direct(widened)[0](torch.tensor([ids[:-1]])).logits[0, :, :430].softmax(-1)  # without the padding rows
+    summed = whole[:, :400].clone()
+    for id, piece in first.items():
+        summed[:, piece] += whole[:, id]
+    soft, expected = direct(sibling)[0](torch.tensor([theirs])).logits[0].softmax(-1), 0
+    for ours, at in alike.items():  # elsewhere the student is its only teacher, or has none
+        labels = (soft[at] + summed[ours]) / 2 if with_itself else soft[at]
+        expected += (labels * (labels / summed[ours]).log()).sum().item() / (len(ids) - 1)
+    loss = objective(widened, [sibling, widened] if with_itself else [sibling], 0, 1)(torch.tensor([ids]))["loss"]
+    assert loss.item() == pytest.approx(expected, rel=1e-3)
+
+
+def test_a_teacher_with_the_same_vocabulary_and_another_pattern_reads_its_own_tokens(
+    base, widened, direct, sample, tmp_path
+):
+    wider = shutil.copytree(base, tmp_path / "wider")
+    document, exported = (json.loads((folder / "tokenizer.json").read_bytes()) for folder in (base, widened))
+    (wider / "tokenizer.json").write_text(json.dumps(document | {"pre_tokenizer": exported["pre_tokenizer"]}))
+    ids, theirs, pairs = agreeing(wider, base, sample("hin_Deva"))
+    alike = {ours: at for ours, at in pairs if ids[ours + 1] == theirs[at + 1]}
+    found, used = teacher_of(wider, base).logits(torch.tensor([ids]))
+    assert used.nonzero().flatten().tolist() == list(alike)
+    assert torch.allclose(found, direct(base)[0](torch.tensor([theirs])).logits[0, list(alike.values())], atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", [0, 1], ids=["hidden states", "soft labels"])
+def test_a_batch_in_which_no_text_agrees_has_only_its_cross_entropy(seed, tiny, widened, direct):
+    library = tokenizers.Tokenizer.from_file(str(widened / "tokenizer.json"))
+    ids = torch.tensor([[0, *map(library.token_to_id, "¤¾")]] * 2)  # the last two bytes of a vowel sign
+    taught = objective(widened, [tiny("untied", seed=seed, hindi=True)], 0.5, 2)
+    loss = taught(ids)["loss"]
+    loss.backward()
+    assert loss.item() == pytest.approx(direct(widened)[0](ids, labels=ids).loss.item() / 2, rel=1e-5)
+    assert all(weight.grad.isfinite().all() for weight in taught.trainable)
+
+
+@pytest.mark.parametrize("train", ["rows", "lora", "all"])
+def test_the_tuned_folder_keeps_whole_words_and_is_scored(train, base, widened, direct, sample, tmp_path, caplog):
+    (config := tmp_path / "small.json").write_text('{"num_hidden_layers": 1}')
+    options = {"train": train, "from_config": config if train == "all" else None, "steps": 4, "length": 24}
+    lines, out = sample("hin_Deva"), tmp_path / "out"
+    tokstat.tune(widened, {"hin": lines}, out, teachers=base, **options)
+    assert "cuts text differently" in caplog.text
+    model, encode = direct(out)
+    assert list(map(encode, lines)) == [window(widened.parent / "extension", line)[0][1:] for line in lines]
+
+    ids = torch.tensor([[0, *encode(lines[0])]])
+    bits = model(ids, labels=ids).loss.item() * (ids.shape[1] - 1) / math.log(2)
+    (row,) = tokstat.evaluate(out, {"hin": lines[:1]}).rows
+    assert row["bits_per_byte"] == pytest.approx(bits / len(lines[0].encode()), rel=1e-4)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from tokstat.commands.evaluate import DEFAULT_CONTEXT, Paths, distinct_names
 from tokstat.corpus import Corpus, CorpusSpec, Reading, ReadingOptions, open_corpus
+from tokstat.corpus.shares import Sampling, check_languages, language_sizes, parse_sampling
 from tokstat.errors import TokstatError, require_extra
 from tokstat.files import check_folder, check_space, expand_home, new_folder, protect_inputs
 from tokstat.languages import UNKNOWN_LANGUAGE
@@ -21,7 +22,7 @@ from tokstat.model.saves import RUN_FILE, Saves, is_first_process
 from tokstat.model.settings import Settings, Train, default_learning_rate
 from tokstat.progress import notice
 from tokstat.render.notes import LANGUAGE
-from tokstat.render.views import Column, View
+from tokstat.render.views import Column, View, share
 from tokstat.result import Result
 from tokstat.tokenizer.configs import write_json
 
@@ -39,6 +40,7 @@ class _Job:
     from_config: Path | None
     teachers: list[str]
     corpus: Corpus
+    sampling: Sampling
     held_out: HeldOut | None
     output: Path
     force: bool
@@ -60,6 +62,7 @@ def tune(
     output: str | Path,
     *,
     languages: str | Sequence[str] | None = None,
+    sampling: str = "proportional",
     train: Train | None = None,
     teachers: Paths = None,
     alpha: float = Settings.alpha,
@@ -86,6 +89,8 @@ def tune(
         corpus: The text to train on: anything that `open_corpus` reads.
         output: The folder to write. Until it is complete, progress is saved beside it in `OUTPUT.partial`.
         languages: The languages of `corpus` to train on, or the language of a text that names none.
+        sampling: How the languages share the training text, by bytes: "proportional", "alpha:EXPONENT" or
+            "unimax:REPEATS". A language with less text than its share is repeated, and one with more is sampled.
         train: What trains: "rows" (the new tokens' rows), "lora" (those and LoRA) or "all". The default is "rows",
             or "all" with `from_config`.
         teachers: One or more models to distil from, each with the checkpoint's vocabulary or with its base's.
@@ -123,6 +128,12 @@ def tune(
         raise TokstatError("--learning-rate is for --train lora and --train all. For the new rows, set --row-rate.")
     if not corpus:
         raise TokstatError("tune needs a --corpus to train on.")
+    if sampling.partition(":")[0].strip().lower() == "parity":
+        raise TokstatError(
+            "--sampling parity chooses a tokenizer's merges, and tune learns none. To give the languages even shares, "
+            "use --sampling unimax or --sampling alpha:0.3."
+        )
+    method = parse_sampling(sampling)
     check_held_out_options(held_out, held_out_languages, corpus)
     settings = Settings(
         train=train,
@@ -140,11 +151,14 @@ def tune(
         save_every=save_every,
     )
     opened = open_corpus(corpus, languages, options)
+    if method.method != "proportional":  # if each row names its language, only reading shows which there are
+        check_languages(method, opened.languages or language_sizes(opened))
     job = _Job(
         checkpoint=checkpoint,
         from_config=expand_home(from_config) if from_config else None,
         teachers=distinct_names(teachers),
         corpus=opened,
+        sampling=method,
         held_out=open_held_out(held_out, held_out_languages, held_out_segments, opened, languages)
         if held_out
         else None,
@@ -175,7 +189,7 @@ def _train(job: _Job, settings: Settings, args: "TrainingArguments", saves: Save
     """Load the models and the text, train, and write the output."""
     from tokstat.model import training
     from tokstat.model.checkpoints import open_checkpoint
-    from tokstat.model.distillation import Teacher, distillation_loss, teacher_spelling
+    from tokstat.model.distillation import Teacher, distillation_loss, teacher_alignment, teacher_spelling
     from tokstat.model.student import load_student, plan_of, with_config
     from tokstat.model.tasks import bits_per_byte, hash_json
     from tokstat.model.training_text import read_training_text
@@ -191,7 +205,7 @@ def _train(job: _Job, settings: Settings, args: "TrainingArguments", saves: Save
         )
     teachers = [(teacher, teacher_spelling(teacher, source, plan)) for teacher in map(open_checkpoint, job.teachers)]
     held_out = job.held_out.batches if job.held_out else settings.held_out_segments
-    text = read_training_text(job.corpus, source, min(settings.length, source.context), held_out)
+    text = read_training_text(job.corpus, source, min(settings.length, source.context), held_out, job.sampling)
     args.max_steps = settings.steps or math.ceil(len(text) / training.windows_in_a_step(args))
     if args.max_steps == 1:
         args.warmup_steps = 0  # warm-up starts at a rate of 0, so the only step would change nothing
@@ -199,12 +213,16 @@ def _train(job: _Job, settings: Settings, args: "TrainingArguments", saves: Save
         model=hash_json(source.config.to_json_string()) if job.from_config else source.identity,
         teachers=[teacher.identity for teacher, _ in teachers] or None,
         corpus_hash=text.digest,
+        **{"sampling": str(job.sampling)} if text.mixed else {},
         **job.held_out.signature() if job.held_out else {},
         **replace(settings, steps=args.max_steps, length=text.length).signature(),
         processes=args.world_size,
     )
     student = load_student(source, plan, settings, args.device, random_weights=bool(job.from_config))
-    loaded = [Teacher(teacher.load(args.device), spelling, teacher.context) for teacher, spelling in teachers]
+    loaded = []
+    for teacher, spelling in teachers:
+        align = teacher_alignment(teacher, source, plan, spelling, job.corpus)
+        loaded.append(Teacher(teacher.load(args.device), spelling, align, teacher.context))
     tokens = len(source.tokenizer.vocabulary.pieces)
     distillation = distillation_loss(loaded, student.network, tokens, settings.temperature)
     if args.should_save:
@@ -225,11 +243,13 @@ def _train(job: _Job, settings: Settings, args: "TrainingArguments", saves: Save
     rows += measure(args.max_steps)
     if args.should_save:
         _write(job, student, {"signature": signature, "results": rows}, saves)
-    details = {
+    details: Row = {
         "output": str(job.output),
         "trained_parameters": sum(weight.numel() for weight in objective.trainable),
         "trained_tokens": args.max_steps * training.windows_in_a_step(args) * text.length,
     }
+    if len(text.shares) > 1:
+        details["mixture"] = text.shares
     return _result(job, rows, signature, details)
 
 
@@ -262,5 +282,8 @@ def _result(job: _Job, rows: list[Row], signature: dict[str, Any], details: Row)
         f"`tokstat evaluate BASE {shlex.quote(str(job.output))} --lang {','.join(languages)},OTHERS`.",
     ]
     measured = job.held_out.corpus if job.held_out else job.corpus
-    view = View(f"Held-out text of {measured.title}", columns, ordered, group=LANGUAGE)
-    return Result(rows, signature, [view], summary, details).read_from(job.inputs)
+    views = [View(f"Held-out text of {measured.title}", columns, ordered, group=LANGUAGE)]
+    if mixture := details.get("mixture"):
+        shown = [LANGUAGE, share("share of tokens", "token_share"), Column("times used", "repeats", ".2f")]
+        views.append(View(f"One pass over the training text, with --sampling {job.sampling}", shown, mixture))
+    return Result(rows, signature, views, summary, details).read_from(job.inputs)

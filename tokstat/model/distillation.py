@@ -1,24 +1,28 @@
 """Distillation losses, for a student that has its teachers' vocabulary or an extension of it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from functools import partial
 
 import torch
 from torch import Tensor
 from torch.nn.functional import kl_div, mse_loss
 
+from tokstat.corpus import Corpus
+from tokstat.corpus.sampling import read_with_progress
 from tokstat.errors import TokstatError
 from tokstat.extend.plan import Plan, fingerprint
+from tokstat.model.alignment import Alignment, Spelling, cut_differently, respell, retokenize
 from tokstat.model.checkpoints import Checkpoint, Network
 from tokstat.model.inference import logits_at, padded
 from tokstat.progress import notice
 from tokstat.tokenizer.base import Tokenizer
 
-Spelling = Mapping[int, tuple[int, ...]]
-"""For each of the student's tokens that the teacher lacks, the teacher's tokens that spell it."""
+Align = Callable[[Sequence[int]], Alignment]
+"""Puts a window of the student's tokens into the teacher's."""
 HIDDEN_WEIGHT = 2.5
 """Scales the hidden-state loss to about the size of the soft-label loss."""
+LEAST_VARIANCE = 1e-6
 
 
 def _is_base(tokenizer: Tokenizer, plan: Plan) -> bool:
@@ -48,6 +52,23 @@ def teacher_spelling(teacher: Checkpoint, student: Checkpoint, plan: Plan | None
     return {token.id: token.pieces for token in plan.tokens}
 
 
+def teacher_alignment(
+    teacher: Checkpoint, student: Checkpoint, plan: Plan | None, spelling: Spelling, corpus: Corpus
+) -> Align:
+    """Choose how the teacher reads a window: token by token, unless the two tokenizers cut the text differently."""
+    ours, theirs = student.tokenizer, teacher.tokenizer
+    batches = read_with_progress(corpus.batches(), "Comparing the tokenizers", corpus.size)
+    # The pieces of a whole-word token hold only for its text alone, whatever the teacher's pattern is.
+    if not (spelling and plan and plan.pattern) and not cut_differently(ours, theirs, spelling, batches):
+        return partial(respell, spelling=spelling)
+    notice(
+        f"the teacher {teacher.name} cuts text differently from {student.name}, so it reads the text in its own "
+        "tokens, and teaches only where a token of each ends at the same byte."
+    )
+    special = {id: id for id in (student.start, student.end, ours.vocabulary.unk_id) if id is not None}
+    return partial(retokenize, source=ours, target=theirs, special=special)
+
+
 def hidden_at(network: Network, inputs: dict[str, Tensor], wanted: Tensor) -> Tensor:
     """Return the last hidden states at the positions where `wanted` is true, without running the head."""
     states = []
@@ -65,24 +86,48 @@ def hidden_at(network: Network, inputs: dict[str, Tensor], wanted: Tensor) -> Te
 class Teacher:
     network: Network
     spelling: Spelling
+    align: Align
     context: int
 
+    def hidden_states(self, windows: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the last hidden states wherever a student's token and a teacher's end together. See `_read`."""
+        return self._read(windows, hidden_at, same_next=False)
+
+    def logits(self, windows: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the logits at those of these positions where the teacher's next token begins the student's.
+
+        The soft labels count a student's token towards its first piece. Where the teacher goes on with another token,
+        the two write the same text differently, and the labels would teach a token that the student must not predict.
+        """
+        return self._read(windows, logits_at, same_next=True)
+
     @torch.no_grad()
-    def read(self, rows: Tensor, take: Callable[[Network, dict[str, Tensor], Tensor], Tensor] = logits_at) -> Tensor:
-        """Run the teacher on the same text in its own tokens, and return its output where each student token ends."""
-        outputs = []
-        for row in rows.tolist():  # one at a time: respelled rows differ in length, and padding would be wasted
-            spelled = [self.spelling.get(id, (id,)) for id in row]
-            ids = [id for pieces in spelled for id in pieces]
-            wanted = torch.zeros(len(ids), dtype=torch.bool, device=rows.device)
-            wanted[[end - 1 for end in accumulate(map(len, spelled))]] = True
-            # Respelled text may be longer than the teacher's context. Each further window begins with the start token.
+    def _read(
+        self, windows: Tensor, take: Callable[[Network, dict[str, Tensor], Tensor], Tensor], same_next: bool
+    ) -> tuple[Tensor, Tensor]:
+        """Run the teacher on the same text in its own tokens. Return its outputs, and a flat mask of their positions.
+
+        A window's last token is only predicted, so it has no position. It does show how the text goes on.
+        """
+        outputs, used = [], torch.zeros_like(windows[:, :-1], dtype=torch.bool)
+        for row, window in enumerate(windows.tolist()):  # one at a time: lengths differ, and padding would be wasted
+            aligned = self.align(window)
+            firsts, following = [self.spelling.get(id, (id,))[0] for id in window], dict(enumerate(aligned.ids[1:]))
+            ends = {
+                ours: theirs
+                for ours, theirs in aligned.ends.items()
+                if ours + 1 < len(window) and (not same_next or following.get(theirs) == firsts[ours + 1])
+            }
+            ids = aligned.ids[: max(ends.values(), default=0) + 1]
+            wanted = torch.zeros(len(ids), dtype=torch.bool, device=windows.device)
+            used[row, list(ends)] = wanted[list(ends.values())] = True
+            # The text may be longer than the teacher's context. Each further window begins with the start token.
             for begin in range(1, max(2, len(ids)), self.context - 1):
                 end = begin + self.context - 1
-                inputs = padded([ids[:1] + ids[begin:end]], rows.device)
+                inputs = padded([ids[:1] + ids[begin:end]], windows.device)
                 places = torch.cat([wanted[:1] & (begin == 1), wanted[begin:end]])
                 outputs.append(take(self.network, inputs, places[None]))
-        return torch.cat(outputs)
+        return torch.cat(outputs), used.flatten()
 
     def is_base_of(self, student: Network) -> bool:
         """Tell whether the two differ only in their embedding and head, so that their hidden states are comparable."""
@@ -100,17 +145,27 @@ def _body(network: Network) -> list[Tensor]:
 
 @dataclass(frozen=True)
 class HiddenStateLoss:
-    """The mean squared error of the last hidden states, over the variance of the teacher's."""
+    """The mean squared error of the last hidden states, over the variance of the teacher's.
+
+    In both losses, a position that no teacher teaches counts as 0, so the others keep their weight in any batch.
+    """
 
     teacher: Teacher
 
-    def __call__(self, inputs: Tensor, hidden: Tensor, logits: Tensor) -> Tensor:
-        target = self.teacher.read(inputs, hidden_at)
-        return HIDDEN_WEIGHT * mse_loss(hidden.float(), target) / (target.var(dim=0, correction=0).mean() + 1e-6)
+    def __call__(self, windows: Tensor, hidden: Tensor, logits: Tensor) -> Tensor:
+        target, used = self.teacher.hidden_states(windows)
+        variance = target.var(dim=0, correction=0).mean()  # the start token's state is always among them
+        if not used.all() and variance < LEAST_VARIANCE:  # it is the only one, so the error has no scale
+            return logits.new_zeros(())
+        error = HIDDEN_WEIGHT * mse_loss(hidden[used].float(), target) / (variance + LEAST_VARIANCE)
+        return error * (len(target) / len(used))
 
 
 class SoftLabelLoss:
-    """T² · KL(mean of the teachers' soft labels ‖ the student's), averaged over positions."""
+    """T² · KL(mean of the teachers' soft labels ‖ the student's), averaged over positions.
+
+    At each position, the mean is of the teachers that teach there.
+    """
 
     def __init__(self, teachers: Sequence[Teacher], tokens: int, temperature: float) -> None:
         self.teachers, self.temperature = teachers, temperature
@@ -132,9 +187,14 @@ class SoftLabelLoss:
             shared = (summed + 1e-30).log()
         return (shared / self.temperature).log_softmax(-1)
 
-    def __call__(self, inputs: Tensor, hidden: Tensor, logits: Tensor) -> Tensor:
-        soft = [self._softened(teacher.read(inputs), not teacher.spelling).exp() for teacher in self.teachers]
-        mean = torch.stack(soft).mean(dim=0)
+    def __call__(self, windows: Tensor, hidden: Tensor, logits: Tensor) -> Tensor:
+        total, count = logits.new_zeros(len(logits), self.shared), logits.new_zeros(len(logits), 1)
+        for teacher in self.teachers:
+            found, used = teacher.logits(windows)
+            total[used] += self._softened(found, not teacher.spelling).exp()
+            count[used] += 1
+        # Labels that are all 0 add nothing to the divergence.
+        mean = total / count.clamp(min=1)
         return self.temperature**2 * kl_div(self._softened(logits, True), mean, reduction="batchmean")
 
 

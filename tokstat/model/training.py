@@ -44,7 +44,7 @@ class Objective(nn.Module):
         # Divide by all positions, so that a token has the same weight however a step is split among processes.
         loss = cross_entropy(logits, targets.flatten(), ignore_index=ignored, reduction="sum") / targets.numel()
         if self.distillation:
-            loss = self.alpha * loss + (1 - self.alpha) * self.distillation(inputs, states[0].flatten(0, 1), logits)
+            loss = self.alpha * loss + (1 - self.alpha) * self.distillation(ids, states[0].flatten(0, 1), logits)
         if not loss.isfinite():
             raise TokstatError("the loss is no longer finite. Lower --row-rate or --learning-rate, and add --force.")
         return {"loss": loss}
