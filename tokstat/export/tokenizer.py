@@ -90,7 +90,7 @@ def _write_checked(
     plan: Plan, base: Tokenizer, conventions: Conventions, path: Path, texts: Sequence[str] | None = None
 ) -> Verified:
     plan.apply(base, conventions.names).save(path)
-    if isinstance(base, JsonTokenizer):
+    if isinstance(base, JsonTokenizer) and not plan.pattern:
         # Free the parsed merges, which are large for Gemma. The check encodes with the library's own copy.
         base.document["model"].pop("merges", None)
     return verify_file(plan, base, path, texts)

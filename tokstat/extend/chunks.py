@@ -59,10 +59,10 @@ class Chunks:
     dropped: NDArray[np.int64]
     """For each language, the commas and full stops that were left out of the chunks."""
 
-    def totals(self, weights: NDArray[np.float64] | None = None) -> NDArray[np.float64]:
+    def totals(self, weights: NDArray[np.float64]) -> NDArray[np.float64]:
         """How often each chunk occurs. `weights` has a factor for each language."""
         found = self.occurrences
-        counts = found.counts if weights is None else found.counts * weights[self.language_of][found.documents]
+        counts = found.counts * weights[self.language_of][found.documents]
         return np.asarray(np.bincount(found.items, counts, len(self.texts)), np.float64)
 
     def groups(self, description: str) -> Iterator[tuple[slice, list[str]]]:

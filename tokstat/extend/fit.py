@@ -80,9 +80,7 @@ def check_fit(plan: Plan, base: Tokenizer, conventions: Conventions) -> None:
         raise TokstatError(f"{base.name} has been extended, and already has the plan's token {twice.text!r}. {again}.")
     check_can_replace(base, plan.replacing)
     if plan.phrases and cuts_at_spaces(plan.widened(base), plan.scripts):
-        raise TokstatError(
-            f"the plan has phrases, and {base.name} cuts text at spaces. {again} without --phrases."
-        )
+        raise TokstatError(f"the plan has phrases, and {base.name} cuts text at spaces. {again} without --phrases.")
     if plan.replacing:
         plain = base.plain_pieces()
         if wrong := next((token for token in plan.tokens if plain.get(token.id) != token.replaces), None):

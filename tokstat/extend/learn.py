@@ -21,9 +21,10 @@ from tokstat.extend.candidates import Bars, Candidates
 from tokstat.extend.chunks import Chunks
 from tokstat.extend.merges import Feed, learn_merges
 from tokstat.extend.plan import Plan, counts_without
+from tokstat.extend.probe_cost import cut_between, estimate_cost
 from tokstat.extend.selection import first_tokens, in_order, most_used
 from tokstat.extend.target import Role, Target
-from tokstat.extend.units import FIRST_SYMBOL, Alphabet, Units, cut_between, find_units
+from tokstat.extend.units import FIRST_SYMBOL, Alphabet, find_units
 from tokstat.extend.usage import count_usage
 from tokstat.extend.word_lists import named
 from tokstat.tokenizer.base import NewToken, Tokenizer
@@ -73,11 +74,7 @@ class Learned:
     exhausted: bool
     """Whether the text ran out of pairs. If not, asking for more tokens would give more."""
     probe_cost: float | None = None
-    """How many more tokens the text takes if the probe text keeps its ids, where that was measured."""
-
-    @property
-    def length(self) -> float:
-        return sum(text.tokens * text.weight for text in self.plan.counted)
+    """How many more tokens the text takes if the probe text keeps its ids, where that was estimated."""
 
 
 def missing_characters(base: Tokenizer, target: Target, characters: Mapping[str, int]) -> dict[bytes, list[int]]:
@@ -110,10 +107,12 @@ class _Learner:
         self.seeded = request.plan_of([*seeds]).apply(base) if seeds else base
         self.alphabet = Alphabet(self.seeded, request.target)
         weights = np.array([text.weight for text in request.empty.counted])
-        units = find_units(chunks, self.alphabet, chunks.totals(weights))
-        self.units, self.uses = units.texts, units.totals(chunks, weights)
+        units = find_units(chunks, self.alphabet, weights)
+        self.units, self.uses, self.symbols = units.texts, units.totals(chunks, weights), units.symbols
         self.counts = [units.damped(chunks, one) for one in (np.diag(weights) if request.steering else [weights])]
+        own_counts = self.alphabet.counts.copy()  # the steering text must not decide which characters are added
         self.steering = list(map(self._steering, request.steering))
+        self.alphabet.counts = own_counts
 
     def _candidates(self, bars: Bars) -> Candidates:
         candidates = Candidates(self.request.base, self.request.first_id, bars)
@@ -122,8 +121,8 @@ class _Learner:
         return candidates
 
     def _steering(self, chunks: Chunks) -> Feed:
-        units: Units = find_units(chunks, self.alphabet, np.zeros(len(chunks.texts)))
-        counts = units.totals(chunks).astype(np.int64).tolist()
+        units = find_units(chunks, self.alphabet, np.ones(1))
+        counts = units.totals(chunks, np.ones(1)).astype(np.int64).tolist()
         others = round(units.symbols) - sum(len(unit) * uses for unit, uses in zip(units.texts, counts, strict=True))
         return [*units.texts, _OTHER_SYMBOL], [*counts, others]
 
@@ -183,14 +182,16 @@ def learn(request: Request) -> Learned:
     probe = llama_cpp.read_probe(request.base)
     if not probe.pieces.isdisjoint(request.required):
         return learner.learn(learner.units)
-    units, cuts = cut_between(learner.units, learner.alphabet, probe.pairs)
-    kept = learner.learn(units, probe.pieces)
-    # A cut costs about one token at each use. If twice that is little enough, nothing needs to be compared.
-    if 2 * (np.repeat(learner.uses, cuts.counts) @ cuts.flat) <= llama_cpp.MAX_COST * kept.length:
-        return kept
-    free = learner.learn(learner.units)
-    cost = kept.length / free.length - 1
-    return replace(kept if cost <= llama_cpp.MAX_COST else free, probe_cost=cost)
+    cut, counts, most = (
+        cut_between(learner.units, learner.alphabet, probe.pairs),
+        np.sum(learner.counts, 0),
+        llama_cpp.MAX_COST,
+    )
+    cost = estimate_cost(
+        learner.units, cut, learner.alphabet, counts, learner.uses, learner.symbols, request.tokens, most
+    )
+    learned = learner.learn(learner.units) if cost and cost > most else learner.learn(cut.texts, probe.pieces)
+    return replace(learned, probe_cost=cost)
 
 
 def _whole_characters(candidates: Candidates, alphabet: Alphabet) -> tuple[dict[str, int | None], dict[int, float]]:

@@ -15,6 +15,7 @@ from itertools import compress
 from pathlib import Path
 
 import numpy as np
+import tokenizers
 from numpy.typing import NDArray
 
 from tokstat.errors import TokstatError
@@ -43,13 +44,25 @@ def learn_merges(
     """
     if not units:
         return [], 0
+    trained, symbols = _train(units, counts, merges, steering)
+    return [(left, right) for left, right in json.loads(trained)["model"]["merges"]], symbols
+
+
+def merged_lengths(units: list[str], counts: NDArray[np.int64], merges: int, others: list[str]) -> NDArray[np.intp]:
+    """Learn merges over the units, and return how many tokens they make of each unit and of each of the `others`."""
+    trained = tokenizers.Tokenizer.from_buffer(_train(units, [counts], merges, ())[0])
+    return np.fromiter(map(len, trained.encode_batch_fast(units + others)), np.intp)
+
+
+def _train(
+    units: list[str], counts: Sequence[NDArray[np.int64]], merges: int, steering: Sequence[Feed]
+) -> tuple[bytes, int]:
     lengths = np.fromiter(map(len, units), np.int64)
     feeds, symbols = [], 0
     for weights in (rescale(own, lengths, FEED_BUDGET / len(counts)) for own in counts):
         feeds.append((list(compress(units, weights.tolist())), weights[weights > 0].tolist()))
         symbols += int(weights @ lengths)
-    trained = _run_trainer(feeds, min(merges, int(lengths.sum())), steering)
-    return [(left, right) for left, right in json.loads(trained)["model"]["merges"]], symbols
+    return _run_trainer(feeds, min(merges, int(lengths.sum())), steering), symbols
 
 
 def _run_trainer(*arguments: object) -> bytes:

@@ -1,7 +1,7 @@
 """Make the plan that the user asked for: learn it from a sample, or cut it from an earlier plan."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, count
 from typing import Any
@@ -167,15 +167,23 @@ def _shares(
     sample: Sample, training: Sequence[Passage], counted: Sequence[Passage], chunks: Chunks, sampling: Sampling
 ) -> tuple[float, tuple[Counted, ...]]:
     """Return the share of the training text that was counted, and each language's share and weight."""
+    repeated = {passage: count - 1 for passage, count in sample.passages.items() if count > 1}
 
-    def sizes(passages: Sequence[Passage] | Counter[Passage], with_repeats: bool = True) -> Counter[str]:
+    def sizes(passages: Iterable[Passage]) -> Counter[str]:
+        found: dict[str, int] = defaultdict(int)
+        for text, (language, _), _ in passages:
+            found[language] += len(text)
+        return Counter(found)
+
+    def repeats(passages: Iterable[Passage]) -> Counter[str]:
         found = Counter[str]()
-        for passage in passages:
-            found[passage.language] += len(passage.text) * (sample.passages[passage] if with_repeats else 1)
+        for passage in filter(repeated.__contains__, passages) if repeated else ():
+            found[passage.language] += len(passage.text) * repeated[passage]
         return found
 
-    available = sample.sizes - (sizes(sample.passages) - sizes(training))
-    covered, distinct = sizes(counted), sizes(counted, with_repeats=False)
+    held_out = sizes(sample.passages) + repeats(repeated) - sizes(training) - repeats(training)
+    available, distinct = sample.sizes - held_out, sizes(counted)
+    covered = distinct + repeats(counted)
     shares = {language: covered[language] / available[language] for language in chunks.languages}
     weights = dict.fromkeys(shares, 1.0)
     if sampling.method in ("alpha", "unimax"):

@@ -6,7 +6,6 @@ continue the base's merges. A character that a byte-level base spells in several
 
 import re
 from collections import defaultdict
-from collections.abc import Collection
 from dataclasses import dataclass, field
 from itertools import count
 
@@ -18,6 +17,8 @@ from tokstat.extend.target import Role, Target
 from tokstat.tokenizer.base import Ids, Tokenizer
 
 FIRST_SYMBOL, SYMBOLS = 0x10000, 0x110000
+DAMPING = 0.4
+"""A unit's count in each document is raised to this power."""
 _CHUNK, _CUT, _INSIDE = map(ord, "\n +")
 _SPELLED_IN_BYTES = re.compile(r"[^\n ](?:\+.)+")
 
@@ -88,47 +89,47 @@ class Units:
     symbols: float
     """The length of the whole text in symbols, with those outside any unit."""
 
-    def totals(self, chunks: Chunks, weights: NDArray[np.float64] | None = None) -> NDArray[np.float64]:
+    def totals(self, chunks: Chunks, weights: NDArray[np.float64]) -> NDArray[np.float64]:
         """How often each unit occurs. `weights` has a factor for each language."""
         counts = np.repeat(chunks.totals(weights), self.in_chunks.counts)
         return np.asarray(np.bincount(self.in_chunks.flat, counts, len(self.texts)), np.float64)
 
     def damped(self, chunks: Chunks, weights: NDArray[np.float64]) -> NDArray[np.int64]:
-        """Add up the square roots of each unit's counts in the documents. `weights` has a factor for each language.
+        """Add up each unit's damped counts in the documents. `weights` has a factor for each language.
 
         Sums are rounded up, so that only a unit that was seen once counts as once.
         """
         sums, by_document = np.zeros(len(self.texts)), weights[chunks.language_of]
         for found in chunks.occurrences.of_parts(self.in_chunks):
-            np.add.at(sums, found.items, np.sqrt(found.counts) * by_document[found.documents])
+            np.add.at(sums, found.items, found.counts**DAMPING * by_document[found.documents])
         return np.ceil(sums - 1e-6).astype(np.int64)
 
 
-def _text(codes: NDArray[np.integer]) -> str:
+def as_text(codes: NDArray[np.integer]) -> str:
     return codes.astype("<u4").tobytes().decode("utf-32-le")
 
 
-def _codes(text: str) -> NDArray[np.uint32]:
+def as_codes(text: str) -> NDArray[np.uint32]:
     return np.frombuffer(text.encode("utf-32-le"), np.uint32)
 
 
-def find_units(chunks: Chunks, alphabet: Alphabet, totals: NDArray[np.float64]) -> Units:
-    """Cut the chunks into units. Each chunk's symbols are added to the alphabet's counts `totals` times."""
+def find_units(chunks: Chunks, alphabet: Alphabet, weights: NDArray[np.float64]) -> Units:
+    """Cut the chunks into units, and add their symbols to the alphabet's counts. `weights` is by language."""
     tokenizer, index = alphabet.tokenizer, defaultdict[str, int](count().__next__)
     inside = np.array([piece[:1] >= b"\x80" and piece[0] < 0xC0 for piece in tokenizer.vocabulary.pieces])
     inside &= tokenizer.byte_level
-    found, sizes, repeats, symbols = [], [], chunks.totals(), float(chunks.dropped.sum())
+    found, sizes, totals, symbols = [], [], chunks.totals(weights), float(chunks.dropped @ weights)
     for place, texts in chunks.groups("encoding with the base"):
         ids, opens = tokenizer.pretokenize(texts)
         marks = np.where(opens, _CUT, np.where(inside[ids.flat], _INSIDE, 0))
         marks[ids.bounds[:-1][ids.counts > 0]] = _CHUNK
         marked = np.column_stack([marks, ids.flat + FIRST_SYMBOL]).ravel()
-        text = _text(marked[marked > 0])
+        text = as_text(marked[marked > 0])
         text = _SPELLED_IN_BYTES.sub(alphabet.symbol_for, text) if "+" in text else text
-        codes = _codes(text)
+        codes = as_codes(text)
         owners = np.flatnonzero(ids.counts)[np.cumsum(codes == _CHUNK) - 1]
         alphabet.count(codes, totals[place][owners])
-        symbols += repeats[place][owners[codes >= FIRST_SYMBOL]].sum()
+        symbols += totals[place][owners[codes >= FIRST_SYMBOL]].sum()
 
         edges = np.flatnonzero(np.diff(alphabet.joins(codes), prepend=False, append=False))
         starts, ends = edges[::2], edges[1::2] + 1
@@ -136,21 +137,3 @@ def find_units(chunks: Chunks, alphabet: Alphabet, totals: NDArray[np.float64]) 
         found.append(np.fromiter(map(index.__getitem__, units), np.intp, len(starts)))
         sizes.append(np.bincount(owners[starts], minlength=len(texts)))
     return Units(list(index), Ids(np.concatenate(found), np.cumsum(np.concatenate([[0], *sizes]))), symbols)
-
-
-def cut_between(units: list[str], alphabet: Alphabet, pairs: Collection[tuple[int, int]]) -> tuple[list[str], Ids]:
-    """Put a space between any two symbols that are one of the `pairs` of ids, and around a character that opens so.
-
-    Also returns, for each unit, how many tokens each of its cuts keeps from merging.
-    """
-    codes = _codes("\n".join([*units, ""]))
-    barred = np.zeros(SYMBOLS, np.intp)
-    for symbol, run in alphabet.runs.items():
-        barred[ord(symbol)] = len(run) - 1 if run[:2] in pairs else 0
-    keys = [(left + FIRST_SYMBOL) * SYMBOLS + right + FIRST_SYMBOL for left, right in pairs]
-    left, right = codes[:-1], codes[1:]
-    cuts = np.isin(left.astype(np.int64) * SYMBOLS + right, keys) | (barred[left] > 0) | (barred[right] > 0)
-    places = np.flatnonzero(cuts & (left != _CHUNK) & (right != _CHUNK)) + 1
-    bounds = np.searchsorted(places, np.flatnonzero(codes == _CHUNK))
-    costs = 1 + np.maximum(barred[codes[places - 1]], barred[codes[places]])
-    return _text(np.insert(codes, places, _CUT)).split("\n")[:-1], Ids(costs, np.concatenate([[0], bounds]))
