@@ -19,7 +19,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tokstat import Result
-from tokstat.extend.curve import RARE_BELOW
+from tokstat.extend.rarity import RARE_BELOW
 from tokstat.measure.ranking import Verdict
 from tokstat.render.notes import TOKENIZER, lossy_notes, spoken_names
 from tokstat.render.plots import save_comparison, save_curve

@@ -16,6 +16,7 @@ FAMILIES = {
     "mistral": ("MistralForCausalLM", DECODER, "bpe"),
     "llama": ("LlamaForCausalLM", DECODER, "bpe"),
     "qwen": ("Qwen3ForCausalLM", DECODER | {"tie_word_embeddings": True}, "bpe"),
+    "qwen2": ("Qwen2ForCausalLM", DECODER, "bpe"),
     "phi": ("PhiForCausalLM", SMALL, "bpe"),
     "neox": ("GPTNeoXForCausalLM", SMALL, "bpe"),
     "gpt2": ("GPT2LMHeadModel", {"n_embd": 16, "n_layer": 1, "n_head": 2}, "bpe"),

@@ -1,4 +1,5 @@
 import json
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -119,3 +120,18 @@ def extend(small, tmp_path_factory):
         return Extension(folder, result, read_plan(folder), small(name), tokstat.load_tokenizer(own, "llama3"))
 
     return run
+
+
+@pytest.fixture
+def corpus(sample, tmp_path):
+    (tmp_path / "ukr.txt").write_text("\n".join(sample("ukr_Cyrl")), encoding="utf-8")
+    return tmp_path / "ukr.txt"
+
+
+@pytest.fixture
+def run(small, corpus, tmp_path, monkeypatch, sample):
+    """extend_tokenizer on a small base, with few probes and as if transformers were not installed."""
+    monkeypatch.setattr(extension_folder, "probe_texts", lambda *_: sample("eng_Latn"))
+    monkeypatch.setattr("tokstat.commands.extend.auto_encoder", nullcontext)
+    defaults = {"base": small("byte-level"), "corpus": corpus, "output": tmp_path / "out", "tokens": 100}
+    return lambda **options: tokstat.extend_tokenizer(**defaults | options)

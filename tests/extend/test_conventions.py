@@ -555,7 +555,7 @@ def test_the_next_step_for_a_wrapper_of_two_models_resizes_its_decoder(small, tm
     config = {"model_type": "vision-encoder-decoder", "is_encoder_decoder": True, "encoder": {}}
     files = {"tokenizer.json": small("byte-level").source.path, "config.json": config | {"decoder": {"vocab_size": 9}}}
     summary = extend(folder_with(tmp_path / "base", files), tmp_path / "out").summary
-    assert "call model.decoder.resize_token_embeddings(" in summary[-1]
+    assert "call model.decoder.resize_token_embeddings(" in summary[-2]
 
 
 def trained_pieces(folder, name, **options):

@@ -4,7 +4,6 @@ import csv
 import errno
 import json
 import shutil
-from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,25 +15,9 @@ from tokenizers import Tokenizer
 
 import tokstat
 from tokstat.errors import TokstatError
-from tokstat.extend import folder as extension_folder
 from tokstat.extend.curve import floor
 from tokstat.extend.learn import SURPLUS
-from tokstat.extend.plan import read_plan
-
-
-@pytest.fixture
-def corpus(sample, tmp_path):
-    (tmp_path / "ukr.txt").write_text("\n".join(sample("ukr_Cyrl")), encoding="utf-8")
-    return tmp_path / "ukr.txt"
-
-
-@pytest.fixture
-def run(small, corpus, tmp_path, monkeypatch, sample):
-    """extend_tokenizer on a small base, with few probes and as if transformers were not installed."""
-    monkeypatch.setattr(extension_folder, "probe_texts", lambda *_: sample("eng_Latn"))
-    monkeypatch.setattr("tokstat.commands.extend.auto_encoder", nullcontext)
-    defaults = {"base": small("byte-level"), "corpus": corpus, "output": tmp_path / "out", "tokens": 100}
-    return lambda **options: tokstat.extend_tokenizer(**defaults | options)
+from tokstat.extend.plan import Plan, describe_base, read_plan
 
 
 def test_the_command_prints_the_figures_that_sentencepiece_gives(cli, corpus, sample, tmp_path):
@@ -64,17 +47,21 @@ def test_each_point_of_the_curve_is_what_that_cut_gives(run, small, sample, tmp_
         assert row["tokens"] == len(plan.cut(row["added_tokens"]).apply(small(name)).ids(lines[48:]).flat)
 
 
+def floor_of(base, lines):
+    return floor(Plan(describe_base(base), ()), base, lines)
+
+
 def test_the_floor_on_hindi_is_the_number_of_pre_tokens(small, sample):
     from tiktoken_ext.openai_public import r50k_pat_str
 
     lines = sample("hin_Deva")
-    assert floor(small("byte-level"), lines, False) == sum(len(regex.findall(r50k_pat_str, line)) for line in lines)
+    assert floor_of(small("byte-level"), lines) == sum(len(regex.findall(r50k_pat_str, line)) for line in lines)
 
 
 @pytest.mark.parametrize(("name", "expected"), [("byte-level", 3.25), ("qwen", 2.50), ("tekken", 1.13)])
 def test_the_floor_on_flores_hindi(small, mirror, name, expected):
     lines = (mirror / "flores200_dataset/devtest/hin_Deva.devtest").read_text("utf-8").splitlines()
-    assert floor(small(name), lines, False) / len(" ".join(lines).split()) == pytest.approx(expected, rel=0.02)
+    assert floor_of(small(name), lines) / len(" ".join(lines).split()) == pytest.approx(expected, rel=0.02)
 
 
 def test_a_latin_target_reports_how_much_english_changed(extend, sample):
@@ -121,7 +108,11 @@ def test_a_small_corpus_yields_fewer_tokens_and_says_so(run, tmp_path):
 
 REFUSALS = {
     "wrong script for Hindi": {"languages": "hin"},
-    "pre-tokenizer cuts text at spaces": {"phrases": True},
+    "pre-tokenizer cuts text at spaces": {"base": "unigram", "phrases": True},
+    "needs two or more named languages": {"sampling": "unimax"},
+    "needs parallel text to steer by": {"sampling": "parity"},
+    "--train-tokens lots is not a number": {"train_tokens": "lots"},
+    "--require: words.txt is not a file": {"require": "words.txt"},
     "id is also the merge priority": {"base": "ranks", "replace": True},
     "no tokens outside Cyrillic, Latin to replace": {"replace": True},
     "unknown script 'Cyrilic'. Did you mean Cyrillic": {"replace": True, "keep": "Latin,Cyrilic"},

@@ -88,6 +88,7 @@ def test_auto_tokenizer_gives_sentencepieces_ids_and_one_bos(extend, sample):
         "tokenizer.json",
         "tokenizer.model",
         "tokenizer_config.json",
+        "tokens.tsv",
     ]
 
 
@@ -210,6 +211,6 @@ def test_a_plan_is_never_renumbered_to_fit(extend, small, tmp_path):
     plan = extend("qwen").plan
     with pytest.raises(TokstatError, match=r"collide.*--first-id 3004"):
         apply_plan(plan.renumbered(count(3003)), small("qwen"), tmp_path)
-    with pytest.raises(TokstatError, match="pre-tokenizer cuts text at spaces"):
+    with pytest.raises(TokstatError, match=r"the plan has phrases, and .* cuts text at spaces"):
         apply_plan(replace(plan, phrases=True), small("qwen"), tmp_path)
     assert not any(tmp_path.iterdir())

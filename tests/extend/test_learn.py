@@ -2,41 +2,56 @@ from collections import Counter
 
 import numpy as np
 import pytest
+import regex
 
+from tokstat.corpus import Batch
 from tokstat.errors import TokstatError
-from tokstat.extend.learn import learn
+from tokstat.extend.chunks import within_budget
 from tokstat.extend.merges import FEED_BUDGET, rescale
 from tokstat.extend.plan import Plan, describe_base
-from tokstat.extend.target import choose_scripts, count_characters, letters_by_script
-from tokstat.extend.units import count_chunks
+from tokstat.extend.planning import HeldOutText, Wishes, learn_plan
+from tokstat.extend.sample import RUN_CHARACTERS, Passage, Sample, draw_sample
+from tokstat.extend.target import choose_scripts, letters_by_script
+
+LANGUAGES = {"Latin": "eng_Latn", "Cyrillic": "ukr_Cyrl", "Ethiopic": "amh_Ethi", "both": "eng_Latn,ukr_Cyrl"}
 
 
-def learned(base, lines, script, tokens=100, phrases=False):
-    passages = Counter(map(str.encode, lines))
-    empty = Plan(describe_base(base), (), None, (script,), phrases)
-    chunks = count_chunks(passages, base, phrases, 10**6)
-    return learn(empty, base, chunks, count_characters(passages), tokens, len(base.vocabulary.pieces)).plan
+def learned(base, lines, script, tokens=100, phrases=False, documents=None):
+    """Learn from all the lines."""
+    empty = Plan(describe_base(base), (), LANGUAGES[script], phrases=phrases)
+    drawn = draw_sample([Batch("und", lines, documents=documents)], Sample(10**7, 0))
+    wishes = Wishes(tokens=tokens, first_id=len(base.vocabulary.pieces))
+    return learn_plan(empty, base, drawn, "text", HeldOutText("none", {}), wishes).plan
+
+
+def numbered(lines):
+    """Make repeated lines differ, so that each counts."""
+    return [f"{line}\t{number}" for number, line in enumerate(lines)]
+
+
+def texts_of(plan):
+    return [token.text for token in plan.tokens]
 
 
 def test_the_commonest_pair_merges_first_and_a_pair_seen_once_never(small):
-    plan = learned(small("byte-level"), ["xq", "xq", "zq", "zq", "zq", "jq"], "Latin")
+    plan = learned(small("byte-level"), numbered(["xq", "xq", "zq", "zq", "zq", "jq"]), "Latin", documents=range(6))
     assert [(token.text, token.count) for token in plan.tokens] == [("zq", 3), ("xq", 2)]
 
 
 def test_a_character_seen_once_makes_no_token(small):
     for name in ("mistral", "byte-level"):
-        plan = learned(small(name), ["ጿ", "ጿ", "ፗ"], "Ethiopic")
+        plan = learned(small(name), numbered(["ጿ", "ጿ", "ፗ"]), "Ethiopic")
         assert {token.text.strip() for token in plan.tokens if not token.partial} == {"ጿ"}
 
 
 def test_a_word_keeps_its_apostrophe_where_the_base_does_not_split_there(small):
-    lines = ["ось п'ять, п'ять"] * 3
+    lines = numbered(["ось п'ять, п'ять"] * 3)
     assert " п'ять" in [token.text for token in learned(small("mistral"), lines, "Cyrillic").tokens]
     assert not any("'" in token.text for token in learned(small("byte-level"), lines, "Cyrillic").tokens)
 
 
 def test_phrases_span_words_and_commas_but_no_digit_or_other_script(small):
-    plan = learned(small("mistral"), ["тому, що 12 so так. Ні"] * 3, "Cyrillic", phrases=True)
+    plan = learned(small("mistral"), numbered(["тому, що 12 so так. Ні"] * 3), "Cyrillic", phrases=True)
     texts = [token.text for token in plan.tokens]
     assert " тому, що" in texts
     assert not any(set(text) & set("12so") or ". " in text for text in texts)
@@ -67,9 +82,65 @@ def test_counts_past_32_bits_are_rescaled_into_the_budget():
 
 
 def test_counting_stops_at_the_budget_of_distinct_text(small):
-    passages = Counter(f"речення номер {number}".encode() for number in range(5000))
-    chunks = count_chunks(passages, small("mistral"), True, 20_000)
-    assert 20_000 <= chunks.size < 23_000
+    passages = [Passage(f"речення номер {number}".encode(), ("und", ""), 0) for number in range(5000)]
+    assert 20_000 <= sum(len(one.text) for one in within_budget(passages, small("mistral"), True, 20_000)) < 23_000
+
+
+@pytest.mark.parametrize("separator", ["\0", "\n"], ids=["segments", "lines of a segment"])
+def test_a_repeated_line_teaches_nothing(small, sample, separator):
+    lines, byline = sample("ukr_Cyrl"), "Підпишіться на розсилку"
+    once = learned(small("mistral"), [*lines, byline], "Cyrillic")
+    often = [part for line in lines for part in f"{line}{separator}{byline}".split("\0")]
+    assert learned(small("mistral"), often, "Cyrillic").tokens == once.tokens
+
+
+@pytest.mark.parametrize("marked", [True, False], ids=["documents", "runs"])
+def test_a_word_of_many_documents_beats_a_commoner_word_of_one(small, marked):
+    filler = [] if marked else ["0123456789" * (RUN_CHARACTERS // 10)]
+    books = [["xq"] * 40, *[["zq"] * 2] * 5]
+    lines = numbered(line for book in books for line in [*book, *filler])
+    documents = [number for number, book in enumerate(books) for _ in book] if marked else None
+    plan = learned(small("byte-level"), lines, "Latin", documents=documents)
+    assert [(token.text, token.count, token.documents) for token in plan.tokens] == [("zq", 10, 5), ("xq", 40, 1)]
+
+
+def test_with_phrases_too_one_documents_name_comes_late(small, sample):
+    lines, story = sample("ukr_Cyrl"), numbered(["Ґжеґож"] * 30)
+
+    def place(documents):
+        texts = texts_of(learned(small("mistral"), lines + story, "Cyrillic", 400, True, documents))
+        return texts.index(" Ґжеґож")
+
+    assert place([0] * 94) * 2 < place([*range(64), *[64] * 30])
+
+
+@pytest.mark.parametrize("phrases", [False, True])
+def test_a_token_is_of_one_script_also_with_two_targets(small, phrases):
+    lines = numbered(["xq-жф xqжф жф'xq, жф xq"] * 3)
+    texts = texts_of(learned(small("mistral"), lines, "both", phrases=phrases))
+    assert {"xq", "жф"} <= {text.strip() for text in texts}
+    assert not any(set(text) & set("xq") and set(text) & set("жф") for text in texts)
+
+
+@pytest.mark.parametrize("name", ["mistral", "byte-level"])
+def test_phrases_cross_a_space_that_the_base_leaves_bare(small, sample, name):
+    lines = sample("amh_Ethi") + numbered(["ሰላም ነው ወዳጄ"] * 9)
+    plan = learned(small(name), lines, "Ethiopic", 600, phrases=True, documents=range(len(lines)))
+    assert any("ነው ወዳጄ" in text for text in texts_of(plan))
+    assert not any(text.endswith(" ") for text in texts_of(plan))
+
+
+def test_japanese_tokens_may_mix_han_and_kana(extend):
+    texts = texts_of(extend("mistral", "jpn_Jpan").plan)
+    assert any(regex.search(r"\p{Han}\p{Hiragana}", text) for text in texts)
+
+
+@pytest.mark.parametrize("name", ["mistral", "byte-level", "unigram", "wordpiece"])
+def test_no_run_of_one_letter_becomes_a_token_but_a_doubled_letter_may(small, name):
+    lines = numbered(f"ось її {'ж' * length} да{'а' * length}" for length in [*range(3, 12)] * 2)
+    texts = texts_of(learned(small(name), lines, "Cyrillic"))
+    assert any(text.endswith("її") for text in texts)
+    assert not [text for text in texts if regex.search(r"^( |##)?(\w)\2\2$|(\w)\3{3}", text)]
 
 
 @pytest.mark.parametrize(
@@ -90,10 +161,10 @@ def test_a_trainer_that_is_killed_gives_one_error(small, tmp_path, monkeypatch):
     (tmp_path / "tokenizers.py").write_text("import os; os._exit(137)")
     monkeypatch.syspath_prepend(tmp_path)
     with pytest.raises(TokstatError, match=r"the BPE trainer failed: it was killed.*--budget"):
-        learned(base, ["xq", "xq"], "Latin")
+        learned(base, numbered(["xq", "xq"]), "Latin")
 
 
 def test_what_python_prints_at_start_up_does_not_disturb_the_trainer(small, tmp_path, monkeypatch):
     (tmp_path / "sitecustomize.py").write_text("print('welcome', end='')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    assert [token.text for token in learned(small("byte-level"), ["xq", "xq"], "Latin").tokens] == ["xq"]
+    assert [token.text for token in learned(small("byte-level"), numbered(["xq", "xq"]), "Latin").tokens] == ["xq"]

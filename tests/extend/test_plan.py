@@ -22,7 +22,12 @@ def test_a_cut_never_ends_inside_a_character(extend):
 
 
 DAMAGE = {
-    "version 2": lambda stored: stored.update(version=2),
+    "version 3": lambda stored: stored.update(version=3),
+    "'pattern' is missing": lambda stored: stored.pop("pattern"),
+    "its pattern is not a valid": lambda stored: stored.update(pattern="[а-я"),
+    "its pattern is not": lambda stored: stored.update(pattern="[а-я]*"),
+    "its counted is not": lambda stored: stored["counted"][0].update(tokens=0),
+    "id or count that is not": lambda stored: stored["tokens"][0].update(documents=-1),
     "not a plan": lambda stored: stored.pop("format"),
     "'pieces' is missing": lambda stored: stored["tokens"][0].pop("pieces"),
     "used twice": lambda stored: stored["tokens"][1].update(id=32000),

@@ -20,7 +20,6 @@ from tokstat.extend.planning import HeldOutText, Planned, Wishes, cut_plan, lear
 from tokstat.extend.rarity import parse_train_tokens, rare_tokens, recommend
 from tokstat.extend.replacing import parse_scripts
 from tokstat.extend.sample import Sample, draw_sample, sample_corpus
-from tokstat.extend.token_table import narrow_ids
 from tokstat.extend.word_lists import WordList, WordLists, read_word_lists
 from tokstat.files import check_file, check_folder, expand_home, new_folder
 from tokstat.languages import UNKNOWN_LANGUAGE, parse_language
@@ -194,7 +193,6 @@ def extend_tokenizer(
                 "whole_words": "widened" if made.pattern else "not_needed" if whole_words else None,
                 "train_tokens": training_length,
                 "rare_tokens": rare_tokens(made, training_length),
-                "narrow_tokens": len(narrow_ids(made)) if made.counted else None,
                 "recommended": recommend(made, rows, training_length),
                 "held_out": own and facts and {"corpus": own.corpus, **facts},
                 "languages": curve.by_language(made, loaded, whole, own.by_language if own else {}, words),

@@ -1,10 +1,11 @@
 """Apply the plan to each of the model's tokenizer files. A file that cannot take it is left out."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-from tokstat.errors import TokstatError
+from tokstat.errors import TokstatError, require_extra
 from tokstat.extend.auto_tokenizer import AutoEncoder, auto_encoder
 from tokstat.extend.conventions import Conventions, read_conventions
 from tokstat.extend.conversion import convert, write_config
@@ -13,11 +14,23 @@ from tokstat.extend.plan import Plan
 from tokstat.extend.verify import Verified, verify_agreement, verify_auto_tokenizer, verify_conventions, verify_file
 from tokstat.progress import notice, progress
 from tokstat.tokenizer.base import Tokenizer
+from tokstat.tokenizer.configs import read_json, write_json
+from tokstat.tokenizer.json_parts import keeps_matches, steps
 from tokstat.tokenizer.loading import load_from, load_member
 from tokstat.tokenizer.model_folder import TOKENIZER_CONFIG, TOKENIZERS, ModelFolder, code_files, files_named_in
 from tokstat.tokenizer.ranks import RankTokenizer
 from tokstat.tokenizer.tekken import disagreement
 from tokstat.tokenizer.tokenizer_json import JsonTokenizer
+
+_MODULE = "tokenization_plain"
+_MODULE_TEXT = '''"""Loads tokenizer.json as it is. The model's usual class would replace its split pattern."""
+
+from transformers import PreTrainedTokenizerFast
+
+
+class PlainTokenizer(PreTrainedTokenizerFast):
+    pass
+'''
 
 
 def write_tokenizer(plan: Plan, model: ModelFolder, folder: Path) -> tuple[int, int]:
@@ -26,6 +39,8 @@ def write_tokenizer(plan: Plan, model: ModelFolder, folder: Path) -> tuple[int, 
     Returns the extended tokenizer's size, and the highest id of the base that stands for text.
     `folder` already holds the model's configs and chat templates.
     """
+    if plan.pattern:  # only AutoTokenizer itself can show that it will follow the pattern
+        require_extra("transformers", "Exporting a plan with whole words", "transformers")
     names = model.names(*TOKENIZERS)
     with auto_encoder() as auto, progress("Extending the tokenizer", len(names) + 1, "step") as advance:
         name, base = _first_file(model, names)
@@ -156,10 +171,28 @@ def _check_as_base(
         return
     conventions.model.copy(["config.json"], folder)  # AutoTokenizer chooses a class by the model's type
     loaded = auto(folder, list(first.texts) if plan.pattern else [])
+    if plan.pattern and not _has_pattern(loaded, plan.pattern):
+        _name_own_class(folder)
+        loaded = auto(folder, list(first.texts))
     if conventions.observed:
         verify_conventions(folder / "tokenizer.json", conventions, loaded)
     if plan.pattern:
         verify_auto_tokenizer(first, loaded, conventions.names)
+
+
+def _has_pattern(loaded: Mapping[str, Any], pattern: str) -> bool:
+    found = steps(loaded.get("stages", {}).get("pre_tokenizer"))
+    return any(step["pattern"]["Regex"].startswith(pattern) for step in found if keeps_matches(step))
+
+
+def _name_own_class(folder: Path) -> None:
+    """For some models, such as Qwen2, AutoTokenizer ignores `tokenizer_class` unless the config has an `auto_map`.
+
+    It imports the module that the map names only if the user passes trust_remote_code=True.
+    """
+    (folder / f"{_MODULE}.py").write_text(_MODULE_TEXT, encoding="utf-8")
+    auto_map = {"AutoTokenizer": [None, f"{_MODULE}.PlainTokenizer"]}
+    write_json(folder / TOKENIZER_CONFIG, read_json(folder / TOKENIZER_CONFIG) | {"auto_map": auto_map})
 
 
 def _write_vocabularies(extended: JsonTokenizer, model: ModelFolder, folder: Path) -> None:

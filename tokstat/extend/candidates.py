@@ -44,7 +44,7 @@ class Candidates:
     def __init__(self, base: Tokenizer, first_id: int, bars: Bars) -> None:
         self.base, self.bars, self._free_ids = base, bars, count(first_id)
         self.tokens: dict[int, NewToken] = {}
-        self._pieces = base.plain_pieces()
+        self._pieces, self._continuation = base.plain_pieces(), b"##" if base.algorithm == "wordpiece" else b""
         self._ids: dict[bytes, int | None] = {piece: id for id, piece in self._pieces.items()}
         self._ids |= {p: None for id, p in enumerate(base.vocabulary.pieces) if id not in self._pieces and len(p) > 1}
         self._scores = base.scores() if base.algorithm == "unigram" else []
@@ -62,7 +62,7 @@ class Candidates:
             del self._ids[self.tokens.pop(id).piece]
 
     def _joined(self, left: int, right: int) -> bytes:
-        return self._pieces[left] + self._pieces[right].removeprefix(b"##" if not self.base.keeps_spaces else b"")
+        return self._pieces[left] + self._pieces[right].removeprefix(self._continuation)
 
     def merge(self, left: int | None, right: int | None, barred_too: bool = False) -> int | None:
         """Return the id of the two tokens joined, adding it if it is new. None if it is barred or a special token."""

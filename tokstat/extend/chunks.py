@@ -75,12 +75,15 @@ class Chunks:
                 advance(len(group))
 
 
-def _cut(text: bytes, base: Tokenizer, phrases: bool) -> list[bytes]:
+def _cut(passages: Sequence[Passage], base: Tokenizer, phrases: bool) -> tuple[list[bytes], int]:
+    """Return the chunks, and how many commas and full stops were dropped."""
     if phrases:
-        return text.split(_END)
+        return [passage.text for passage in passages], 0
+    text = _END.join([passage.text for passage in passages])
     space = _END if base.adds_space or not base.keeps_spaces else _END + b" "
     # Dropping commas and full stops changes no word, and leaves a third fewer distinct chunks to encode.
-    return text.replace(b", ", b" ").replace(b". ", b" ").replace(b" ", space).split(_END)
+    bare = text.replace(b", ", b" ").replace(b". ", b" ")
+    return bare.replace(b" ", space).split(_END), len(text) - len(bare)
 
 
 def within_budget(passages: Sequence[Passage], base: Tokenizer, phrases: bool, budget: int) -> Sequence[Passage]:
@@ -90,7 +93,7 @@ def within_budget(passages: Sequence[Passage], base: Tokenizer, phrases: bool, b
     seen, distinct, taken = dict[bytes, None](), 0, 0
     while distinct < budget and (group := passages[taken : taken + 64]):
         before, taken = len(seen), taken + len(group)
-        seen |= dict.fromkeys(_cut(_END.join([passage.text for passage in group]), base, phrases))
+        seen |= dict.fromkeys(_cut(group, base, phrases)[0])
         distinct += sum(map(len, islice(reversed(seen), len(seen) - before)))
     return passages[:taken]
 
@@ -110,11 +113,11 @@ def count_chunks(passages: Sequence[Passage], base: Tokenizer, phrases: bool) ->
     items, counts, dropped = [], [], np.zeros(len(languages), np.int64)
     with progress("counting words", len(passages), "") as advance:
         for document, language in zip(documents, language_of.tolist(), strict=True):
-            text = _END.join([passage.text for passage in document])
-            found = Counter(_cut(text, base, phrases))
+            texts, marks = _cut(document, base, phrases)
+            found = Counter(texts)
             items.append(np.fromiter(map(index.__getitem__, found), np.int32, len(found)))
             counts.append(np.fromiter(found.values(), np.int32, len(found)))
-            dropped[language] += 0 if phrases else text.count(b", ") + text.count(b". ")
+            dropped[language] += marks
             advance(len(document))
     numbered = np.repeat(np.arange(len(documents), dtype=np.int32), list(map(len, items)))
     occurrences = Occurrences(numbered, np.concatenate(items), np.concatenate(counts))

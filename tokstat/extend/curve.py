@@ -65,6 +65,7 @@ def measure(
             rows.insert(0, row(cut, costs(cut.apply(base))))
     facts = {name: before[name] for name in ("segments", "bytes", "characters", "words", "word_unit")}
     floors = {"floor": floor(plan, base, texts), "whole_words_floor": whole_words_floor(plan, base, texts)}
+    floors["base_floor"] = sum(base.count_pretokens(texts)) if plan.pattern else None
     facts |= {name: ratio(tokens, before["words"]) for name, tokens in floors.items()}
     return [row(replace(plan, tokens=()), before), *rows], facts
 

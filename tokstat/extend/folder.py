@@ -42,7 +42,7 @@ def write_folder(
         write_config(as_json, conventions, folder)
         auto = pool.submit(auto_encode, folder, texts) if auto_encode else None
         write_plan(plan, folder)
-        write_token_table(plan, base, folder, train_tokens)
+        narrow = write_token_table(plan, base, folder, train_tokens)
         advance(1)
         own = hub = verify_file(plan, base, own_path, texts)
         checks, skipped = [*own.checks], []
@@ -71,6 +71,7 @@ def write_folder(
         skipped.append("that ids are the base's under AutoTokenizer, which does not follow the base's tokenizer.json")
     files = sorted(path.name for path in folder.iterdir())
     return own.tokenizer, {
+        "narrow_tokens": narrow if plan.counted else None,
         "files": files,
         "checks": {"texts": len(texts), "passed": checks, "skipped": skipped},
         "drift": own.drift,

@@ -158,7 +158,7 @@ class _Learner:
         del candidates
         usage = count_usage(plan, tokenizer, request.chunks)
         del tokenizer
-        ordered = in_order(usage.plan.tokens, usage.weighted, savings, first_merge)
+        ordered = in_order(usage.plan.tokens, usage.weighted, savings, first_merge, self.alphabet.space)
         if request.base.algorithm == "bpe":
             uses = counts_without(usage.plan.tokens, usage.weighted)
             plan = usage.plan.only(first_tokens(ordered, uses, request.tokens))
@@ -195,7 +195,7 @@ def learn(request: Request) -> Learned:
 
 
 def _whole_characters(candidates: Candidates, alphabet: Alphabet) -> tuple[dict[str, int | None], dict[int, float]]:
-    """Build each character from its bytes. Return each symbol's id, and the tokens that each character saves."""
+    """Build each character from its bytes, and each spaced letter. Return each symbol's id, and what each saves."""
     savings = {}
     for id, token in candidates.tokens.items():
         uses = float(alphabet.counts[FIRST_SYMBOL + id])
@@ -208,6 +208,12 @@ def _whole_characters(candidates: Candidates, alphabet: Alphabet) -> tuple[dict[
             ids[symbol] = built = reduce(candidates.merge, run[1:], cast("int | None", run[0]))
             if built in candidates.tokens:
                 savings[built] = uses
+    for symbol, letter in sorted(alphabet.spaced.items(), key=lambda item: alphabet.ids(item[1])):
+        uses = float(alphabet.counts[ord(symbol)])
+        after = ids.get(letter, ord(letter) - FIRST_SYMBOL) if uses > 1 else None
+        ids[symbol] = built = candidates.merge(alphabet.space, after)
+        if built in candidates.tokens:
+            savings[built] = uses
     return ids, savings
 
 

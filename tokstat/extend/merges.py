@@ -11,7 +11,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from itertools import compress
+from itertools import chain, compress
 from pathlib import Path
 
 import numpy as np
@@ -51,7 +51,9 @@ def learn_merges(
 def merged_lengths(units: list[str], counts: NDArray[np.int64], merges: int, others: list[str]) -> NDArray[np.intp]:
     """Learn merges over the units, and return how many tokens they make of each unit and of each of the `others`."""
     trained = tokenizers.Tokenizer.from_buffer(_train(units, [counts], merges, ())[0])
-    return np.fromiter(map(len, trained.encode_batch_fast(units + others)), np.intp)
+    texts = units + others
+    groups = (trained.encode_batch_fast(texts[start : start + 1000]) for start in range(0, len(texts), 1000))
+    return np.fromiter(map(len, chain.from_iterable(groups)), np.intp)
 
 
 def _train(

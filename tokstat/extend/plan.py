@@ -83,10 +83,6 @@ class Plan:
         """One more than the extended vocabulary's highest id."""
         return max(self.base.size, max((token.id + 1 for token in self.tokens), default=0))
 
-    def counted_in(self, token: NewToken) -> Counted | None:
-        """The text of the token's language."""
-        return next((text for text in self.counted if token.language in (None, text.language)), None)
-
     def widened(self, base: Tokenizer) -> Tokenizer:
         """Return `base` with the plan's pattern, and without its tokens."""
         return widen(base, self.pattern, self.scripts) if self.pattern else base

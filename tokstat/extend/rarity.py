@@ -61,7 +61,7 @@ def recommend(plan: Plan, rows: Sequence[Row], train_tokens: int | None) -> dict
         # Such a plan cannot be cut, so suppose that the tokens that are not rare would stay so.
         size = max(round_sizes(int((whole - rare) / (1 - MOST_RARE)) + 1), default=0)
     elif rare > MOST_RARE * whole:
-        size = next((len(cut.tokens) for cut in _cuts(plan) if _few_are_rare(cut, train_tokens)), 0)
+        size = next((added for added, rare in _rare_by_size(plan, rows, train_tokens) if rare <= MOST_RARE * added), 0)
     reason = "whole" if size == whole else "rare" if size else "too_little_text"
     if rows[0]["tokens"] and not rows[0]["lost_character_rate"]:
         flat = (row for row in rows[1:] if row["tokens"] - rows[-1]["tokens"] < LEAST_GAIN * rows[-1]["tokens"])
@@ -70,12 +70,10 @@ def recommend(plan: Plan, rows: Sequence[Row], train_tokens: int | None) -> dict
     return {"tokens": size or None, "reason": reason}
 
 
-def _cuts(plan: Plan) -> Iterator[Plan]:
-    """Yield ever smaller cuts, each cut from the one before."""
-    for size in reversed(round_sizes(len(plan.tokens))):
+def _rare_by_size(plan: Plan, rows: Sequence[Row], train_tokens: int | None) -> Iterator[tuple[int, int]]:
+    """Yield (tokens, rare tokens) for the curve's sizes and then for those below it, largest first."""
+    known = [(row["added_tokens"], row["rare_tokens"]) for row in reversed(rows) if row["added_tokens"]]
+    yield from known
+    for size in reversed(round_sizes(known[-1][0])):
         if (plan := plan.cut(size)).tokens:
-            yield plan
-
-
-def _few_are_rare(plan: Plan, train_tokens: int | None) -> bool:
-    return rare_tokens(plan, train_tokens) <= MOST_RARE * len(plan.tokens)
+            yield len(plan.tokens), rare_tokens(plan, train_tokens)

@@ -8,7 +8,11 @@ from tokstat.tokenizer.base import NewToken
 
 
 def in_order(
-    tokens: Sequence[NewToken], uses: Mapping[int, float], savings: Mapping[int, float], first_merge: int
+    tokens: Sequence[NewToken],
+    uses: Mapping[int, float],
+    savings: Mapping[int, float],
+    first_merge: int,
+    space: int | None,
 ) -> list[NewToken]:
     """Keep the merges in the order learned. Insert each character after its parents, ranked by the tokens it saves."""
     waiting = {token.id: token for token in tokens}
@@ -17,11 +21,16 @@ def in_order(
     places = [(place, 0.0, id) for place, id in enumerate(merges)]
     places += [(bisect_left(falling, -saving), -saving, id) for id, saving in savings.items()]
     ordered = []
+    # A letter must join its space before it can merge with what follows, as it did for the trainer.
+    early = (token for token in tokens if token.id < first_merge)
+    spaced = {token.parents[1]: token.id for token in early if token.parents and token.parents[0] == space}
 
     def take(id: int) -> None:
         if token := waiting.pop(id, None):
             for parent in token.parents or ():
                 take(parent)
+            if id >= first_merge and token.parents and token.parents[0] in spaced:
+                take(spaced[token.parents[0]])
             ordered.append(token)
 
     for _, _, id in sorted(places):

@@ -147,7 +147,8 @@ def sentences(
 def _whole_words(plan: Plan, rows: list[Row], details: Details) -> list[str]:
     scripts, held_out = listing(plan.scripts), details["held_out"]
     if plan.pattern:
-        return [f"The pre-tokenizer now keeps {scripts} {'phrases' if plan.phrases else 'words'} whole."]
+        was = f" The base's floor was {held_out['base_floor']:.3f}." if held_out and held_out["base_floor"] else ""
+        return [f"The pre-tokenizer now keeps {scripts} {'phrases' if plan.phrases else 'words'} whole.{was}"]
     if details["whole_words"] == "not_needed":
         return [f"--whole-words changes nothing: the base's pre-tokenizer cuts none of the {scripts} words tried."]
     if is_limited_by_pattern(rows, held_out):

@@ -10,7 +10,7 @@ from functools import cache, cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from tokstat.characters import COMMON, script_of
+from tokstat.characters import CLASSES, COMMON, UNSPACED, script_of
 from tokstat.errors import TokstatError
 from tokstat.languages import UNKNOWN_LANGUAGE, language_name, scripts_of
 from tokstat.progress import notice
@@ -75,6 +75,10 @@ class Target:
     def opens(self, text: str) -> bool:
         """Whether this token must not merge with the one before it. A phrase never ends in a bare space."""
         return text == " " if self.phrases else text.startswith(" ")
+
+    def follows_space(self, text: str) -> bool:
+        """Whether this token can start a word, in a target script that has spaces between its words."""
+        return self.role(text[:1]) == Role.WORD and not CLASSES[np.array([ord(text[0])])][0] & UNSPACED
 
     def closes(self, text: str) -> bool:
         """Whether this token must not merge with the one after it. A phrase ends with its sentence."""

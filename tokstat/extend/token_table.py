@@ -3,16 +3,19 @@
 import csv
 import math
 from collections.abc import Iterator
+from itertools import compress
 from pathlib import Path
+from typing import Any
 
 from tokstat.escapes import printable, spreadsheet
 from tokstat.extend.plan import Plan, counts_without
 from tokstat.extend.rarity import find_rare
-from tokstat.tokenizer.base import NewToken, Tokenizer
+from tokstat.tokenizer.base import Tokenizer
 
 TOKENS_FILE = "tokens.tsv"
 NARROW_BELOW = 0.25
 """A token is narrow if it is in less than this share of the documents that as many uses would reach, spread evenly."""
+_FLAGS = ("rare", "narrow", "partial", "required")
 _COLUMNS = ("id", "token", "pieces", "piece_ids", "count", "documents", "language", "flags")
 
 
@@ -20,38 +23,45 @@ def _shown(piece: bytes) -> str:
     return printable(piece.decode(errors="backslashreplace")).replace(" ", "▁")
 
 
-def _is_narrow(plan: Plan, token: NewToken, uses: int) -> bool:
-    if not (text := plan.counted_in(token)) or not token.documents:
-        return False
-    return token.documents < NARROW_BELOW * text.documents * -math.expm1(-uses / text.documents)
+def _narrow_ids(plan: Plan) -> set[int]:
+    uses, documents = counts_without(plan.tokens, {token.id for token in plan.tokens}), _by_language(plan, "documents")
+    return {
+        token.id
+        for token in plan.tokens
+        if token.documents
+        and (total := documents.get(token.language))
+        and token.documents < NARROW_BELOW * total * -math.expm1(-uses[token.id] / total)
+    }
 
 
-def narrow_ids(plan: Plan) -> set[int]:
-    uses = counts_without(plan.tokens, {token.id for token in plan.tokens})
-    return {token.id for token in plan.tokens if _is_narrow(plan, token, uses[token.id])}
+def _by_language(plan: Plan, fact: str) -> dict[str | None, Any]:
+    """Look up a fact of the counted text by a token's `language`, which is None if the plan has only one."""
+    return {text.language if len(plan.counted) > 1 else None: getattr(text, fact) for text in plan.counted}
 
 
-def _rows(plan: Plan, base: Tokenizer, train_tokens: int | None) -> Iterator[tuple[object, ...]]:
-    narrow, pieces = narrow_ids(plan), base.vocabulary.pieces
-    used = {id for token in plan.tokens for id in token.pieces}
+def _rows(plan: Plan, base: Tokenizer, narrow: set[int], train_tokens: int | None) -> Iterator[tuple[object, ...]]:
+    pieces, used = base.vocabulary.pieces, {id for token in plan.tokens for id in token.pieces}
     names = {id: _shown(b"##" * base.continues_word(id) + pieces[id]) for id in used}
+    languages = {key: spreadsheet(printable(code)) for key, code in _by_language(plan, "language").items()}
     for token, is_rare in zip(plan.tokens, find_rare(plan, train_tokens), strict=True):
-        flags = {"rare": is_rare, "narrow": token.id in narrow, "partial": token.partial, "required": token.required}
-        text = plan.counted_in(token)
+        flags = (is_rare, token.id in narrow, token.partial, token.required)
         yield (
             token.id,
             spreadsheet(_shown(token.piece)),
             spreadsheet(" ".join(map(names.__getitem__, token.pieces))),
-            str(list(token.pieces)),
+            list(token.pieces),
             token.count,
             token.documents,
-            spreadsheet(printable(text.language)) if text else None,
-            " ".join(flag for flag, holds in flags.items() if holds),
+            languages.get(token.language),
+            " ".join(compress(_FLAGS, flags)),
         )
 
 
-def write_token_table(plan: Plan, base: Tokenizer, folder: Path, train_tokens: int | None) -> None:
+def write_token_table(plan: Plan, base: Tokenizer, folder: Path, train_tokens: int | None) -> int:
+    """Write the file, and return how many tokens are narrow."""
+    narrow = _narrow_ids(plan)
     with (folder / TOKENS_FILE).open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, delimiter="\t", lineterminator="\n")
         writer.writerow(_COLUMNS)
-        writer.writerows(_rows(plan, base, train_tokens))
+        writer.writerows(_rows(plan, base, narrow, train_tokens))
+    return len(narrow)

@@ -30,26 +30,54 @@ class Alphabet:
     tokenizer: Tokenizer
     target: Target
     runs: dict[str, tuple[int, ...]] = field(default_factory=dict)
-    """The ids in each symbol that stands for several."""
+    """The ids in each symbol that stands for a character in bytes."""
+    spaced: dict[str, str] = field(default_factory=dict)
+    """For phrases: the symbols that stand for a space and a letter's symbol, each with that symbol."""
 
     def __post_init__(self) -> None:
         self.counts = np.zeros(SYMBOLS, np.float64)
         self.roles, self.systems = np.zeros((2, SYMBOLS), np.uint8)
-        self.opens, self.closes, self._known = np.zeros((3, SYMBOLS), np.bool_)
+        self.opens, self.closes, self._follows_space, self._known = np.zeros((4, SYMBOLS), np.bool_)
         self._symbols: dict[str, str] = {}
         self._plain = self.tokenizer.plain_pieces()
+        self.space = next((id for id, piece in self._plain.items() if piece == b" "), None)
 
     def ids(self, symbol: str) -> tuple[int, ...]:
         return self.runs.get(symbol) or (ord(symbol) - FIRST_SYMBOL,)
 
+    def _free_symbol(self) -> str | None:
+        code = FIRST_SYMBOL + len(self.tokenizer.vocabulary.pieces) + len(self.runs) + len(self.spaced)
+        return chr(code) if code < SYMBOLS else None
+
     def symbol_for(self, found: re.Match[str]) -> str:
         if symbol := self._symbols.get(run := found[0]):
             return symbol
-        code = FIRST_SYMBOL + len(self.tokenizer.vocabulary.pieces) + len(self.runs)
-        if code >= SYMBOLS:
+        if not (symbol := self._free_symbol()):
             return " "
-        self._symbols[run], self.runs[chr(code)] = chr(code), tuple(ord(token) - FIRST_SYMBOL for token in run[::2])
-        return chr(code)
+        self._symbols[run], self.runs[symbol] = symbol, tuple(ord(token) - FIRST_SYMBOL for token in run[::2])
+        return symbol
+
+    def bind_spaces(self, codes: NDArray[np.uint32]) -> tuple[NDArray[np.uint32], NDArray[np.intp]]:
+        """Make one symbol of a bare space and the letter after it. Returns the codes, and where each was before.
+
+        A phrase cannot cross a bare space, and some bases leave one before every word of the target script.
+        """
+        if self.space is None:
+            return codes, np.arange(len(codes))
+        after = np.flatnonzero((codes[:-1] == FIRST_SYMBOL + self.space) & self._follows_space[codes[1:]]) + 1
+        letters, which = np.unique(codes[after], return_inverse=True)
+        bound = codes.copy()
+        bound[after] = np.array(list(map(self._with_space, letters.tolist())), np.uint32)[which]
+        kept = np.delete(np.arange(len(codes)), after - 1)
+        return bound[kept], kept
+
+    def _with_space(self, letter: int) -> int:
+        key = f" {chr(letter)}"
+        if key not in self._symbols and (symbol := self._free_symbol()):
+            self._symbols[key], self.spaced[symbol] = symbol, chr(letter)
+            for table in (self.roles, self.systems, self.closes, self._known):
+                table[ord(symbol)] = table[letter]
+        return ord(self._symbols.get(key, " "))
 
     def count(self, codes: NDArray[np.uint32], weights: NDArray[np.float64]) -> None:
         np.add.at(self.counts, codes, weights)
@@ -62,6 +90,7 @@ class Alphabet:
             if len(ids) == 1 or self.target.occurs_in(text.removeprefix(" ")[:1]):
                 self.roles[code], self.systems[code] = self.target.role(text), self.target.system_of(text)
                 self.opens[code], self.closes[code] = self.target.opens(text), self.target.closes(text)
+                self._follows_space[code] = self.target.follows_space(text)
 
     def joins(self, codes: NDArray[np.uint32]) -> NDArray[np.bool_]:
         """For each pair of neighbours, whether a new token may hold both."""
@@ -129,6 +158,10 @@ def find_units(chunks: Chunks, alphabet: Alphabet, weights: NDArray[np.float64])
         codes = as_codes(text)
         owners = np.flatnonzero(ids.counts)[np.cumsum(codes == _CHUNK) - 1]
         alphabet.count(codes, totals[place][owners])
+        if alphabet.target.phrases:
+            plain, (codes, places) = codes, alphabet.bind_spaces(codes)
+            text, owners, is_bound = as_text(codes), owners[places], codes != plain[places]
+            alphabet.count(codes[is_bound], totals[place][owners[is_bound]])
         symbols += totals[place][owners[codes >= FIRST_SYMBOL]].sum()
 
         edges = np.flatnonzero(np.diff(alphabet.joins(codes), prepend=False, append=False))

@@ -11,7 +11,7 @@ import numpy as np
 import regex
 import tokenizers
 
-from tokstat.characters import SCRIPTS, script_code
+from tokstat.characters import COMMON, SCRIPTS, script_code, script_of
 from tokstat.errors import TokstatError
 from tokstat.extend.target import COMMAS, FULL_STOPS, INSIDE_WORDS, Target, listing
 from tokstat.progress import notice
@@ -49,8 +49,10 @@ def _word(system: frozenset[str]) -> str:
     """Letters with their marks and joiners, and an apostrophe or hyphen between two letters."""
     ranges = _letter_ranges(system)
     letters = "".join(_escaped(first) + (f"-{_escaped(last)}" if last > first else "") for first, last in ranges)
-    inner = _each(INSIDE_WORDS - set(_JOINERS))
-    return rf"[{letters}](?:[{inner}]?[{letters}]|[\p{{M}}\p{{Lm}}{_each(_JOINERS)}])*"
+    # A script's own sign, such as Tibetan's syllable mark, may also end a word.
+    attached = {sign for sign in INSIDE_WORDS if sign in _JOINERS or script_of(sign) in system}
+    between = {sign for sign in INSIDE_WORDS - attached if script_of(sign) == COMMON}
+    return rf"[{letters}](?:[{_each(between)}]?[{letters}]|[\p{{M}}\p{{Lm}}{_each(attached)}])*"
 
 
 def word_pattern(base: Tokenizer, scripts: Collection[str], phrases: bool) -> str:

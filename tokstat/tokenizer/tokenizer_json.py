@@ -390,7 +390,9 @@ class JsonTokenizer(Tokenizer):
         """
         new, added = {self._name(token.piece) for token in tokens}, set(self._added_names.values())
         old = self.document["model"]["vocab"]
-        names = (name for name in sorted(old, key=old.get) if name in vocabulary and name not in added)
+        heads, tails = {name[:2] for name in new}, {name[-2:] for name in new}
+        alike = [name for name in old if name[:2] in heads or name[-2:] in tails or name[:1] in new or name[-1:] in new]
+        names = (name for name in sorted(alike, key=old.get) if name in vocabulary and name not in added)
         pairs = [pair for pair in all_merges(names, vocabulary) if not new.isdisjoint(pair)]
         return [pair for pair, ids in zip(pairs, self._encode_names(map("".join, pairs)), strict=True) if len(ids) > 1]
 
