@@ -12,6 +12,7 @@ from tokstat.extend.plan import Plan, describe_base
 from tokstat.extend.planning import HeldOutText, Wishes, learn_plan
 from tokstat.extend.sample import RUN_CHARACTERS, Passage, Sample, draw_sample
 from tokstat.extend.target import choose_scripts, letters_by_script
+from tokstat.tokenizer.tokenizer_json import JsonTokenizer
 
 LANGUAGES = {"Latin": "eng_Latn", "Cyrillic": "ukr_Cyrl", "Ethiopic": "amh_Ethi", "both": "eng_Latn,ukr_Cyrl"}
 
@@ -105,7 +106,7 @@ def test_a_word_of_many_documents_beats_a_commoner_word_of_one(small, marked):
 
 
 def test_with_phrases_too_one_documents_name_comes_late(small, sample):
-    lines, story = sample("ukr_Cyrl"), numbered(["Ґжеґож"] * 30)
+    lines, story = sample("ukr_Cyrl"), [f"Ґжеґож {number}" for number in range(30)]
 
     def place(documents):
         texts = texts_of(learned(small("mistral"), lines + story, "Cyrillic", 400, True, documents))
@@ -128,6 +129,16 @@ def test_phrases_cross_a_space_that_the_base_leaves_bare(small, sample, name):
     plan = learned(small(name), lines, "Ethiopic", 600, phrases=True, documents=range(len(lines)))
     assert any("ነው ወዳጄ" in text for text in texts_of(plan))
     assert not any(text.endswith(" ") for text in texts_of(plan))
+
+
+@pytest.mark.slow
+def test_a_token_that_tiktoken_would_build_from_other_parts_is_dropped(load):
+    """No merge of Llama 3 makes its token " анализ". Once "нализ" is a token, it is made before "нализатор" can be."""
+    base, lines = load("llama3"), numbered(["нализ"] * 9 + ["нализатор"] * 6 + ["в анализатор"] * 3)
+    plan = learned(base, lines, "Cyrillic", documents=range(len(lines)))
+    as_json = plan.apply(JsonTokenizer(base.source, base.to_json()))
+    assert "нализатор" in texts_of(plan)
+    assert as_json.encode_pieces([token.piece for token in plan.tokens]) == [[token.id] for token in plan.tokens]
 
 
 def test_japanese_tokens_may_mix_han_and_kana(extend):

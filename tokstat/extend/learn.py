@@ -22,6 +22,7 @@ from tokstat.extend.chunks import Chunks
 from tokstat.extend.merges import Feed, learn_merges
 from tokstat.extend.plan import Plan, counts_without
 from tokstat.extend.probe_cost import cut_between, estimate_cost
+from tokstat.extend.reachable import Reachable
 from tokstat.extend.selection import first_tokens, in_order, most_used
 from tokstat.extend.target import Role, Target
 from tokstat.extend.units import FIRST_SYMBOL, Alphabet, find_units
@@ -105,6 +106,7 @@ class _Learner:
         self.characters = missing_characters(base, request.target, twice + Counter(request.characters))
         seeds = self._candidates(Bars()).tokens.values()
         self.seeded = request.plan_of([*seeds]).apply(base) if seeds else base
+        self.reachable = Reachable(base, request.target)
         self.alphabet = Alphabet(self.seeded, request.target)
         weights = np.array([text.weight for text in request.empty.counted])
         units = find_units(chunks, self.alphabet, weights)
@@ -149,12 +151,12 @@ class _Learner:
             ids[left + right] = candidates.merge(first, second)
         del merges, ids
 
-        plan, tokenizer = _reachable(request.plan_of([*candidates.tokens.values()]), request.base)
+        plan, tokenizer = self.reachable(request.plan_of([*candidates.tokens.values()]))
         if request.required:
             candidates.keep(plan.tokens)
             pieces = list(request.required)
             candidates.require(dict(zip(pieces, tokenizer.encode_pieces(pieces), strict=True)), request.target)
-            plan, tokenizer = _reachable(request.plan_of([*candidates.tokens.values()]), request.base)
+            plan, tokenizer = self.reachable(request.plan_of([*candidates.tokens.values()]))
         del candidates
         usage = count_usage(plan, tokenizer, request.chunks)
         del tokenizer
@@ -162,12 +164,12 @@ class _Learner:
         if request.base.algorithm == "bpe":
             uses = counts_without(usage.plan.tokens, usage.weighted)
             plan = usage.plan.only(first_tokens(ordered, uses, request.tokens))
-            plan, tokenizer = _reachable(plan.renumbered(count(request.first_id)), request.base)
+            plan, tokenizer = self.reachable(plan.renumbered(count(request.first_id)))
         else:
             chosen = [
                 replace(token, parents=None) for token in most_used(ordered, usage.weighted, savings, request.tokens)
             ]
-            plan, tokenizer = _reachable(request.plan_of(chosen).renumbered(count(request.first_id)), request.base)
+            plan, tokenizer = self.reachable(request.plan_of(chosen).renumbered(count(request.first_id)))
             plan = count_usage(plan, tokenizer, request.chunks).plan
         _check_required(request, plan, tokenizer)
         return Learned(plan.renumbered(count(request.first_id)), symbols, exhausted)
@@ -215,21 +217,6 @@ def _whole_characters(candidates: Candidates, alphabet: Alphabet) -> tuple[dict[
         if built in candidates.tokens:
             savings[built] = uses
     return ids, savings
-
-
-def _reachable(plan: Plan, base: Tokenizer) -> tuple[Plan, Tokenizer]:
-    """Drop each token that the library does not produce from its own text, and the tokens merged from it."""
-    while plan.tokens:
-        tokenizer = plan.apply(base)
-        spelled = tokenizer.encode_pieces([token.piece for token in plan.tokens])
-        dropped: set[int] = set()
-        for token, ids in zip(plan.tokens, spelled, strict=True):
-            if ids != [token.id] or (base.algorithm == "bpe" and not dropped.isdisjoint(token.parents or ())):
-                dropped.add(token.id)
-        if not dropped:
-            return plan, tokenizer
-        plan = replace(plan, tokens=tuple(token for token in plan.tokens if token.id not in dropped))
-    return plan, base
 
 
 def _check_required(request: Request, plan: Plan, tokenizer: Tokenizer) -> None:

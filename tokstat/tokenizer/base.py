@@ -208,6 +208,8 @@ class Tokenizer(ABC):
     """Whether merges can join the bytes of a character. SentencePiece's fallback bytes never merge."""
     looks_up_words: bool = False
     """Whether a pre-token that is in the vocabulary becomes that token without any merge."""
+    merges_any_parts: bool = False
+    """Whether BPE joins any two tokens that spell a third. A tokenizer.json joins only the pairs that it lists."""
     marks_word_edges: bool = False
     """Whether BPE tokens carry an end-of-word or continuation marker, or spaces follow words. `extend` refuses both."""
     is_plain_bpe: bool = False
@@ -294,6 +296,10 @@ class Tokenizer(ABC):
 
     def encode_pieces(self, pieces: Sequence[bytes]) -> list[list[int]]:
         """Encode each piece with the model alone: no normalizer, no pre-tokenizer and no lookup of whole words."""
+        raise NotImplementedError
+
+    def last_merges(self, pieces: Sequence[bytes]) -> list[list[bytes] | None]:
+        """Return the two parts that BPE joins last to build each piece. For formats with `merges_any_parts`."""
         raise NotImplementedError
 
     def decode(self, rows: list[list[int]]) -> list[str]:

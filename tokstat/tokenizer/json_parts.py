@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, AnyStr, Self
 
 import tokenizers
 
@@ -79,9 +79,9 @@ def list_merges(tokenizer: str, ranks: Mapping[str, float], one_per_token: bool)
     return merges
 
 
-def last_merge(piece: str, ranks: Mapping[str, float]) -> list[str] | None:
+def last_merge(piece: AnyStr, ranks: Mapping[AnyStr, float]) -> list[AnyStr] | None:
     """Return the two parts that BPE joins last to build `piece`, or None if it never builds it."""
-    parts, never = list(piece), float("inf")
+    parts, never = [piece[at : at + 1] for at in range(len(piece))], float("inf")
     pairs = [ranks.get(piece[at : at + 2], never) for at in range(len(piece) - 1)]
     while len(parts) > 2 and (best := min(pairs)) < never:
         at = pairs.index(best)

@@ -29,7 +29,7 @@ from tokstat.tokenizer.base import (
     reason,
 )
 from tokstat.tokenizer.configs import read_json
-from tokstat.tokenizer.json_parts import added_token, byte_level_name, list_merges, new_document, split_step
+from tokstat.tokenizer.json_parts import added_token, byte_level_name, last_merge, list_merges, new_document, split_step
 
 SETTINGS_FILE = "tiktoken.json"
 _BYTE_LEVEL = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": False}
@@ -64,7 +64,7 @@ class RankTokenizer(Tokenizer):
     format = "ranks"
     filename = "tokenizer.tiktoken"
     algorithm = "bpe"
-    verbatim = byte_level = looks_up_words = is_plain_bpe = True
+    verbatim = byte_level = looks_up_words = merges_any_parts = is_plain_bpe = True
     can_reuse_ids = False
     pattern: str
 
@@ -141,6 +141,9 @@ class RankTokenizer(Tokenizer):
     def encode_pieces(self, pieces: Sequence[bytes]) -> list[list[int]]:
         # No multi-byte token contains 0xFF, so appending it disables the whole-word lookup and changes no merge.
         return [self.encoding._encode_single_piece(piece + b"\xff")[:-1] for piece in pieces]
+
+    def last_merges(self, pieces: Sequence[bytes]) -> list[list[bytes] | None]:
+        return [last_merge(piece, self.ranks) for piece in pieces]
 
     def decode(self, rows: list[list[int]]) -> list[str]:
         return [self.encoding.decode(row) for row in rows]

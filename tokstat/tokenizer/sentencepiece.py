@@ -16,7 +16,7 @@ from sentencepiece import SentencePieceProcessor
 
 from tokstat.errors import TokstatError
 from tokstat.tokenizer.base import Algorithm, Document, Ids, Located, NewToken, Source, Tokenizer, Vocabulary
-from tokstat.tokenizer.json_parts import Framing, added_token, list_merges, new_document
+from tokstat.tokenizer.json_parts import Framing, added_token, last_merge, list_merges, new_document
 
 _ALGORITHMS: dict[int, Algorithm] = {1: "unigram", 2: "bpe"}
 
@@ -52,6 +52,7 @@ class SentencePieceTokenizer(Tokenizer):
         self.processor = SentencePieceProcessor(model_proto=content)
         self.proto = _model_proto().FromString(content)
         self.algorithm = _ALGORITHMS.get(self.proto.trainer_spec.model_type, "other")
+        self.merges_any_parts = self.algorithm == "bpe"
         normalizer = self.proto.normalizer_spec
         self.verbatim = not (
             normalizer.precompiled_charsmap
@@ -104,6 +105,12 @@ class SentencePieceTokenizer(Tokenizer):
         proto.normalizer_spec.add_dummy_prefix = proto.normalizer_spec.remove_extra_whitespaces = False
         bare = SentencePieceProcessor(model_proto=proto.SerializeToString())
         return list(bare.encode([piece.decode() for piece in pieces]))
+
+    def last_merges(self, pieces: Sequence[bytes]) -> list[list[bytes] | None]:
+        scores = self.scores()
+        ranks = {piece.decode(): -scores[id] for id, piece in self.plain_pieces().items()}
+        merges = (last_merge(piece.decode(), ranks) for piece in pieces)
+        return [list(map(str.encode, merge)) if merge else None for merge in merges]
 
     def decode(self, rows: list[list[int]]) -> list[str]:
         return [self.processor.decode(row) for row in rows]
