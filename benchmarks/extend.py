@@ -1,19 +1,24 @@
-"""Measure `tokstat extend`: fertility on NTREX as SentencePiece counts it, and the command's time and memory.
+"""Measure `tokstat extend`: fertility on NTREX as the tokenizers' own libraries count it, and time and memory.
 
     TOKSTAT_TEST_DATA=... python benchmarks/extend.py [RUN...]
 
-Runs: mistral, gemma, mistral-phrases, gemma-phrases (Ukrainian, +70,000), scripts (other languages and formats) and
-growth (memory on a corpus ten times the size). By default, all are run.
+Runs: mistral, gemma, mistral-phrases, gemma-phrases (Ukrainian, +70,000), whole-words (Llama 3 with a wider
+pre-tokenizer), names (tokens spent on one book's names), probe (the cost of keeping llama.cpp's probe text), scripts
+(other languages and formats) and growth (memory on a corpus ten times the size). By default, all are run.
 """
 
+import json
 import random
 import sys
 import tempfile
+from collections import Counter, defaultdict
 from functools import partial
 from pathlib import Path
 
+import regex
 from sentencepiece import SentencePieceProcessor
 from timing import public_data, run_tokstat
+from tokenizers import Tokenizer
 
 import tokstat
 
@@ -25,6 +30,17 @@ SCRIPTS = [
     ("smollm2", "mri"),
     ("t5", "mri"),
     ("mbert", "hin"),
+]
+WIDENED = [
+    ("hin", 8000, []),
+    ("hin", 8000, ["--whole-words"]),
+    ("hin", 8000, ["--phrases"]),
+    ("tha", 8000, []),
+    ("tha", 8000, ["--whole-words"]),
+    ("tha", 8000, ["--phrases"]),
+    ("ukr", 32000, []),
+    ("ukr", 32000, ["--whole-words"]),
+    ("ukr", 32000, ["--phrases"]),
 ]
 
 
@@ -54,6 +70,42 @@ def ukrainian(name, options, folder):
     print(name, *options, *figures, f"{changed} of {len(english):,} English lines changed", cost, sep=" | ", flush=True)
 
 
+def whole_words(folder):
+    base, english = tokstat.load_tokenizer("llama3").encoding, ntrex("src.eng")
+    for language, size, options in WIDENED:
+        corpus, lines = DATA / "text" / f"{language}.txt", ntrex(f"ref.{language}")
+        printed, cost = extend(folder, "llama3", corpus, "--lang", language, "--tokens", size, *options)
+        extended = Tokenizer.from_file(str(folder / "out" / "tokenizer.json"))
+        own, other = (extended.encode_batch(texts, add_special_tokens=False) for texts in (lines, english))
+        before, after = (sum(map(len, rows)) for rows in (base.encode_ordinary_batch(lines), own))
+        changed = sum(new.ids != old for new, old in zip(other, base.encode_ordinary_batch(english), strict=True))
+        words = sum(len(line.split()) for line in lines)
+        figures = f"{before:,} to {after:,} tokens, {before / words:.3f} to {after / words:.3f} a word"
+        added = f"+{printed['added_tokens']:,}"
+        print(language, added, *options, figures, f"{changed} English lines changed", cost, sep=" | ", flush=True)
+
+
+def names(folder):
+    """Count the tokens that are a capitalised word with at least 30 uses, over 90% of them in five runs of the text."""
+    corpus, run = DATA / "text" / "ukr.txt", 100_000
+    _, cost = extend(folder, "mistral", corpus, "--lang", "ukr", "--tokens", 16000)
+    uses = defaultdict(Counter)
+    for word in regex.finditer(r"\b\p{Lu}[\p{Ll}'’]+\b", corpus.read_text("utf-8")):
+        uses[word[0]][word.start() // run] += 1
+    crowded = {word for word, runs in uses.items() if sum(n for _, n in runs.most_common(5)) > 0.9 * runs.total()}
+    words = [str(token["piece"]).strip() for token in json.loads((folder / "out/plan.json").read_bytes())["tokens"]]
+    found = sum(word in crowded and uses[word].total() >= 30 for word in words)
+    places = [f"{word} is token {words.index(word) + 1 if word in words else None}" for word in ("Україна", "Чіпка")]
+    print(f"{found} one-book names", *places, cost, sep=" | ", flush=True)
+
+
+def probe(folder):
+    for base in ("llama3", "gpt4o", "gpt4", "smollm2"):
+        for language, size in (("ukr", 16000), ("zho", 8000)):
+            printed, cost = extend(folder, base, DATA / "text" / f"{language}.txt", "--tokens", size)
+            print(base, language, printed.get("llama_cpp"), cost, sep=" | ", flush=True)
+
+
 def scripts(folder):
     for base, language in SCRIPTS:
         options = ["--lang", language, "--tokens", "8000", "--held-out", "ntrex"]
@@ -81,6 +133,9 @@ RUNS = {
     "gemma": partial(ukrainian, "gemma", []),
     "mistral-phrases": partial(ukrainian, "mistral", ["--phrases"]),
     "gemma-phrases": partial(ukrainian, "gemma", ["--phrases"]),
+    "whole-words": whole_words,
+    "names": names,
+    "probe": probe,
     "scripts": scripts,
     "growth": growth,
 }

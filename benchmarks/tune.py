@@ -1,9 +1,10 @@
-"""Give SmolLM2-135M-Instruct 1,000 Ukrainian tokens, and measure its bits per byte and its generation time.
+"""Give SmolLM2-135M-Instruct 1,000 Ukrainian or Hindi tokens, and measure its bits per byte and generation time.
 
     TOKSTAT_TEST_DATA=... python benchmarks/tune.py FOLDER [STAGE...]
 
 Each stage saves its result in FOLDER and is not run again. Runs have a fixed number of steps, so their figures do not
-depend on how busy the machine is. `pace` and `generation` measure wall time, and need an idle machine.
+depend on how busy the machine is. `pace`, `generation` and `hindi-generation` measure wall time, and need an idle
+machine.
 """
 
 import json
@@ -19,6 +20,7 @@ BASE = "HuggingFaceTB/SmolLM2-135M-Instruct"
 INITS = ("mean", "weighted", "random")
 # A step with the teacher costs more, so that run has fewer: the two take about the same time.
 STEPS = {"tuned": 250, "distilled": 130}
+WINDOWS = ("--batch-size", 4, "--length", 128)
 LINES = 200
 
 DATA, FOLDER = public_data(), Path(sys.argv[1])
@@ -33,8 +35,7 @@ def exports():
 
 def run_tune(name, steps, *options):
     teacher = ["--teacher", BASE] if name == "distilled" else []
-    shape = ["--steps", steps, "--batch-size", 4, "--length", 128]
-    return run_tokstat("tune", FOLDER / "mean", *TEXT, *teacher, *shape, *options, "--force")
+    return run_tokstat("tune", FOLDER / "mean", *TEXT, *teacher, "--steps", steps, *WINDOWS, *options, "--force")
 
 
 def tune(name):
@@ -42,10 +43,21 @@ def tune(name):
     return {"rows": done.json()["results"], "cpu_seconds": done.cpu_seconds}
 
 
-def evaluate(*models):
-    return run_tokstat("evaluate", *models, "--corpus", "ntrex", "--lang", "ukr,eng", "--limit", LINES).json()[
-        "results"
-    ]
+def evaluate(*models, language="ukr"):
+    done = run_tokstat("evaluate", *models, "--corpus", "ntrex", "--lang", f"{language},eng", "--limit", LINES)
+    return done.json()["results"]
+
+
+def hindi():
+    """The same recipe with --whole-words, which changes the pre-tokenizer."""
+    text = ("--corpus", DATA / "text" / "hin.txt", "--lang", "hin", "--force")
+    extension, export, tuned = (FOLDER / f"hindi-{name}" for name in ("extension", "export", "tuned"))
+    run_tokstat("extend", "--base", BASE, *text, "--tokens", 1000, "--whole-words", "-o", extension)
+    run_tokstat("export", extension, "--model", BASE, "-o", export, "--force")
+    run_tokstat("tune", export, *text, "--steps", STEPS["tuned"], *WINDOWS, "--held-out-segments", 20, "-o", tuned)
+    tokenizer, network = AutoTokenizer.from_pretrained(tuned), AutoModelForCausalLM.from_pretrained(tuned)
+    written = network.generate(**tokenizer("भारत एक", return_tensors="pt"), max_new_tokens=30, do_sample=False)
+    return {"rows": evaluate(BASE, export, tuned, language="hin"), "text": tokenizer.decode(written[0])}
 
 
 def pace():
@@ -58,11 +70,11 @@ def pace():
 
 
 @torch.no_grad()
-def generation():
+def generation(language, tuned):
     """Time each model on the same five lines, a token at a time with its cache, as it would generate them."""
-    lines = (DATA / "mirror/NTREX-128/newstest2019-ref.ukr.txt").read_text("utf-8").splitlines()[:5]
+    lines = (DATA / f"mirror/NTREX-128/newstest2019-ref.{language}.txt").read_text("utf-8").splitlines()[:5]
     found = {}
-    for name in (BASE, FOLDER / "tuned"):
+    for name in (BASE, FOLDER / tuned):
         tokenizer = AutoTokenizer.from_pretrained(name)
         network = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
         rows = tokenizer(lines, add_special_tokens=False)["input_ids"]
@@ -84,7 +96,9 @@ STAGES = {
     "before": lambda: evaluate(BASE, *(FOLDER / init for init in INITS)),
     "after": lambda: evaluate(*(FOLDER / name for name in STEPS)),
     "pace": pace,
-    "generation": generation,
+    "generation": lambda: generation("ukr", "tuned"),
+    "hindi": hindi,
+    "hindi-generation": lambda: generation("hin", "hindi-tuned"),
 }
 
 
@@ -110,7 +124,11 @@ def report(done):
     for name, steps in STEPS.items():
         cpu, idle = done[name]["cpu_seconds"] / 60, steps * done["pace"][name] / 60
         print(f"{name}: {steps} steps, {cpu:.1f} CPU minutes, {idle:.1f} minutes on an idle machine")
-    for name, found in done["generation"].items():
+    for row in done["hindi"]["rows"]:
+        interval = f"({row['bits_per_byte_low']:.3f}–{row['bits_per_byte_high']:.3f})"
+        print(f"{Path(row['model']).name:22} {row['language'][:3]} {row['bits_per_byte']:.4f} {interval}")
+    print(f"hindi-tuned writes: {done['hindi']['text']}")
+    for name, found in (*done["generation"].items(), *done["hindi-generation"].items()):
         print(f"{name} generates the text in {found['tokens']} tokens and {found['seconds']:.1f} s")
 
 
