@@ -17,8 +17,8 @@ from tokstat.extend.sample import Passage
 from tokstat.progress import progress
 from tokstat.tokenizer.base import Ids, Tokenizer
 
-_GROUP_BYTES = 1 << 19
-_SLICE = 1 << 18
+_GROUP_BYTES = 1 << 17
+_SLICE = 1 << 17
 _END = b"\xff"
 """No UTF-8 text holds this byte."""
 _PUNCTUATION = b'!"(),.:;?'
@@ -32,10 +32,16 @@ class Occurrences:
     items: NDArray[np.int32]
     counts: NDArray[np.int32]
 
+    def slices(self) -> Iterator["Occurrences"]:
+        """Yield the table some rows at a time, so that arithmetic on it takes little memory."""
+        for start in range(0, len(self.items), _SLICE):
+            yield Occurrences(*(column[start : start + _SLICE] for column in (self.documents, self.items, self.counts)))
+
     def of_parts(self, parts: Ids) -> Iterator["Occurrences"]:
         """Yield the table of the items' parts, some whole documents at a time. Item `i` consists of `parts[i]`."""
-        sizes, kinds = parts.counts.astype(np.int32), int(parts.flat.max(initial=0)) + 1
-        ends = np.cumsum(sizes[self.items], dtype=np.int64)
+        sizes, kinds = parts.counts.astype(np.int64), int(parts.flat.max(initial=0)) + 1
+        ends = sizes[self.items]
+        np.cumsum(ends, out=ends)
         cuts = np.searchsorted(ends, np.arange(0, ends[-1] if len(ends) else 0, _SLICE), side="right")
         edges = np.unique([*np.searchsorted(self.documents, self.documents[cuts]), len(ends)])
         for start, end in pairwise(edges.tolist()):
@@ -61,9 +67,10 @@ class Chunks:
 
     def totals(self, weights: NDArray[np.float64]) -> NDArray[np.float64]:
         """How often each chunk occurs. `weights` has a factor for each language."""
-        found = self.occurrences
-        counts = found.counts * weights[self.language_of][found.documents]
-        return np.asarray(np.bincount(found.items, counts, len(self.texts)), np.float64)
+        totals, by_document = np.zeros(len(self.texts)), weights[self.language_of]
+        for found in self.occurrences.slices():
+            np.add.at(totals, found.items, found.counts * by_document[found.documents])
+        return totals
 
     def groups(self, description: str) -> Iterator[tuple[slice, list[str]]]:
         """Yield the chunks in groups of a size that encodes quickly, each with its place among them."""

@@ -184,15 +184,15 @@ def learn(request: Request) -> Learned:
     probe = llama_cpp.read_probe(request.base)
     if not probe.pieces.isdisjoint(request.required):
         return learner.learn(learner.units)
-    cut, counts, most = (
-        cut_between(learner.units, learner.alphabet, probe.pairs),
-        np.sum(learner.counts, 0),
-        llama_cpp.MAX_COST,
-    )
+    cut, counts = cut_between(learner.units, learner.alphabet, probe.pairs), np.sum(learner.counts, 0)
     cost = estimate_cost(
-        learner.units, cut, learner.alphabet, counts, learner.uses, learner.symbols, request.tokens, most
+        learner.units, cut, learner.alphabet, counts, learner.uses, learner.symbols, request.tokens, llama_cpp.MAX_COST
     )
-    learned = learner.learn(learner.units) if cost and cost > most else learner.learn(cut.texts, probe.pieces)
+    units, barred = (
+        (learner.units, frozenset[bytes]()) if (cost or 0) > llama_cpp.MAX_COST else (cut.texts, probe.pieces)
+    )
+    del cut
+    learned = learner.learn(units, barred)
     return replace(learned, probe_cost=cost)
 
 

@@ -11,11 +11,10 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from itertools import chain, compress
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
-import tokenizers
 from numpy.typing import NDArray
 
 from tokstat.errors import TokstatError
@@ -50,21 +49,22 @@ def learn_merges(
 
 def merged_lengths(units: list[str], counts: NDArray[np.int64], merges: int, others: list[str]) -> NDArray[np.intp]:
     """Learn merges over the units, and return how many tokens they make of each unit and of each of the `others`."""
-    trained = tokenizers.Tokenizer.from_buffer(_train(units, [counts], merges, ())[0])
-    texts = units + others
-    groups = (trained.encode_batch_fast(texts[start : start + 1000]) for start in range(0, len(texts), 1000))
-    return np.fromiter(map(len, chain.from_iterable(groups)), np.intp)
+    return np.array(json.loads(_train(units, [counts], merges, (), units + others)[0]), np.intp)
 
 
 def _train(
-    units: list[str], counts: Sequence[NDArray[np.int64]], merges: int, steering: Sequence[Feed]
+    units: list[str],
+    counts: Sequence[NDArray[np.int64]],
+    merges: int,
+    steering: Sequence[Feed],
+    measured: Sequence[str] = (),
 ) -> tuple[bytes, int]:
     lengths = np.fromiter(map(len, units), np.int64)
     feeds, symbols = [], 0
     for weights in (rescale(own, lengths, FEED_BUDGET / len(counts)) for own in counts):
         feeds.append((list(compress(units, weights.tolist())), weights[weights > 0].tolist()))
         symbols += int(weights @ lengths)
-    return _run_trainer(feeds, min(merges, int(lengths.sum())), steering), symbols
+    return _run_trainer(feeds, min(merges, int(lengths.sum())), steering, measured), symbols
 
 
 def _run_trainer(*arguments: object) -> bytes:

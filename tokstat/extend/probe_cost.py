@@ -12,6 +12,7 @@ from tokstat.extend.units import FIRST_SYMBOL, SYMBOLS, Alphabet, as_codes, as_t
 
 TRIAL_SYMBOLS = 100_000
 """A trial learns from the most frequent units: this many symbols of them, or ten for each merge if that is more."""
+_GROUP = 10_000
 _LINE, _SPACE = map(ord, "\n ")
 
 
@@ -28,13 +29,17 @@ class CutUnits:
 def cut_between(units: list[str], alphabet: Alphabet, pairs: Collection[tuple[int, int]]) -> CutUnits:
     """Cut between any two symbols that are one of the `pairs` of ids, and around a character that starts with one."""
     barred = [symbol for symbol, run in alphabet.runs.items() if run[:2] in pairs]
-    codes = as_codes("\n".join([*units, ""]))
     keys = [(left + FIRST_SYMBOL) * SYMBOLS + right + FIRST_SYMBOL for left, right in pairs]
-    left, right, is_barred = codes[:-1], codes[1:], np.isin(codes, list(map(ord, barred)))
-    cuts = np.isin(left.astype(np.int64) * SYMBOLS + right, keys) | is_barred[:-1] | is_barred[1:]
-    places = np.flatnonzero(cuts & (left != _LINE) & (right != _LINE)) + 1
-    texts = as_text(np.insert(codes, places, _SPACE)).split("\n")[:-1]
-    in_each = np.diff(np.searchsorted(places, np.flatnonzero(codes == _LINE)), prepend=0)
+    texts, in_each = units.copy(), np.zeros(len(units), np.intp)
+    for start in range(0, len(units), _GROUP):
+        codes = as_codes("\n".join([*units[start : start + _GROUP], ""]))
+        left, right, is_barred = codes[:-1], codes[1:], np.isin(codes, list(map(ord, barred)))
+        cuts = np.isin(left.astype(np.int64) * SYMBOLS + right, keys) | is_barred[:-1] | is_barred[1:]
+        places = np.flatnonzero(cuts & (left != _LINE) & (right != _LINE)) + 1
+        group = as_text(np.insert(codes, places, _SPACE)).split("\n")
+        in_each[start : start + _GROUP] = np.diff(np.searchsorted(places, np.flatnonzero(codes == _LINE)), prepend=0)
+        for at in np.flatnonzero(in_each[start : start + _GROUP]).tolist():  # the others need no second copy
+            texts[start + at] = group[at]
     return CutUnits(texts, in_each, barred)
 
 

@@ -1,7 +1,7 @@
 """Run the tokenizers library's BPE trainer. `merges.py` starts this file as a script, so it imports nothing of tokstat.
 
 Standard input holds the caller's `sys.path` and the arguments of `train`, pickled. The last line of standard output is
-the trained tokenizer, as JSON.
+JSON: the trained tokenizer or, if there are units to measure, the number of tokens that it makes of each.
 """
 
 import pickle
@@ -22,7 +22,7 @@ def _strings(feed: _Feed) -> Iterator[str]:
             yield f"{unit} " * min(_REPEATS, weight - done)
 
 
-def train(feeds: list[_Feed], merges: int, steering: list[_Feed]) -> str:
+def train(feeds: list[_Feed], merges: int, steering: list[_Feed], measured: list[str]) -> str:
     import tokenizers
 
     learner = tokenizers.Tokenizer(tokenizers.models.BPE())
@@ -38,7 +38,7 @@ def train(feeds: list[_Feed], merges: int, steering: list[_Feed]) -> str:
     else:
         size = len(set("".join(feeds[0][0])) - {" "}) + merges
         learner.train_from_iterator(_strings(feeds[0]), tokenizers.trainers.BpeTrainer(vocab_size=size, **settings))
-    return str(learner.to_str())
+    return str([len(learner.encode(unit)) for unit in measured] if measured else learner.to_str())
 
 
 if __name__ == "__main__":

@@ -73,8 +73,9 @@ def count_usage(plan: Plan, tokenizer: Tokenizer, chunks: Chunks) -> Usage:
         )
         for token, count, held_in, language in facts
     )
-    by_document = np.bincount(found.documents, found.counts * lengths[found.items])
-    totals = np.bincount(chunks.language_of, by_document) + chunks.dropped
+    totals = chunks.dropped.copy()
+    for some in found.slices():
+        np.add.at(totals, chunks.language_of[some.documents], some.counts * lengths[some.items])
     counted = tuple(replace(text, tokens=max(1, int(total))) for text, total in zip(plan.counted, totals, strict=True))
     weighted = dict(zip((token.id for token in tokens), by_language.sum(0).tolist(), strict=True))
     return Usage(replace(plan, tokens=recounted, counted=counted), weighted)
