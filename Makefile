@@ -26,8 +26,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-reports: .venv/installed
+reports: .venv/installed-dev
 	$(BIN)/python reports/build.py
+	$(BIN)/python reports/whole_words.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
