@@ -64,8 +64,9 @@ def test_the_floor_on_flores_hindi(small, mirror, name, expected):
     assert floor_of(small(name), lines) / len(" ".join(lines).split()) == pytest.approx(expected, rel=0.02)
 
 
-def test_a_latin_target_reports_how_much_english_changed(extend, sample):
-    extension = extend("byte-level", "mri_Latn")
+def test_a_latin_target_reports_how_much_english_changed(extend, sample, monkeypatch):
+    monkeypatch.setattr("tokstat.extend.neighbours.is_flores_here", lambda: False)
+    extension = extend("byte-level", "mri_Latn", tokens=199)  # no other test has cached this size
     pairs = zip(*(t.ids(sample("eng_Latn")).tolist() for t in (extension.base, extension.tokenizer)), strict=True)
     assert extension.result.details["english"]["changed"] == sum(old != new for old, new in pairs) > 0
 

@@ -106,3 +106,23 @@ def test_with_flores_all_its_languages_of_the_script_are_reported(run, small, mi
     rows = run(base=small("mistral"), languages="ukr").details["neighbours"]["languages"]
     cyrillic = {path.stem for path in (mirror / "flores200_dataset" / "devtest").glob("*_Cyrl.devtest")}
     assert {row["language"] for row in rows} == cyrillic - {"ukr_Cyrl"}
+
+
+def test_the_target_is_not_called_another_language(run, small, mirror):
+    persian = (mirror / "NTREX-128" / "newstest2019-ref.fas.txt").read_text("utf-8").splitlines()[:50]
+    named = run(base=small("mistral"), corpus=persian, languages="fas")
+    others = {row["language"] for row in named.details["neighbours"]["languages"]}
+    assert "arb_Arab" in others and "pes_Arab" not in others
+    assert "Other languages" not in run(base=small("mistral"), corpus=persian, force=True).render()
+
+
+def test_tokens_in_latin_script_are_measured_on_all_of_flores_english(run, small, mirror, tmp_path):
+    swedish = (mirror / "NTREX-128" / "newstest2019-ref.swe.txt").read_text("utf-8").splitlines()[:200]
+    english = run(base=small("mistral"), corpus=swedish, languages="swe").details["english"]
+    lines = list(
+        map(str.rstrip, (mirror / "flores200_dataset/devtest/eng_Latn.devtest").read_text("utf-8").splitlines())
+    )
+    paths = small("mistral").source.path, tmp_path / "out" / "tokenizer.model"
+    before, after = (SentencePieceProcessor(str(path)).encode(lines) for path in paths)
+    assert (english["segments"], english["changed"]) == (1012, sum(a != b for a, b in zip(before, after, strict=True)))
+    assert english["changed"] > 0

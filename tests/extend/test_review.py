@@ -80,10 +80,11 @@ def test_a_plan_of_version_1_cannot_be_judged_against_a_budget(run):
 def test_the_summary_ends_with_a_size_and_its_reason(books):
     _, learn = books
     assert learn().summary[-1].startswith("Recommended size: none, until there is more text")
-    result = learn(train_tokens="100k")
+    assert learn(train_tokens="100k").details["recommended"] == {"tokens": None, "reason": "too_little_text"}
+    result = learn(train_tokens="300k")
     fitting = [row["added_tokens"] for row in result.rows if row["rare_tokens"] <= row["added_tokens"] / 4]
     assert result.details["recommended"] == {"tokens": max(fitting), "reason": "rare"}
-    assert f"--tokens {max(fitting)} -o FOLDER" in result.summary[-1]
+    assert f"--tokens {max(fitting)} --train-tokens 300000 -o FOLDER" in result.summary[-1]
     assert (
         learn(train_tokens="2B", tokens=100, held_out=None)
         .summary[-1]

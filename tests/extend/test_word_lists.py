@@ -5,8 +5,10 @@ import unicodedata
 import pytest
 from tokenizers import Tokenizer
 
+from tokstat.corpus import Reading
 from tokstat.errors import TokstatError
 from tokstat.extend.plan import read_plan
+from tokstat.extend.word_lists import read_word_lists
 
 BASES = ["mistral", "byte-level", "qwen", "ranks", "small-tekken", "unigram", "wordpiece"]
 WORDS = ["Запоріжжя", "ґудзик", "їжачок", "для"]
@@ -58,6 +60,14 @@ def test_with_whole_words_and_phrases_more_can_be_required(run, tmp_path):
     assert is_one_token(tmp_path / "out", "п'ятниця") and is_one_token(tmp_path / "out", "будь ласка")
 
 
+@pytest.mark.parametrize("name", ["mistral", "byte-level", "small-tekken"])
+def test_no_phrase_takes_a_part_of_a_required_word(run, small, tmp_path, name):
+    """Learned first, the phrase "він на" would take the start of the required word."""
+    run(base=small(name), corpus=[f"{n} він на" for n in range(9)], phrases=True, require=["наґрудник"])
+    assert " він на" in texts_in(tmp_path / "out")
+    assert tokens(tmp_path / "out", "a він наґрудник") == tokens(tmp_path / "out", "a він") + 1
+
+
 REFUSALS = {
     "splits these words, so they cannot be single tokens: \"п'ять\", 'будь-що'.*--whole-words": {
         "require": ["п'ять", "слово", "будь-що"]
@@ -105,6 +115,20 @@ def test_exclusions_that_change_nothing_are_named(run, small, caplog):
     run(base=small("mistral"), exclude=["на", "word", "слово\t12"])
     assert "already has tokens for 'на'" in caplog.text
     assert "would not become tokens anyway: 'word', 'слово 12'" in caplog.text
+
+
+def test_a_word_copied_with_its_formula_guard_or_a_direction_mark_is_the_word():
+    lists = read_word_lists(["\u200fשלום\u200e"], ["'-t-il", "'tis"], Reading())
+    assert (lists.required, lists.excluded) == (["שלום"], ["-t-il", "'tis"])
+
+
+def test_a_list_is_utf8_whatever_the_corpus_is(tmp_path):
+    path, reading = tmp_path / "words.txt", Reading(encoding="cp1251")
+    path.write_text("ґудзик", "utf-8")
+    assert read_word_lists(path, None, reading).required == ["ґудзик"]
+    path.write_text("ґудзик", "cp1251")
+    with pytest.raises(TokstatError, match=r"words\.txt is not UTF-8\. Save it as UTF-8\.$"):
+        read_word_lists(path, None, reading)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

@@ -14,7 +14,7 @@ from tokstat.extend.auto_tokenizer import auto_encoder
 from tokstat.extend.conventions import MAX_GAP, check_new_ids, read_conventions
 from tokstat.extend.fit import check_can_replace
 from tokstat.extend.folder import write_folder
-from tokstat.extend.neighbours import ENGLISH, changes, measure_neighbours
+from tokstat.extend.neighbours import ENGLISH, changes, english_text, measure_neighbours
 from tokstat.extend.plan import MAX_PLAN_IDS, Plan, base_location, describe_base, read_plan
 from tokstat.extend.planning import HeldOutText, Planned, Wishes, cut_plan, learn_plan
 from tokstat.extend.rarity import parse_train_tokens, rare_tokens, recommend
@@ -29,7 +29,6 @@ from tokstat.measure.signature import hash_texts, sign
 from tokstat.measure.words import WordUnit
 from tokstat.progress import notice
 from tokstat.result import Result
-from tokstat.store import sample_lines
 from tokstat.tokenizer.base import Tokenizer
 from tokstat.tokenizer.loading import TokenizerSpec, load_tokenizer
 
@@ -175,6 +174,7 @@ def extend_tokenizer(
             planned = learn_plan(empty, loaded, sample, opened.name, own, wishes)
             del sample
         own, made = own or planned.held_out, planned.plan
+        english = english or english_text(made)
 
         with new_folder(folder, force, inputs) as staging:
             texts = own.texts if own else []
@@ -326,18 +326,16 @@ def _open_held_out(spec: CorpusSpec, languages: list[str], reading: Reading) -> 
     return corpus
 
 
-def _read_held_out(corpus: Corpus | None) -> tuple[HeldOutText | None, HeldOutText]:
-    """Return the held-out text, and English text from the same corpus or else from the built-in sample."""
-    english = HeldOutText("the model-written sample", {ENGLISH: sample_lines(ENGLISH)})
+def _read_held_out(corpus: Corpus | None) -> tuple[HeldOutText | None, HeldOutText | None]:
+    """Return the held-out text, and the same corpus's English if it has any."""
     if corpus is None:
-        return None, english
+        return None, None
     drawn, empty = dict[str, Sample](), Sample(MEASURED_BYTES, 0)
     for batch in corpus.batches():
         drawn[batch.language] = drawn.get(batch.language, empty) + draw_sample([batch], empty, by_line=False)
     texts = {code: [one.text.decode() for one in sample.passages.elements()] for code, sample in drawn.items()}
     own = {code: lines for code, lines in texts.items() if code != ENGLISH or code in corpus.languages}
-    if ENGLISH in texts:
-        english = HeldOutText(corpus.name, {ENGLISH: texts[ENGLISH]})
+    english = HeldOutText(corpus.name, {ENGLISH: texts[ENGLISH]}) if ENGLISH in texts else None
     return HeldOutText(corpus.name, own), english
 
 

@@ -75,10 +75,10 @@ def by_language(
 ) -> list[Row]:
     """Return a row for each language, if there are several. A token counts for the language that uses it most."""
     counted = {text.language: text for text in plan.counted}
-    languages = sorted({*counted, *held_out})
+    languages = sorted({*held_out, *(counted if len(counted) > 1 else ())})
     new, length = Counter(token.language for token in plan.tokens), sum(t.tokens * t.weight for t in plan.counted)
     rows = []
-    for language in languages if max(len(counted), len(held_out)) > 1 else ():
+    for language in languages if len(languages) > 1 else ():
         costs = _coster(language, held_out[language], unit) if held_out.get(language) else lambda _: {}
         before, after, text = costs(base), costs(whole), counted.get(language)
         rows.append(

@@ -23,7 +23,7 @@ from tokstat.extend.merges import Feed, learn_merges
 from tokstat.extend.plan import Plan, counts_without
 from tokstat.extend.probe_cost import cut_between, estimate_cost
 from tokstat.extend.reachable import Reachable
-from tokstat.extend.selection import first_tokens, in_order, most_used
+from tokstat.extend.selection import first_tokens, in_order, most_used, words_first
 from tokstat.extend.target import Role, Target
 from tokstat.extend.units import FIRST_SYMBOL, Alphabet, find_units
 from tokstat.extend.usage import count_usage
@@ -162,6 +162,10 @@ class _Learner:
         del tokenizer
         ordered = in_order(usage.plan.tokens, usage.weighted, savings, first_merge, self.alphabet.space)
         if request.base.algorithm == "bpe":
+            if request.required and request.target.phrases:
+                plan = request.plan_of(words_first(ordered)).renumbered(count(request.first_id))
+                usage = count_usage(*self.reachable(plan), request.chunks)
+                ordered = list(usage.plan.tokens)
             uses = counts_without(usage.plan.tokens, usage.weighted)
             plan = usage.plan.only(first_tokens(ordered, uses, request.tokens))
             plan, tokenizer = self.reachable(plan.renumbered(count(request.first_id)))

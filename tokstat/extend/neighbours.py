@@ -1,15 +1,18 @@
 """How an extension changes other languages: English, and those that share a script with the target."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from tokstat.corpus.named import is_flores_here, named_corpus
 from tokstat.errors import TokstatError
 from tokstat.extend.plan import Plan
-from tokstat.languages import scripts_of
+from tokstat.extend.planning import HeldOutText
+from tokstat.languages import matches, scripts_of
 from tokstat.lists import split_commas
 from tokstat.measure.metrics import ratio
 from tokstat.progress import notice
+from tokstat.store import sample_lines
 from tokstat.tokenizer.base import Tokenizer
 
 ENGLISH = "eng_Latn"
@@ -25,6 +28,16 @@ def changes(base: Tokenizer, whole: Tokenizer, texts: Sequence[str]) -> dict[str
     return {"segments": len(texts), "changed": changed, "changed_rate": ratio(changed, len(texts)), **counts}
 
 
+def english_text(plan: Plan) -> HeldOutText:
+    """The sample's English; for tokens in Latin script, which change English, all of FLORES's if it is here."""
+    if "Latin" in plan.scripts and is_flores_here():
+        with suppress(TokstatError):  # `measure_neighbours` reports it
+            flores = named_corpus("flores")
+            assert flores
+            return HeldOutText(flores.title, {ENGLISH: flores.spread([ENGLISH], ALL_SEGMENTS)[0]})
+    return HeldOutText("the model-written sample", {ENGLISH: sample_lines(ENGLISH)})
+
+
 def measure_neighbours(plan: Plan, base: Tokenizer, whole: Tokenizer) -> dict[str, Any]:
     """Measure on FLORES if this machine has it, and else on the sample. Nothing is downloaded."""
     if is_flores_here():
@@ -36,8 +49,9 @@ def measure_neighbours(plan: Plan, base: Tokenizer, whole: Tokenizer) -> dict[st
 
 
 def _measure(name: str, plan: Plan, base: Tokenizer, whole: Tokenizer) -> dict[str, Any]:
-    corpus, own = named_corpus(name), {ENGLISH, *split_commas(plan.language)}
+    corpus = named_corpus(name)
     assert corpus
+    own = {ENGLISH, *(code for target in split_commas(plan.language) for code in matches(target, corpus.languages))}
     others = [code for code in corpus.languages if code not in own and not scripts_of(code).isdisjoint(plan.scripts)]
     segments = min(max(ALL_SEGMENTS // max(1, len(others)), SEGMENTS[0]), SEGMENTS[1])
     rows = []

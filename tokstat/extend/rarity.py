@@ -14,6 +14,8 @@ MOST_RARE = 0.25
 """At most this share of a recommended size's tokens are rare."""
 LEAST_GAIN = 0.01
 """A size is not recommended if the whole extension saves less than this much more."""
+SMALLEST = 64
+"""A smaller size is not worth recommending."""
 _MULTIPLES = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "g": 10**9, "t": 10**12}
 
 
@@ -62,6 +64,7 @@ def recommend(plan: Plan, rows: Sequence[Row], train_tokens: int | None) -> dict
         size = max(round_sizes(int((whole - rare) / (1 - MOST_RARE)) + 1), default=0)
     elif rare > MOST_RARE * whole:
         size = next((added for added, rare in _rare_by_size(plan, rows, train_tokens) if rare <= MOST_RARE * added), 0)
+    size = size if size >= min(SMALLEST, whole) else 0
     reason = "whole" if size == whole else "rare" if size else "too_little_text"
     if rows[0]["tokens"] and not rows[0]["lost_character_rate"]:
         flat = (row for row in rows[1:] if row["tokens"] - rows[-1]["tokens"] < LEAST_GAIN * rows[-1]["tokens"])

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Container, Mapping, Sequence
+from dataclasses import replace
 
 from tokstat.extend.plan import needed_ids
 from tokstat.tokenizer.base import NewToken
@@ -39,6 +40,13 @@ def in_order(
         if token.required:
             take(token.id)
     return ordered
+
+
+def words_first(ordered: Sequence[NewToken]) -> list[NewToken]:
+    """Move what the required words need to the front, so that no phrase takes a part of one before it is finished."""
+    words = [replace(token, required=False) if b" " in token.piece[1:] else token for token in ordered]
+    needed = needed_ids(words)
+    return sorted(ordered, key=lambda token: token.id not in needed)
 
 
 def first_tokens(ordered: Sequence[NewToken], uses: Mapping[int, int], limit: int) -> list[NewToken]:

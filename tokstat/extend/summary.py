@@ -7,14 +7,14 @@ from typing import Any
 from tokstat.characters import script_of
 from tokstat.extend.llama_cpp import MAX_COST
 from tokstat.extend.plan import Plan
-from tokstat.extend.rarity import LEAST_GAIN, MOST_RARE, RARE_BELOW
+from tokstat.extend.rarity import LEAST_GAIN, MOST_RARE, RARE_BELOW, SMALLEST
 from tokstat.extend.target import listing
 from tokstat.extend.token_table import TOKENS_FILE
 from tokstat.languages import language_name
 from tokstat.lists import abridged
 from tokstat.measure.metrics import LOSSY_ABOVE, Row
 from tokstat.render.notes import without_folders
-from tokstat.render.views import UNKNOWN, Column, View, label, share
+from tokstat.render.views import UNKNOWN, Column, View, label, percent, share
 from tokstat.tokenizer.model_folder import ModelFolder
 
 _DRIFT_SHOWN = 6
@@ -44,6 +44,7 @@ def _seen_in(details: Details) -> str:
 
 def _cut_command(details: Details, tokens: int, pattern: str | None) -> str:
     given = f" --pattern {quote(pattern)}" if pattern else ""
+    given += f" --train-tokens {details['train_tokens']}" if details["train_tokens"] else ""
     return f"tokstat extend --plan {quote(details['folder'])} --tokens {tokens}{given} -o FOLDER"
 
 
@@ -63,7 +64,8 @@ def _curve(plan: Plan, rows: list[Row], details: Details, pattern: str | None) -
     ]
     notes = [f"Rare: new tokens that {_seen_in(details)}, too few to learn them well."]
     if plan.base.algorithm == "bpe" and len(rows) > 2:
-        command = _cut_command(details, rows[-2]["added_tokens"], pattern)
+        advised, next_size = details["recommended"]["tokens"], rows[-2]["added_tokens"]
+        command = _cut_command(details, min(advised or next_size, next_size), pattern)
         notes.append(f"For a smaller size without learning again: {command}")
     base = without_folders([plan.base.name])[plan.base.name]
     return View(f"{base} on {held_out['segments']:,} held-out segments of {held_out['corpus']}", columns, rows, notes)
@@ -72,18 +74,27 @@ def _curve(plan: Plan, rows: list[Row], details: Details, pattern: str | None) -
 def _languages(details: Details) -> View | None:
     if not (rows := details["languages"]):
         return None
+    is_counted = any(row["share"] for row in rows)
     columns = [
         label("language", "language"),
-        share("share of the text", "share"),
-        Column("new tokens", "new_tokens", ","),
+        *([share("share", "share"), Column("new tokens", "new_tokens", ",")] if is_counted else []),
         Column("per word before", "tokens_per_word_before", ".3f"),
         Column("per word after", "tokens_per_word_after", ".3f"),
         _change(lambda row: row["tokens_before"], "tokens_after"),
     ]
-    notes = ["A new token counts for the language that uses it most. Shares are in tokens, after --sampling."]
+    note = (
+        "Share: of the tokens in the training text, under the new tokenizer and weighted by --sampling. A new token "
+        "counts for the language that uses it most."
+    )
+    notes = [note] if is_counted else []
     if syllabic := [row["language"] for row in rows if row["word_unit"] == "syllable"]:
         notes.append(f"Per syllable, not per word: {', '.join(syllabic)}.")
     return View("By language", columns, rows, notes)
+
+
+def _others(plan: Plan) -> str:
+    """If the corpus has no language, the target may be among them."""
+    return f"{'Other languages' if plan.language else 'Languages'} in {listing(plan.scripts)} script"
 
 
 def _neighbours(plan: Plan, neighbours: Details) -> View | None:
@@ -95,9 +106,12 @@ def _neighbours(plan: Plan, neighbours: Details) -> View | None:
         share("segments changed", "changed_rate"),
         _change(lambda row: row["tokens_before"], "tokens_after"),
     ]
-    more = len(rows) - _NEIGHBOURS_SHOWN
-    notes = [f"--format json has the other {more}, which change less."] if more > 0 else []
-    title = f"Other languages in {listing(plan.scripts)} script, on {rows[0]['segments']} segments of "
+    notes = ["Segments changed: those that get other ids. Change: in the number of tokens."]
+    if more := rows[_NEIGHBOURS_SHOWN:]:
+        notes.append(
+            f"--format json has the other {len(more)}. Ids change in {sum(row['changed'] > 0 for row in more)}."
+        )
+    title = f"{_others(plan)}, on {rows[0]['segments']} segments of "
     return View(title + neighbours["corpus"], columns, rows[:_NEIGHBOURS_SHOWN], notes)
 
 
@@ -117,13 +131,14 @@ def sentences(
     else:
         ids = f"at ids {plan.tokens[0].id:,} to {plan.tokens[-1].id:,}"
     served = set(plan.scripts) & set(map(script_of, set("".join(token.text for token in plan.tokens))))
-    lines = [f"Wrote {added:,} {listing(served)} tokens, {ids}, to {details['folder']}."]
+    lines = [f"Wrote {added:,} tokens in {listing(served)} script, {ids}, to {details['folder']}."]
     if details["shortfall"]:
         lines.append(details["shortfall"])
     lines += [*_fertility(plan, rows, details["held_out"]), *_whole_words(plan, rows, details), *losses(rows)]
-    narrow = f" {details['narrow_tokens']:,} are narrow, as they crowd into few documents." if plan.counted else ""
+    crowded = details["narrow_tokens"]
+    narrow = f" {crowded:,} are narrow: their uses crowd into few documents." if crowded else ""
     lines.append(
-        f"{details['rare_tokens']:,} of the new tokens ({details['rare_tokens'] / added:.0%}) are rare.{narrow} "
+        f"{details['rare_tokens']:,} of the new tokens ({percent(details['rare_tokens'] / added)}) are rare.{narrow} "
         f"{TOKENS_FILE} lists every token."
     )
     lines += [*_other_text(plan, details), _llama_cpp(details["llama_cpp"])]
@@ -147,8 +162,9 @@ def sentences(
 def _whole_words(plan: Plan, rows: list[Row], details: Details) -> list[str]:
     scripts, held_out = listing(plan.scripts), details["held_out"]
     if plan.pattern:
-        was = f" The base's floor was {held_out['base_floor']:.3f}." if held_out and held_out["base_floor"] else ""
-        return [f"The pre-tokenizer now keeps {scripts} {'phrases' if plan.phrases else 'words'} whole.{was}"]
+        floor = held_out and held_out["base_floor"]
+        was = f" The base's allowed no fewer than {floor:.3f} tokens per word." if floor else ""
+        return [f"The pre-tokenizer now keeps {'phrases' if plan.phrases else 'words'} in {scripts} script whole.{was}"]
     if details["whole_words"] == "not_needed":
         return [f"--whole-words changes nothing: the base's pre-tokenizer cuts none of the {scripts} words tried."]
     if is_limited_by_pattern(rows, held_out):
@@ -162,15 +178,15 @@ def _whole_words(plan: Plan, rows: list[Row], details: Details) -> list[str]:
 
 def _other_text(plan: Plan, details: Details) -> list[str]:
     english, neighbours, scripts = details["english"], details["neighbours"], listing(plan.scripts)
-    shared = " Some change is expected, since the new tokens are in Latin script too."
+    shared = " The new tokens are in Latin script, so they can change any English text."
     lines = [
         f"English: {english['changed']:,} of {english['segments']:,} segments of {english['corpus']} changed ids "
         f"({english['changed_rate']:.1%}).{shared if 'Latin' in plan.scripts else ''}"
     ]
     if changed := [row["language"] for row in neighbours["languages"] if row["changed"]]:
         lines.append(
-            f"Other languages in {scripts} script change ids too: {abridged(changed, _DRIFT_SHOWN)}. The model will be "
-            "worse at them unless its training text includes them."
+            f"{_others(plan)} change ids too: {abridged(changed, _DRIFT_SHOWN)}. The model will be worse at any that "
+            f"its training text lacks.{'' if plan.language else ' To leave your own off this list, name it in --lang.'}"
         )
     if neighbours["is_sample"]:
         lines.append(
@@ -197,32 +213,37 @@ def _llama_cpp(facts: Details) -> str:
     if status == "recognised":
         price = f", at the cost of {cost:.1%} more tokens" if cost and cost >= 0.0005 else ""
         return (
-            "llama.cpp's converter will recognise this tokenizer if it recognises the base: its probe text keeps its "
-            f"ids{price}."
+            "llama.cpp's converter will recognise this tokenizer if it recognises the base: the probe text by which it "
+            f"tells tokenizers apart keeps its ids{price}."
         )
-    why = f" Keeping them would cost {cost:.1%} more tokens, and the limit is {MAX_COST:.0%}." if cost else ""
-    return f"llama.cpp's converter will not recognise this tokenizer, since the ids of its probe text change.{why}"
+    why = (
+        f" Keeping them would cost {cost:.1%} more tokens, and tokstat gives up at most {MAX_COST:.0%}." if cost else ""
+    )
+    return (
+        "llama.cpp's converter will not recognise this tokenizer: the probe text by which it tells tokenizers apart "
+        f"gets other ids.{why} To convert it, add the hash that the converter prints to its source, beside the base's."
+    )
 
 
 def _recommendation(plan: Plan, details: Details, pattern: str | None) -> str:
     size, reason = details["recommended"]["tokens"], details["recommended"]["reason"]
-    rare = f"{details['rare_tokens'] / len(plan.tokens):.0%} of these {len(plan.tokens):,} {_seen_in(details)}"
+    rare = f"{percent(details['rare_tokens'] / len(plan.tokens))} of these {len(plan.tokens):,} {_seen_in(details)}"
     more = (
         "" if details["train_tokens"] else " If you will train on more text than this, say how much: --train-tokens 2B."
     )
     if reason == "whole":
-        return f"Recommended size: {size:,} tokens, as written. Only {rare}, so training can learn them."
+        return f"Recommended size: {size:,} tokens, as written. Few are rare: {rare}."
     if reason == "too_little_text":
         return (
-            f"Recommended size: none, until there is more text to train on. {rare}, and over {MOST_RARE:.0%} are rare "
-            f"at every smaller size too.{more}"
+            f"Recommended size: none, until there is more text to train on. {rare}. No size of {SMALLEST} or more has "
+            f"at most {MOST_RARE:.0%} rare tokens.{more}"
         )
     how = _cut_command(details, size, pattern) if plan.base.algorithm == "bpe" else f"run again with --tokens {size}"
     if reason == "flat":
-        why = f"The others shorten the held-out text by less than {LEAST_GAIN:.0%}."
+        why, more = f"The others shorten the held-out text by less than {LEAST_GAIN:.0%}.", ""
     else:
-        why = f"That is the largest size at which at most {MOST_RARE:.0%} are rare; {rare}.{more}"
-    return f"Recommended size: {size:,} tokens. {why} For that size: {how}"
+        why = f"That is the largest size at which at most {MOST_RARE:.0%} are rare; {rare}."
+    return f"Recommended size: {size:,} tokens. {why}{more} To get {size:,} tokens: {how}"
 
 
 def losses(rows: list[Row]) -> list[str]:
@@ -255,10 +276,8 @@ def _fertility(plan: Plan, rows: list[Row], held_out: Mapping[str, Any] | None) 
     before, after = rows[0][f"tokens_per_{unit}"], rows[-1][f"tokens_per_{unit}"]
     unit = "syllable" if held_out["words"] and held_out["word_unit"] == "syllable" else unit
     line = f"Tokens per {unit}: {before:.3f} before, {after:.3f} after."
-    if held_out["floor"] is not None:
-        line += f" The pre-tokenizer's floor is {held_out['floor']:.3f}."
-    elif plan.phrases:
-        line += " No pre-tokenizer sets a floor."
+    if held_out["floor"] is not None and not plan.phrases:
+        line += f" The floor, which no number of new tokens can beat, is {held_out['floor']:.3f}."
     if rows[0]["lost_character_rate"] and rows[-1]["tokens"] > rows[0]["tokens"]:
         line += " The base looked cheaper because it lost text to UNK."
     return [line]

@@ -159,6 +159,6 @@ def report_unserved(
             notice(f"{fact}, and got no new token. Raise --tokens, or give more of that text.")
         else:
             notice(
-                f"{fact}, and got no new token, as the target is {listing(scripts)}. To learn tokens for it too, give "
-                "each language as --corpus LANG=PATH, with its script if that is not the usual one: srp_Latn=PATH."
+                f"{fact}, and got no new token, as the target is {listing(scripts)}. To learn tokens for it too, name "
+                "each language in --lang or as --corpus LANG=PATH, with its script if that is unusual: srp_Latn."
             )

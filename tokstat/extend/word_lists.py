@@ -8,6 +8,7 @@ from pathlib import Path
 from tokstat.characters import COMMON, script_of
 from tokstat.corpus import Reading, open_corpus
 from tokstat.errors import TokstatError
+from tokstat.escapes import spreadsheet
 from tokstat.extend.target import Role, Target, listing
 from tokstat.files import expand_home
 from tokstat.lists import abridged
@@ -16,6 +17,8 @@ from tokstat.tokenizer.base import Tokenizer
 
 MAX_WORDS = 200_000
 MAX_WORD_CHARACTERS = 100
+_INVISIBLE = " \u200b\u200e\u200f"
+"""A zero-width space or a direction mark is easily copied along with a word."""
 
 WordList = str | Path | Iterable[str] | None
 """A text file with one word on each line, or the words themselves."""
@@ -40,10 +43,12 @@ def _read(given: WordList, option: str, reading: Reading) -> list[str]:
         if not (path := expand_home(given)).exists() or path.is_dir():
             raise TokstatError(f"{option}: {given} is not a file. Give a text file with one word on each line.")
         try:
-            corpus = open_corpus({"und": f"text:{path}"}, None, Reading(encoding=reading.encoding, limit=MAX_WORDS + 1))
+            corpus = open_corpus({"und": f"text:{path}"}, None, Reading(limit=MAX_WORDS + 1))
             lines = [text for batch in corpus.whole.batches() for text in batch.texts]
         except TokstatError as error:
-            raise TokstatError(f"{option}: {error}") from error
+            # --encoding is meant for the corpus, and would silently garble a list in UTF-8.
+            cause = f"{given} is not UTF-8. Save it as UTF-8." if isinstance(error.__cause__, UnicodeError) else error
+            raise TokstatError(f"{option}: {cause}") from error
     else:
         lines = list(given or ())
     words = [word for word in dict.fromkeys(_cleaned(line, bool(reading.normalize)) for line in lines) if word]
@@ -61,7 +66,8 @@ def _cleaned(line: str, normalize: bool) -> str:
 
     NFC also takes a few letters apart, such as Hindi's with a dot below. That is done only if the corpus is normalized.
     """
-    word = " ".join(line.replace("▁", " ").split())
+    word = " ".join(line.replace("▁", " ").split()).strip(_INVISIBLE)
+    word = word[1:] if word and word == spreadsheet(word[1:]) else word
     composed = unicodedata.normalize("NFC", word)
     return composed if normalize or len(composed) < len(word) else word
 
@@ -91,7 +97,7 @@ def required_pieces(base: Tokenizer, target: Target, words: Sequence[str], can_w
         )
     alone, spaced = base.count_pretokens(words), base.count_pretokens([f" {word}" for word in words])
     if split := [word for word, count in zip(words, alone, strict=True) if count != 1]:
-        fix = "Take them off the list"
+        fix = "Remove any quotes or punctuation, or take them off the list"
         if can_widen:
             fix += ", or add --whole-words if they are cut at a mark, an apostrophe or a hyphen"
         raise TokstatError(
