@@ -135,8 +135,7 @@ def write_page(rows: list[dict], names: dict[str, str]) -> None:
     for code, name in sorted(names.items(), key=lambda item: item[1]):
         cells = (f" {found[code, base][f'premium_{stage}']:.2f} |" for base in BASES for stage in ("before", "after"))
         table.append(f"| {name} |{''.join(cells)}")
-    short = [row for row in rows if row["added_tokens"] < TOKENS]
-    fewer = ", ".join(f"{names[row['language']]} under `{row['base']}` ({row['added_tokens']:,})" for row in short)
+    short = [row["added_tokens"] for row in rows if row["added_tokens"] < TOKENS]
     paragraphs = [
         f"# {TOKENS:,} tokens with `--whole-words`, for {len(names)} languages",
         f"Each language that NTREX and FLORES share got {TOKENS:,} tokens from its 1,997 lines of NTREX, and was then "
@@ -144,9 +143,9 @@ def write_page(rows: list[dict], names: dict[str, str]) -> None:
         f"same tokenizer. All {len(rows)} runs passed `extend`'s checks. `mistral` has no pre-tokenizer, so the option "
         "changes nothing there. [whole-words.csv](whole-words.csv) has the counts.",
         "\n".join(overview(rows)),
-        "New tokens in Latin script change English too, and the wider pattern keeps its hyphenated words together. "
-        + " ".join(catalog()["ntrex"]["caveats"].values()),
-        fewer and f"NTREX supports fewer tokens for {fewer}.",
+        "New tokens in Latin script change English too. Burmese gains little because NTREX's appears to be in the "
+        f"Zawgyi encoding, and FLORES's is standard Unicode. In {len(short)} runs NTREX supports fewer tokens, from "
+        f"{min(short):,} to {max(short):,}.",
         f"![Premiums before and after, where `{BASES[0]}`'s is over {PICTURED_ABOVE}](whole-words.svg)",
         "\n".join(table),
         "## Source",
@@ -154,7 +153,7 @@ def write_page(rows: list[dict], names: dict[str, str]) -> None:
         f"```sh\ntokstat extend --base BASE --corpus ntrex --lang CODE --tokens {TOKENS} --whole-words -o FOLDER\n```",
         f"{catalog()['ntrex']['credit']}. {catalog()['flores']['credit']}.",
     ]
-    (HERE / "whole-words.md").write_text("\n\n".join(filter(None, paragraphs)) + "\n", encoding="utf-8")
+    (HERE / "whole-words.md").write_text("\n\n".join(paragraphs) + "\n", encoding="utf-8")
 
 
 def main(workers: int) -> None:

@@ -68,3 +68,13 @@ def test_the_script_builds_the_same_table_rows_again(mirror, tmp_path):
     rows = [line for line in page.read_text("utf-8").splitlines() if line.startswith(("| mistral ", "| gpt2 "))]
     assert len(rows) == 2 * 5
     assert set(rows) <= set((REPORTS / page.name).read_text("utf-8").splitlines())
+
+
+@pytest.mark.parametrize("base", [pytest.param("llama3", marks=pytest.mark.slow), "mistral"])
+def test_extending_again_gives_the_row_of_the_whole_words_table(base, mirror, load, tmp_path):
+    table = csv.DictReader((REPORTS / "whole-words.csv").read_text(encoding="utf-8").splitlines())
+    (row,) = (row for row in table if (row["language"], row["base"]) == ("tam_Taml", base))
+    tokstat.extend_tokenizer(load(base), "ntrex", languages="tam", tokens=4000, whole_words=True, output=tmp_path / "x")
+    text = (mirror / "flores200_dataset" / "devtest" / "tam_Taml.devtest").read_text(encoding="utf-8")
+    lines = [line.rstrip() for line in text.split("\n")]
+    assert int(row["tokens_after"]) == own_library_count(tmp_path / "x" / "tokenizer.json", lines)

@@ -163,3 +163,10 @@ def test_a_pre_tokenizer_that_cannot_be_widened_is_refused(run, small, sample, t
 def test_a_second_script_adds_to_the_pattern(extend, run, sample, tmp_path):
     run(base=hindi(extend, "byte-level").folder, corpus=sample("tam_Taml"), whole_words=True)
     assert pretokens(library(tmp_path / "out"), "किताबें தமிழில்") == ["किताबें", " தமிழில்"]
+
+
+@pytest.mark.slow
+def test_tokens_that_fall_out_of_reach_are_replaced_by_the_next(run, load, mirror):
+    """Three of these tokens are lost once the plan has its final order."""
+    result = run(base=load("llama3"), corpus="ntrex", languages="ukr", tokens=4000, whole_words=True)
+    assert (result.details["added_tokens"], result.details["shortfall"]) == (4000, None)

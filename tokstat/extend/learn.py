@@ -26,7 +26,7 @@ from tokstat.extend.reachable import Reachable
 from tokstat.extend.selection import first_tokens, in_order, most_used, words_first
 from tokstat.extend.target import Role, Target
 from tokstat.extend.units import FIRST_SYMBOL, Alphabet, find_units
-from tokstat.extend.usage import count_usage
+from tokstat.extend.usage import Usage, count_usage
 from tokstat.extend.word_lists import named
 from tokstat.tokenizer.base import NewToken, Tokenizer
 
@@ -166,9 +166,7 @@ class _Learner:
                 plan = request.plan_of(words_first(ordered)).renumbered(count(request.first_id))
                 usage = count_usage(*self.reachable(plan), request.chunks)
                 ordered = list(usage.plan.tokens)
-            uses = counts_without(usage.plan.tokens, usage.weighted)
-            plan = usage.plan.only(first_tokens(ordered, uses, request.tokens))
-            plan, tokenizer = self.reachable(plan.renumbered(count(request.first_id)))
+            plan, tokenizer = self._first_reachable(usage, ordered)
         else:
             chosen = [
                 replace(token, parents=None) for token in most_used(ordered, usage.weighted, savings, request.tokens)
@@ -177,6 +175,18 @@ class _Learner:
             plan = count_usage(plan, tokenizer, request.chunks).plan
         _check_required(request, plan, tokenizer)
         return Learned(plan.renumbered(count(request.first_id)), symbols, exhausted)
+
+    def _first_reachable(self, usage: Usage, ordered: Sequence[NewToken]) -> tuple[Plan, Tokenizer]:
+        """BPE: choose the tokens. A few may be out of reach in their final order, and the next ones then move up."""
+        uses = counts_without(usage.plan.tokens, usage.weighted)
+        while True:
+            chosen = usage.plan.only(first_tokens(ordered, uses, self.request.tokens))
+            plan, tokenizer = self.reachable(chosen.renumbered(count(self.request.first_id)))
+            kept = {token.piece for token in plan.tokens}
+            if not (lost := [token.id for token in chosen.tokens if token.piece not in kept and uses[token.id]]):
+                return plan, tokenizer
+            for id in lost:
+                uses[id] = 0
 
 
 def learn(request: Request) -> Learned:
