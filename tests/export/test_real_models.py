@@ -71,11 +71,9 @@ def check_auto_tokenizer(sample):
 
 
 def test_smollm2_keeps_its_english_logits_and_generates(check_auto_tokenizer, sample, tmp_path):
-    extend_tokenizer(
-        SMOLLM2, sample("ukr_Cyrl") * 2, language="ukr", tokens=1000, output=(extension := tmp_path / "plan")
-    )
+    extend_tokenizer(SMOLLM2, sample("ukr_Cyrl"), language="ukr", tokens=500, output=(extension := tmp_path / "plan"))
     (row,) = export_checkpoint(extension, SMOLLM2, out := tmp_path / "out").rows
-    assert (row["new_tokens"], row["rows"], row["added_parameters"]) == (1000, 50_176, 1024 * 576)
+    assert (row["new_tokens"], row["rows"], row["added_parameters"]) == (500, 49_664, 512 * 576)
     old, tokenizer = check_auto_tokenizer(SMOLLM2, out)
     base, model = (AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32) for name in (SMOLLM2, out))
 

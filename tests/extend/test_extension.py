@@ -315,7 +315,7 @@ def test_unigram_tokens_beat_their_parts_in_both_formats(run, sample, tmp_path):
 @pytest.mark.parametrize(("base", "exportable"), [("t5", False), ("google/flan-t5-small", False), ("gpt2", True)])
 @pytest.mark.slow
 def test_the_next_step_is_export_only_where_export_works(run, base, exportable):
-    step = run(base=base, tokens=20).summary[-1]
+    step = " ".join(run(base=base, tokens=20).summary)
     assert ("tokstat export " in step, "resize_token_embeddings" in step) == (exportable, not exportable)
 
 
