@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from tokstat.commands.scripts import scripts as scripts
     from tokstat.commands.show import show as show
     from tokstat.commands.train import train_tokenizer as train_tokenizer
+    from tokstat.commands.trim import trim_tokenizer as trim_tokenizer
     from tokstat.commands.tune import tune as tune
     from tokstat.commands.vocab import vocab as vocab
     from tokstat.commands.words import words as words
@@ -33,6 +34,7 @@ _HOMES = {
     "scripts": "tokstat.commands.scripts",
     "show": "tokstat.commands.show",
     "train_tokenizer": "tokstat.commands.train",
+    "trim_tokenizer": "tokstat.commands.trim",
     "tune": "tokstat.commands.tune",
     "vocab": "tokstat.commands.vocab",
     "words": "tokstat.commands.words",

@@ -12,6 +12,7 @@ A mirror holds:
 The cache holds:
 
     files/HASH/FILE            a pinned file, under the first 16 digits of its SHA-256
+    bases/KEY                  the path of a base model in a folder, which published files name only by KEY
     listings/                  the file lists of Hub repositories, whose files are in huggingface_hub's cache
 """
 
@@ -85,6 +86,23 @@ def sample_lines(language: str = "*") -> list[str]:
     """Return the lines of the built-in sample in one language, or by default in all of them."""
     files = sorted((corpora_folder() / "sample").glob(f"{language}.txt"))
     return [line for file in files for line in file.read_text(encoding="utf-8").splitlines()]
+
+
+def remember_path(path: Path) -> str:
+    """Keep a base's local path in the cache, and return a key to it, which a published file may hold in its place."""
+    encoded = os.fsencode(path.absolute())
+    key = hashlib.sha256(encoded).hexdigest()[:16]
+    with suppress(TokstatError):  # without it, the commands ask for --base
+        write_file(home() / "bases" / key, encoded)
+    return key
+
+
+def recall_path(key: str | None) -> str | None:
+    """Return the path that `remember_path` kept, if it was on this machine."""
+    try:
+        return os.fsdecode((home() / "bases" / key).read_bytes()) if key else None
+    except OSError:
+        return None
 
 
 def sha256_of(path: Path) -> str:

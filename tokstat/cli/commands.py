@@ -362,7 +362,7 @@ def extend(format: str | None, **options: Any) -> None:
         "Input",
         [
             Option(
-                "--model", required=True, metavar="HUB_ID|FOLDER", help="The model to extend, with safetensors weights."
+                "--model", required=True, metavar="HUB_ID|FOLDER", help="The model to change, with safetensors weights."
             )
         ],
     ),
@@ -384,9 +384,14 @@ def extend(format: str | None, **options: Any) -> None:
     example="# after the example in `tokstat extend --help`\n"
     "tokstat export ukr-tokens --model distilbert/distilgpt2 -o ukr-model",
 )
-@click.argument("extension", type=shared.PATH, help="A folder that `tokstat extend` wrote.")
+@click.argument(
+    "extension",
+    metavar="TOKENS",
+    help="A folder from `tokstat extend`; a checkpoint from `tokstat tune`, whose trained rows are carried over; or "
+    "any other tokenizer, such as one from `train` or `trim`, which replaces the model's.",
+)
 def export(format: str | None, **options: Any) -> None:
-    """Give a model the new tokens, as a checkpoint ready to train."""
+    """Give a model new tokens or another tokenizer, as a checkpoint."""
     from tokstat.commands.export import export_checkpoint
 
     emit(export_checkpoint(**options), format)
@@ -437,6 +442,41 @@ def train(format: str | None, special_tokens: list[str] | None, **options: Any) 
 
 
 @program.subcommand(
+    "trim",
+    OptionGroup(
+        "Input",
+        [
+            Option("--base", required=True, metavar="TOKENIZER", help="An alias, a Hub id, a folder or a file."),
+            shared.corpus(required=True),
+            shared.languages(),
+            shared.PATTERN,
+        ],
+    ),
+    OptionGroup(
+        "The tokenizer",
+        [
+            Option(
+                "--tokens",
+                type=shared.POSITIVE,
+                metavar="N",
+                help="Keep at most N tokens, by dropping the corpus's rarest.",
+                default_text="all that the corpus uses",
+            )
+        ],
+    ),
+    OptionGroup("Measuring", [shared.held_out("5% of --corpus, up to 300 kB"), shared.HELD_OUT_LANGUAGES]),
+    shared.READING_TEXT,
+    shared.FOLDER_OUTPUT,
+    example="tokstat trim --base mbert --corpus sample --lang ukr,eng -o small",
+)
+def trim(format: str | None, **options: Any) -> None:
+    """Cut a tokenizer down to the tokens that your languages use."""
+    from tokstat.commands.trim import trim_tokenizer
+
+    emit(trim_tokenizer(**options), format)
+
+
+@program.subcommand(
     "tune",
     OptionGroup("Input", [shared.corpus(required=True), shared.languages(), shared.sampling("the training text")]),
     OptionGroup(
@@ -447,6 +487,13 @@ def train(format: str | None, special_tokens: list[str] | None, **options: Any) 
                 type=Choice(["rows", "lora", "all"]),
                 help="The new tokens' embedding rows, those rows and LoRA adapters, or all weights.",
                 default_text="rows, or all with --from-config",
+            ),
+            Option(
+                "--replay",
+                type=float,
+                metavar="X",
+                help="How strongly to keep the model's predictions on English as they are. 0 turns it off.",
+                default_text="1, but 0 for a new tokenizer or a corpus of only English",
             ),
             Option("--lora-rank", default=16, metavar="N", help="The rank of the LoRA adapters."),
             Option(
@@ -478,6 +525,7 @@ def train(format: str | None, special_tokens: list[str] | None, **options: Any) 
                 default_text="2e-4 for lora, 2e-5 for all, 1e-3 with --from-config",
             ),
             Option("--save-every", default=100, metavar="N", help="Save and measure after every N steps."),
+            Option("--gradient-checkpointing", is_flag=True, help="Use less memory for long sequences, and more time."),
         ],
     ),
     OptionGroup(
@@ -498,19 +546,18 @@ def train(format: str | None, special_tokens: list[str] | None, **options: Any) 
         "Measuring",
         [
             shared.held_out("a part of --corpus, which is not trained on"),
-            Option(
-                "--held-out-lang",
-                "held_out_languages",
-                multiple=True,
-                metavar="LIST",
-                help="The languages to measure in --held-out.",
-                default_text="of a named corpus, the training languages; of your own files, all",
-            ),
+            shared.HELD_OUT_LANGUAGES,
             Option(
                 "--held-out-segments",
                 default=50,
                 metavar="N",
                 help="Segments of each language to measure on. Without --held-out, at most a tenth of --corpus.",
+            ),
+            Option(
+                "--base",
+                metavar="MODEL",
+                help="Compare the result with this model, also in English and in the script's other languages.",
+                default_text="the model that CHECKPOINT was exported from",
             ),
         ],
     ),
@@ -519,7 +566,7 @@ def train(format: str | None, special_tokens: list[str] | None, **options: Any) 
     example="# after the example in `tokstat export --help`\n"
     "tokstat tune ukr-model --corpus sample --lang ukr --steps 5 --length 64 \\\n  -o ukr-tuned",
 )
-@click.argument("checkpoint", help="A folder that `tokstat export` wrote, or any causal language model.")
+@click.argument("checkpoint", help="A folder that `tokstat export` wrote, or any causal or masked language model.")
 def tune(format: str | None, **options: Any) -> None:
     """Train a model to use its new tokens.
 
@@ -559,6 +606,13 @@ def tune(format: str | None, **options: Any) -> None:
         [
             Option("--shots", default=5, metavar="N", help="Examples in a translation prompt."),
             Option("--context", default=2048, metavar="N", help="Score longer texts in windows of this many tokens."),
+            Option(
+                "--batch-size",
+                type=shared.POSITIVE,
+                metavar="N",
+                help="Texts to run at once. Lower it if memory runs out.",
+                default_text="as many as make 512 tokens on a CPU, or 4,096 on a GPU",
+            ),
         ],
     ),
     shared.READING,

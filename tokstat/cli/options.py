@@ -109,6 +109,14 @@ STEER = corpus_option(
     help="The parallel text on which parity sampling evens out the languages' costs: flores:dev or LANG=PATH. "
     "Repeatable.",
 )
+HELD_OUT_LANGUAGES = Option(
+    "--held-out-lang",
+    "held_out_languages",
+    multiple=True,
+    metavar="LIST",
+    help="The languages to measure in --held-out.",
+    default_text="of a named corpus, those of --corpus; of your own files, all",
+)
 BASELINE = Option(
     "--baseline", metavar="LANG", help="The language that the others are compared with.", default_text="eng"
 )

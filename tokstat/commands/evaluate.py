@@ -9,13 +9,13 @@ from tokstat.errors import TokstatError, require_extra
 from tokstat.files import expand_home
 from tokstat.measure.signature import sign
 from tokstat.model.process import running_models
+from tokstat.model.settings import DEFAULT_CONTEXT
 from tokstat.model.task_inputs import choose, read_pairs, read_questions
 from tokstat.result import Result
 
 if TYPE_CHECKING:
     from tokstat.model.tasks import Outcome, Task
 
-DEFAULT_CONTEXT = 2048
 Paths = str | Path | Sequence[str | Path] | None
 Outcomes = dict[str, dict[str, list["Outcome"]]]
 """By task, and then by model."""
@@ -32,6 +32,7 @@ def evaluate(
     hypotheses: Paths = None,
     shots: int = 5,
     context: int = DEFAULT_CONTEXT,
+    batch_size: int | None = None,
     **reading: Unpack[ReadingOptions],
 ) -> Result:
     """Score language models on one or more tasks, and test each model against the first.
@@ -47,6 +48,8 @@ def evaluate(
         hypotheses: One or more files of other systems' translations, with a line for each row of the corpus.
         shots: The number of examples in a translation prompt.
         context: The most tokens to score at once. Longer texts are scored in overlapping windows.
+        batch_size: The number of texts to run at once. By default, as many as make 512 tokens on a CPU, or 4,096 on a
+            GPU. It changes the scores only by rounding.
         **reading: How to read the corpus: `column`, `lang_column`, `encoding`, `parallel`, `normalize`, `limit`,
             `sample` and `seed` (see `ReadingOptions`). `limit`, `sample` and `seed` apply to every task, and `encoding`
             to every file.
@@ -67,12 +70,14 @@ def evaluate(
         raise TokstatError("--translate names its own languages. Leave out --lang, or run it by itself.")
     if shots < 0 or context < 2:
         raise TokstatError("--shots must be 0 or more, and --context 2 or more.")
+    if batch_size is not None and batch_size < 1:
+        raise TokstatError(f"--batch-size must be 1 or more, not {batch_size}.")
     all_pairs = read_pairs(pairs, options.encoding) if pairs else []
     all_questions = read_questions(choices, options.encoding) if choices else []
     inputs = [expand_home(path) for path in (*models, *hypotheses, pairs, choices) if path]
 
     with running_models():
-        from tokstat.model.checkpoints import best_device
+        from tokstat.model.devices import best_device
         from tokstat.model.tasks import choices_task, corpus_task, pairs_task
 
         tasks, other_systems = [], {}
@@ -95,7 +100,7 @@ def evaluate(
                 lines = translation.read_hypotheses(path, data, options)
                 other_systems[path] = [translation.score_translations(data, lines)]
             tasks.append(translation.translation_task(data))
-        identities, outcomes = _run_models(models, tasks)
+        identities, outcomes = _run_models(models, tasks, batch_size)
         device = best_device().type
 
     if other_systems:
@@ -110,9 +115,13 @@ def distinct_names(paths: Paths) -> list[str]:
     return list(dict.fromkeys(map(str, [paths] if isinstance(paths, str | Path) else paths or ())))
 
 
-def _run_models(models: Sequence[str], tasks: Sequence["Task"]) -> tuple[dict[str, Any], Outcomes]:
+def _run_models(
+    models: Sequence[str], tasks: Sequence["Task"], batch_size: int | None
+) -> tuple[dict[str, Any], Outcomes]:
     """Check every model against every task, and then run one model at a time. Return their hashes and outcomes."""
-    from tokstat.model.checkpoints import best_device, open_checkpoint
+    from tokstat.model.checkpoints import open_checkpoint
+    from tokstat.model.devices import best_device
+    from tokstat.model.inference import Model
 
     checkpoints = list(map(open_checkpoint, models))
     for checkpoint in checkpoints:
@@ -121,10 +130,10 @@ def _run_models(models: Sequence[str], tasks: Sequence["Task"]) -> tuple[dict[st
     identities = {checkpoint.name: checkpoint.identity for checkpoint in checkpoints}
     outcomes: Outcomes = {task.name: {} for task in tasks}
     for checkpoint in checkpoints:
-        network = checkpoint.load(best_device())
+        model = Model(checkpoint, checkpoint.load(best_device()), batch_size)
         for task in tasks:
-            outcomes[task.name][checkpoint.name] = task.run(checkpoint, network)
-        del network  # before the next one is loaded
+            outcomes[task.name][checkpoint.name] = task.run(model)
+        del model  # before the next one is loaded
     return identities, outcomes
 
 

@@ -1,24 +1,29 @@
-"""`tokstat export`: write a checkpoint of a model with the tokens that `extend` learned."""
+"""`tokstat export`: write a checkpoint of a model with new tokens, with trained rows, or with another tokenizer."""
 
-import copy
-import shlex
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
 from tokstat.errors import TokstatError
-from tokstat.export.base_model import copy_companions, open_model
-from tokstat.export.extension_folder import EXTENSION_FOLDER, with_untrained_tokens, write_extension_folder
-from tokstat.export.layout import architecture, check_architecture, is_causal
-from tokstat.export.tokenizer import write_tokenizer
-from tokstat.export.weights import GrownWeights, Init, grow_weights
-from tokstat.extend.plan import read_plan
+from tokstat.export.base_model import copy_companions, open_model, write_model_config
+from tokstat.export.card import write_card
+from tokstat.export.carrying import left_behind, with_trained_rows
+from tokstat.export.extension_folder import untrained_plan, write_extension_folder
+from tokstat.export.layout import check_architecture
+from tokstat.export.origin import CARD_FILE, Origin, origin_of
+from tokstat.export.row_map import Change, new_pieces
+from tokstat.export.source import NewVocabulary, open_vocabulary
+from tokstat.export.summary import NEEDS_TRAINING, describe_change, facts_view, training_step
+from tokstat.export.token_counts import token_view
+from tokstat.export.tokenizer import WrittenTokenizer, write_tokenizer
+from tokstat.export.weights import Init, NewWeights, plan_weights
+from tokstat.export.whole_tokenizer import replace_tokenizer
+from tokstat.extend.plan import Plan
 from tokstat.files import check_folder, expand_home, new_folder
 from tokstat.measure.metrics import Row
 from tokstat.measure.signature import sign
-from tokstat.progress import notice
-from tokstat.render.views import View, label
 from tokstat.result import Result
-from tokstat.tokenizer.configs import remaining_paths, text_config, without_local_paths, write_json
+from tokstat.tokenizer.configs import read_json
 from tokstat.tokenizer.model_folder import ModelFolder
 
 MAX_PAD_TO = 65_536
@@ -34,10 +39,12 @@ def export_checkpoint(
     seed: int = 0,
     force: bool = False,
 ) -> Result:
-    """Add new tokens to a model, and write it as a Hugging Face checkpoint. The checkpoint needs training before use.
+    """Give a model a new vocabulary, and write it as a Hugging Face checkpoint with a model card.
 
     Args:
-        extension: A folder that `extend_tokenizer` wrote, or its plan.json.
+        extension: One of three things. A folder that `extend_tokenizer` wrote, or its plan.json, adds tokens. A
+            checkpoint that `tune` wrote adds its tokens with their trained rows. Any other tokenizer, such as one from
+            `train_tokenizer` or `trim_tokenizer`, takes the place of the model's own.
         model: A folder or a Hub id (`owner/name[@revision]`), with safetensors weights.
         output: The folder to write.
         init: How the new rows start: the `mean` of their base pieces' rows, a mean `weighted` by position, or
@@ -47,107 +54,106 @@ def export_checkpoint(
         force: Replace the files that tokstat wrote in `output` before.
 
     Returns:
-        A result with one row, which counts the new tokens, the rows before and after, and the added parameters.
+        A result with one row, which counts the new tokens, the rows before and after, and the added parameters. Its
+        `needs_training` says whether the checkpoint must be trained before use.
     """
     if init is not None and init not in get_args(Init):
         raise TokstatError(f"--init {init} is not one of {', '.join(get_args(Init))}.")
     if not 1 <= pad_to <= MAX_PAD_TO:
         raise TokstatError(f"--pad-to must be from 1 (no padding) to {MAX_PAD_TO:,}, not {pad_to}.")
-    extension, output = expand_home(extension), expand_home(output)
-    check_folder(output, force, [extension, expand_home(model)])
-    plan = read_plan(extension)
+    output, inputs = expand_home(output), [expand_home(extension), expand_home(model)]
+    check_folder(output, force, inputs)
+    source = open_vocabulary(extension)
+    if source.tuned and init:
+        raise TokstatError(f"the new rows are copied from {source.tuned.name}, so they need no --init. Leave it out.")
     base = open_model(model)
-    if not plan.replacing:
+    plan = source.tokens if isinstance(source.tokens, Plan) else None
+    if not (plan and plan.replacing) or base.config.get("is_encoder_decoder"):
         base.check_can_grow()
     check_architecture(base.name, base.config)
+    if not plan or source.tuned:
+        untrained_plan(base, None)
+    inputs.append(base.folder)
 
-    with new_folder(output, force, [extension, base.folder]) as folder:
+    with new_folder(output, force, inputs) as folder:
         copy_companions(base, folder)
-        tokens, last_token = write_tokenizer(plan, base, folder)
-        untrained = with_untrained_tokens(plan, base)
-        weights = grow_weights(base, plan, last_token, init, pad_to, seed)
-        written = weights.write(folder, output)
-        _write_config(base.config, weights.rows, folder)
-        write_extension_folder(folder, base, untrained, weights, written)
+        base.copy(["config.json"], folder)  # AutoTokenizer chooses a class by the model's type
+        if isinstance(source.tokens, Plan):
+            tokenizer = write_tokenizer(source.tokens, base, folder)
+        else:
+            tokenizer = replace_tokenizer(source.tokens, source, base, folder)
+        change = untrained_plan(base, plan) or tokenizer.change
+        weights = plan_weights(base, tokenizer.change, tokenizer.last_token, init, pad_to, seed)
+        if source.tuned:
+            weights = with_trained_rows(weights, source.tuned, base, set(new_pieces(source.tuned_map or plan)))
+        write_model_config(read_json(folder / "config.json"), weights.rows, folder)
+        origin = _origin(source, base, tokenizer, weights)
+        write_extension_folder(folder, base, change, weights, weights.write(folder, output))
+        row = {"model": base.name, "output": str(output), **_counts(change, tokenizer, weights)}
+        signature = _signature(base, tokenizer.change, weights)
+        public = signature | {"model": base.repository or base.folder.resolve().name}
+        write_card(folder, output.resolve().name, origin, public, needs_training=bool(row["needs_training"]))
 
-    layout = weights.layout
-    row = {
-        "model": base.name,
-        "output": str(output),
-        "new_tokens": len(plan.tokens),
-        "replaced_tokens": len(plan.tokens) if plan.replacing else 0,
-        "untrained_tokens": len(untrained.tokens),
-        "init": weights.init,
+    assert origin.gguf
+    return Result(
+        [row],
+        signature,
+        [facts_view(row, weights), token_view(tokenizer.token_counts)],
+        [*tokenizer.notes, *_advice(source, base, row, change), origin.gguf.summary(str(output)), _on_card(origin)],
+        {"token_counts": tokenizer.token_counts, "llama_cpp": origin.gguf.details(str(output))},
+    ).read_from(inputs)
+
+
+def _origin(source: NewVocabulary, base: ModelFolder, tokenizer: WrittenTokenizer, weights: NewWeights) -> Origin:
+    earlier, tuned = origin_of(base), origin_of(source.tuned) if source.tuned else None
+    if tuned:
+        earlier = replace(earlier, languages=[*earlier.languages, *tuned.languages], trained=[*earlier.trained, "rows"])
+    elif not isinstance(tokenizer.change, Plan):  # the base's other languages have lost their tokens
+        earlier = replace(earlier, languages=[])
+    return earlier.then(
+        describe_change(tokenizer.change, source.languages, weights, tuned.model if tuned else None),
+        source.languages,
+        token_counts=tokenizer.token_counts,
+        gguf=tokenizer.gguf.after(earlier.gguf, tokenizer.probe_hash),
+    )
+
+
+def _counts(change: Change, tokenizer: WrittenTokenizer, weights: NewWeights) -> Row:
+    layout, new, to_train = weights.layout, len(weights.pieces), len(new_pieces(change))
+    return {
+        "new_tokens": new,
+        "replaced_tokens": new if isinstance(change, Plan) and change.replacing else 0,
+        "untrained_tokens": 0 if weights.trained else to_train,
+        "kept_tokens": tokenizer.size - new,
+        "init": None if weights.trained or not new else weights.init,
         "tied": layout.tied,
         "base_rows": weights.base_rows,
         "rows": weights.rows,
-        "padding_rows": max(0, weights.rows - tokens),
+        "padding_rows": max(0, weights.rows - tokenizer.size),
         "added_parameters": weights.added_parameters,
-        "trainable_parameters": len(untrained.tokens) * layout.embedding.width * len(layout.modules),
-        "needs_training": True,
+        "trainable_parameters": to_train * layout.embedding.width * len(layout.modules),
+        "needs_training": bool(new) and not weights.trained,
     }
-    return _describe(row, base, weights).read_from([extension, base.folder])
 
 
-def _write_config(config: dict[str, Any], rows: int, folder: Path) -> None:
-    """Write config.json with the new vocabulary size, and without local paths."""
-    grown = copy.deepcopy(without_local_paths(config))
-    # Gemma 3's published configs leave the size to a default, and LLaVA's state it twice.
-    text_config(grown)["vocab_size"] = rows
-    if "vocab_size" in grown:
-        grown["vocab_size"] = rows
-    write_json(folder / "config.json", grown)
-    if keys := remaining_paths(config):
-        notice(
-            f"config.json keeps a local path in {', '.join(keys)}, which the model may need. "
-            "Check it before you publish."
-        )
-
-
-def _next_step(config: dict[str, Any], output: str, has_head: bool) -> str:
-    """Say how to train the checkpoint. `tune` supports only the causal models that are built into transformers."""
-    own = f"your own trainer and a PEFT config from its {EXTENSION_FOLDER}/ folder"
-    if "auto_map" in config:
-        return f"Next: the model has code of its own, which tokstat never runs, so train it with {own}."
-    if is_causal(config):
-        command = shlex.join(["tokstat", "tune", output, "--corpus", "TEXT", "-o", f"{output}-tuned"])
-        return f"Next: train it with `{command}`, or with {own}."
-    if has_head and architecture(config).endswith(("ForMaskedLM", "ForPreTraining")):
-        return f"Next: train it on masked text (see transformers' DataCollatorForLanguageModeling), with {own}."
-    return f"Next: train it on its own task, with {own}."
-
-
-def _describe(row: Row, base: ModelFolder, weights: GrownWeights) -> Result:
-    plan, layout = weights.plan, weights.layout
-    new_tokens = f"{row['new_tokens']:,}"
-    if plan.replacing:
-        new_tokens += ", each replacing an old token"
-    if earlier := row["untrained_tokens"] - row["new_tokens"]:
-        new_tokens += f", to be trained with the {earlier:,} from the earlier export"
-    if weights.rows > weights.base_rows:
-        embedding = f"grew from {weights.base_rows:,} to {weights.rows:,} rows"
+def _signature(base: ModelFolder, change: Change, weights: NewWeights) -> dict[str, Any]:
+    if isinstance(change, Plan):
+        vocabularies = {"base": change.base.fingerprint}
     else:
-        embedding = f"still has {weights.rows:,} rows"
-    initialisations = {
-        "mean": "mean of the base pieces' rows",
-        "weighted": "mean of the base pieces' rows, weighted by position",
-        "random": f"random, seed {weights.seed}",
-    }
-    facts = {
-        "New tokens": new_tokens,
-        "Embedding": f"{embedding}, of which {row['padding_rows']:,} are padding",
-        "Output head": "tied to the embedding, or absent" if layout.tied else "untied, so it has new rows too",
-        "New rows": initialisations[weights.init],
-        "Added parameters": f"{row['added_parameters']:,}",
-        "Parameters in the new rows": f"{row['trainable_parameters']:,}",
-    }
-    lines = [{"fact": fact, "value": value} for fact, value in facts.items()]
-    return Result(
-        [row],
-        sign(model=base.name, revision=base.revision, base=plan.base.fingerprint, init=weights.init, seed=weights.seed),
-        [View(f"{base.name}, exported to {row['output']}", [label("What", "fact"), label("Value", "value")], lines)],
-        [
-            "This checkpoint needs training before use: until then it is worse than its base on the new tokens' text.",
-            _next_step(base.config, row["output"], has_head=bool(layout.head or layout.biases)),
-        ],
-    )
+        vocabularies = {"base": change.base_fingerprint, "tokenizer": change.fingerprint}
+    init = "trained" if weights.trained else weights.init
+    return sign(model=base.name, revision=base.revision, **vocabularies, init=init, seed=weights.seed)
+
+
+def _advice(source: NewVocabulary, base: ModelFolder, row: Row, change: Change) -> list[str]:
+    if row["needs_training"]:
+        return [NEEDS_TRAINING, training_step(base.config, row, change)]
+    if not source.tuned:
+        return ["Every token kept its row, so the checkpoint needs no training."]
+    compare = f"The rows were trained in another model. Compare this one with {base.name} by `tokstat evaluate`."
+    return list(filter(None, [left_behind(source.tuned), compare]))
+
+
+def _on_card(origin: Origin) -> str:
+    missing = "" if origin.license else " It states no licence, since the base's card has none. Add the base's."
+    return f"The model card is {CARD_FILE}.{missing}"

@@ -128,6 +128,13 @@ class Corpus:
         yield from self.whole.batches(findings)
         self.report(findings)
 
+    def with_chats(self) -> "Corpus":
+        """Return the same corpus, in which each segment of a chat is a `Turn` that has the whole chat."""
+        readers = (
+            replace(one, keeps_chats=True) if isinstance(one, TableReader) else one for one in self.whole.readers
+        )
+        return replace(self, whole=replace(self.whole, readers=tuple(readers)))
+
     def parts(self, part_bytes: int) -> list[Part]:
         """Split the corpus into parts of about `part_bytes`, which together yield the same segments as `batches`.
 

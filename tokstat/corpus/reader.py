@@ -22,6 +22,19 @@ class LeftOut(str):
         return blank
 
 
+class Turn(str):
+    """A segment that also has the whole chat that it is from. Only `Corpus.with_chats` yields these."""
+
+    chat: dict[str, Any]
+    """The record's `messages` as they were stored, and its `system` and `tools`, which may be None."""
+
+    @classmethod
+    def of(cls, text: str, chat: dict[str, Any]) -> Self:
+        turn = cls(text)
+        turn.chat = chat
+        return turn
+
+
 @dataclass(frozen=True)
 class TextColumn:
     """Consecutive segments of one language, as a reader yields them. Unlike in a `Batch`, some may be empty."""

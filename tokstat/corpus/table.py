@@ -31,7 +31,7 @@ from tokstat.corpus.file import File
 from tokstat.corpus.formats import NotACorpusError, find_tables, first_records, records_of, split_table
 from tokstat.corpus.language_names import languages_among
 from tokstat.corpus.options import Reading
-from tokstat.corpus.reader import FileReader, LeftOut, Reader, Rows, gather
+from tokstat.corpus.reader import FileReader, LeftOut, Reader, Rows, Turn, gather
 from tokstat.errors import TokstatError
 from tokstat.languages import UNKNOWN_LANGUAGE, as_language, select
 
@@ -74,6 +74,8 @@ class TableReader(FileReader):
     """Whether the text column was chosen by its contents rather than by its name."""
     notes: tuple[str, ...] = ()
     """Notices about how the columns were chosen."""
+    keeps_chats: bool = False
+    """Whether a chat's segments are `Turn`s."""
 
     @property
     def size(self) -> int | None:
@@ -108,6 +110,7 @@ class TableReader(FileReader):
     def _records(self) -> Iterator[tuple[int, tuple[str, ...], Iterable[Sequence[str]]]]:
         """Yield (line number, languages, rows of text) for each record, as `gather` takes them."""
         read = {field[0] for field in (*fields_in(self.choices), self.language_field) if field}
+        read |= {"tools"} if self.keeps_chats else set()
         ignored = {field[0] for field in self.other_fields or ()}
         role = next((key for key in ROLE_NAMES if key in ignored), "")  # a record may be one turn of a chat
         ignored.discard(role)
@@ -152,8 +155,17 @@ class TableReader(FileReader):
         for group in choices:
             texts = [text for field in group for text in texts_in(self._value(line, record, field))]
             if kept := [text for text in texts if text.strip() or isinstance(text, LeftOut)]:
-                return texts if len(self.choices) > 1 else kept
+                return self._as_turns(line, record, group, texts if len(self.choices) > 1 else kept)
         return []
+
+    def _as_turns(self, line: int, record: Record, group: Sequence[Field], texts: list[str]) -> list[str]:
+        """Attach the chat to its texts, if chats are wanted and one of the fields is a list of turns with roles."""
+        for value in (self._value(line, record, field) for field in group) if self.keeps_chats else ():
+            turns = value if isinstance(value, list) else []
+            if turns and all(isinstance(turn, dict) and not turn.keys().isdisjoint(ROLE_NAMES) for turn in turns):
+                chat = {"messages": turns, "system": record.get("system"), "tools": record.get("tools")}
+                return [text and Turn.of(text, chat) for text in texts]
+        return texts
 
     def _texts_elsewhere(self, line: int, record: Record, shapes: dict[tuple[str, ...], Choices]) -> list[str]:
         """Handle a record with nothing in the chosen fields: return its text under another standard key, or a blank.

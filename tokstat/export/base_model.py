@@ -1,5 +1,6 @@
 """Opening a model's config and weights, and refusing formats that cannot be used. Nothing is run or unpickled."""
 
+import copy
 import os
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,8 @@ from typing import Any
 from tokstat.errors import TokstatError
 from tokstat.export.tensors import Shard, read_shard
 from tokstat.files import expand_home
-from tokstat.tokenizer.configs import read_json, text_config
+from tokstat.progress import notice
+from tokstat.tokenizer.configs import read_json, remaining_paths, text_config, without_local_paths, write_json
 from tokstat.tokenizer.model_folder import COMPANIONS, TOKENIZER_FILES, ModelFolder, code_files
 
 WEIGHTS = "model.safetensors"
@@ -71,3 +73,19 @@ def open_weights(model: ModelFolder) -> tuple[list[Shard], dict[str, Any] | None
 def copy_companions(model: ModelFolder, folder: Path) -> None:
     """Copy the files that a checkpoint needs apart from its weights, its config.json and its vocabulary."""
     model.copy([*COMPANIONS, *code_files(model)], folder)
+
+
+def write_model_config(config: dict[str, Any], rows: int, folder: Path) -> None:
+    """Write config.json with the new vocabulary size, and without local paths."""
+    changed = copy.deepcopy(without_local_paths(config))
+    # Gemma 3's published configs leave the size to a default, and LLaVA's state it twice.
+    text_config(changed)["vocab_size"] = rows
+    for key in ("vocab_size", "decoder_vocab_size"):
+        if changed.get(key):
+            changed[key] = rows
+    write_json(folder / "config.json", changed)
+    if keys := remaining_paths(config):
+        notice(
+            f"config.json keeps a local path in {', '.join(keys)}, which the model may need. "
+            "Check it before you publish."
+        )

@@ -1,7 +1,7 @@
 """A model's architecture: what kind of model it is, and which of its tensors have a row for each token."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -34,10 +34,12 @@ class Layout:
     biases: list[Tensor]
     tied: bool
     """Whether there is one matrix to train: the head is the embedding, or the model has no head."""
+    copies: Sequence[Tensor] = ()
+    """An encoder-decoder may store its shared embedding again, under the encoder's name and the decoder's."""
 
     @property
     def tensors(self) -> list[Tensor]:
-        return [self.embedding, *([self.head] if self.head else []), *self.biases]
+        return [self.embedding, *self.copies, *([self.head] if self.head else []), *self.biases]
 
     @property
     def modules(self) -> list[str]:
@@ -51,7 +53,21 @@ class Layout:
     def parameters_per_row(self) -> int:
         if self.tied:  # a second bias is then the first under another name
             return self.embedding.width + bool(self.biases)
-        return sum(tensor.width for tensor in self.tensors)
+        return sum(tensor.width for tensor in self.tensors if tensor not in self.copies)
+
+    @property
+    def parts(self) -> dict[str, Tensor]:
+        """The tensors that a trainer needs, under names that are the same for every model."""
+        # An untied BERT stores a second bias that it does not use; the decoder's own has the longer name.
+        bias = max(self.biases, key=lambda bias: len(bias.name), default=None)
+        parts = {"input": self.embedding, "output": None if self.tied else self.head, "bias": bias}
+        return {name: tensor for name, tensor in parts.items() if tensor}
+
+    def part_of(self, tensor: Tensor) -> str:
+        """Say which of `parts` a tensor is, or is a copy of."""
+        if tensor in self.biases:
+            return "bias"
+        return "output" if tensor == self.head and not self.tied else "input"
 
 
 def architecture(config: Mapping[str, Any]) -> str:
@@ -62,7 +78,11 @@ def architecture(config: Mapping[str, Any]) -> str:
 
 def is_causal(config: Mapping[str, Any]) -> bool:
     bidirectional = config.get("use_bidirectional_attention") is True or config.get("is_causal") is False
-    return architecture(config).endswith(_CAUSAL_CLASSES) and not bidirectional
+    return architecture(config).endswith(_CAUSAL_CLASSES) and not (bidirectional or config.get("is_encoder_decoder"))
+
+
+def is_masked(config: Mapping[str, Any]) -> bool:
+    return architecture(config).endswith(("ForMaskedLM", "ForPreTraining"))
 
 
 def _module_of(tensor: Tensor, modules: Sequence[str], kind: str) -> str | None:
@@ -73,14 +93,17 @@ def _module_of(tensor: Tensor, modules: Sequence[str], kind: str) -> str | None:
 def _unknown(model: str, config: Mapping[str, Any], reason: str) -> TokstatError:
     return TokstatError(
         f"{model}: export does not know the layout of {config.get('model_type', 'this model')}: {reason}. It supports"
-        " decoders and encoders laid out like Llama, Gemma, Mistral, Qwen, GPT-2, BERT or XLM-R."
+        " models laid out like Llama, Gemma, Mistral, Qwen, GPT-2, BERT, XLM-R, T5, BART or NLLB."
     )
 
 
 def check_architecture(model: str, config: Mapping[str, Any]) -> None:
     """Refuse what the config alone rules out, before any weights are downloaded."""
-    if config.get("is_encoder_decoder"):
-        raise _unknown(model, config, "it is an encoder-decoder")
+    if not config.get("is_encoder_decoder"):
+        return
+    sizes = {value for key, value in nested_items(config) if key.endswith("vocab_size") and value}
+    if sizes != {config.get("vocab_size")} or isinstance(config.get("decoder"), dict):
+        raise _unknown(model, config, "its encoder and its decoder do not share one vocabulary")
 
 
 def _is_indexed_by_token(tensor: Tensor, config: Mapping[str, Any], tokens: int, rows: int) -> bool:
@@ -109,19 +132,35 @@ def _is_indexed_by_token(tensor: Tensor, config: Mapping[str, Any], tokens: int,
     return count >= least and ("emb" in module or not (in_a_layer or count in widths))
 
 
+def _same_bytes(one: Tensor, other: Tensor) -> bool:
+    return one.size == other.size and all(map(bytes.__eq__, one.blocks(), other.blocks()))
+
+
+def _embeddings(model: str, config: Mapping[str, Any], tensors: Sequence[Tensor]) -> list[Tensor]:
+    """Return the token embedding, and then an encoder-decoder's copies of it."""
+    is_shared = bool(config.get("is_encoder_decoder"))
+    matrices = [tensor for tensor in tensors if len(tensor.shape) == 2]
+    modules = ("shared", *EMBEDDINGS) if is_shared else EMBEDDINGS
+    found = [tensor for module in modules for tensor in matrices if _module_of(tensor, [module], "weight")]
+    if not found:
+        raise _unknown(model, config, "no tensor is named as its embedding")
+    if not all(is_shared and _same_bytes(found[0], other) for other in found[1:]):
+        names = " and ".join(tensor.name for tensor in tensors if tensor in found)
+        raise _unknown(model, config, f"it has several token embeddings, {names}")
+    return found
+
+
 def find_layout(model: str, config: dict[str, Any], tensors: Sequence[Tensor], tokens: int) -> Layout:
     """Find the layout of a model whose tokenizer has `tokens` ids. Refuse the model if there is any doubt.
 
     A tensor left at its old size would make a checkpoint that does not load, or that fails on a new token.
     """
     unknown = partial(_unknown, model, config)
-    found = [tensor for tensor in tensors if len(tensor.shape) == 2 and _module_of(tensor, EMBEDDINGS, "weight")]
-    if len(found) != 1:
-        names = " and ".join(tensor.name for tensor in found)
-        raise unknown(f"it has several token embeddings, {names}" if found else "no tensor is named as its embedding")
-    embedding = found[0]
+    embedding, *copies = _embeddings(model, config, tensors)
     heads = [tensor for tensor in tensors if _module_of(tensor, tuple(HEADS), "weight")]
     biases = [tensor for tensor in tensors if _module_of(tensor, BIASES, "bias")]
+    # BART's bias is a matrix of one row. It has the same bytes as a vector.
+    biases += [replace(one, shape=one.shape[1:]) for one in tensors if one.name.endswith("final_logits_bias")]
     for tensor in (embedding, *heads, *biases):
         if tensor.dtype not in FLOATS:
             raise TokstatError(f"{model} is quantized: {tensor.name} is {tensor.dtype}. Export the unquantized model.")
@@ -132,16 +171,16 @@ def find_layout(model: str, config: dict[str, Any], tensors: Sequence[Tensor], t
     for tensor in (*heads, *biases):
         if tensor.shape[:1] != (rows,) or tensor in heads[1:]:
             raise unknown(f"{tensor.name} is a second output head, or has other rows than {embedding.name}")
+    known = {tensor.name for tensor in (embedding, *copies, *heads, *biases)}
     for tensor in tensors:
-        if tensor not in (embedding, *heads, *biases) and _is_indexed_by_token(tensor, config, tokens, rows):
+        if tensor.name not in known and _is_indexed_by_token(tensor, config, tokens, rows):
             raise unknown(f"{tensor.name} also has an entry for each token")
 
     if not heads:
-        return Layout(embedding, None, biases, tied=True)
+        return Layout(embedding, None, biases, True, copies)
     # As transformers does, tie a stored head only if the config allows it and the numbers are the same.
     allowed = config.get("tie_word_embeddings", text_config(config).get("tie_word_embeddings", True))
-    same = heads[0].size == embedding.size and all(map(bytes.__eq__, heads[0].blocks(), embedding.blocks()))
-    return Layout(embedding, heads[0], biases, tied=bool(allowed) and same)
+    return Layout(embedding, heads[0], biases, bool(allowed) and _same_bytes(heads[0], embedding), copies)
 
 
 def unfit_for_lora(weights: Collection[str]) -> list[str]:

@@ -1,17 +1,23 @@
 """Apply the plan to each of the model's tokenizer files. A file that cannot take it is left out."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from tokstat.errors import TokstatError, require_extra
+from tokstat.export.gguf import Gguf, assess, probe_hash
+from tokstat.export.row_map import Change
+from tokstat.export.token_counts import count_tokens
 from tokstat.extend.auto_tokenizer import AutoEncoder, auto_encoder
 from tokstat.extend.conventions import Conventions, read_conventions
 from tokstat.extend.conversion import convert, write_config
 from tokstat.extend.fit import check_fit
 from tokstat.extend.plan import Plan
 from tokstat.extend.verify import Verified, verify_agreement, verify_auto_tokenizer, verify_conventions, verify_file
+from tokstat.lists import split_commas
+from tokstat.measure.metrics import Row
 from tokstat.progress import notice, progress
 from tokstat.tokenizer.base import Tokenizer
 from tokstat.tokenizer.configs import read_json, write_json
@@ -33,23 +39,44 @@ class PlainTokenizer(PreTrainedTokenizerFast):
 '''
 
 
-def write_tokenizer(plan: Plan, model: ModelFolder, folder: Path) -> tuple[int, int]:
+@dataclass(frozen=True)
+class WrittenTokenizer:
+    """What the rest of an export needs to know of the tokenizer that was written."""
+
+    change: Change
+    size: int
+    last_token: int
+    """The highest id of the base that stands for text."""
+    token_counts: list[Row]
+    probe_hash: str | None
+    gguf: Gguf
+    notes: Sequence[str] = ()
+
+
+def open_base(
+    model: ModelFolder, auto: AutoEncoder | None, check: Callable[[Tokenizer], None]
+) -> tuple[str, Tokenizer, Conventions]:
+    """Return the name of the file that determines the model's ids, its tokenizer, and the model's conventions."""
+    name, base = _first_file(model, model.names(*TOKENIZERS))
+    check(base)
+    conventions = read_conventions(base, auto, model)
+    # From a file of another name, a class may make other ids (XLM-R) or another pipeline (ALBERT).
+    if name not in ("tokenizer.json", "tekken.json", "tokenizer.model") and not conventions.observed:
+        raise _unsettled(model)
+    return name, base, conventions
+
+
+def write_tokenizer(plan: Plan, model: ModelFolder, folder: Path) -> WrittenTokenizer:
     """Write each file, reload it and check it against its base. The plan must fit the first.
 
-    Returns the extended tokenizer's size, and the highest id of the base that stands for text.
     `folder` already holds the model's configs and chat templates.
     """
     if plan.pattern:  # only AutoTokenizer itself can show that it will follow the pattern
         require_extra("transformers", "Exporting a plan with whole words", "transformers")
     names = model.names(*TOKENIZERS)
     with auto_encoder() as auto, progress("Extending the tokenizer", len(names) + 1, "step") as advance:
-        name, base = _first_file(model, names)
-        base.check_extendable()
+        name, base, conventions = open_base(model, auto, lambda base: base.check_extendable())
         last_token = base.vocabulary.last_token
-        conventions = read_conventions(base, auto, model)
-        # From a file of another name, a class may make other ids (XLM-R) or another pipeline (ALBERT).
-        if name not in ("tokenizer.json", "tekken.json", "tokenizer.model") and not conventions.observed:
-            raise _unsettled(model)
         if not plan.replacing:
             first_id = min(token.id for token in plan.tokens)
             conventions = conventions.without_tokens_past(first_id, len(base.vocabulary.pieces))
@@ -57,6 +84,8 @@ def write_tokenizer(plan: Plan, model: ModelFolder, folder: Path) -> tuple[int, 
             base = convert(base, conventions)  # it must add BOS and EOS itself, in case tekken.json is left out
         check_fit(plan, base, conventions)
         first = _extend_first(plan, base, conventions, folder, name)
+        counts = count_tokens(split_commas(plan.language), base, first.tokenizer)
+        known_hash = None if plan.pattern else probe_hash(base, conventions)
         del base
         advance(1)
         for other in names:
@@ -70,7 +99,9 @@ def write_tokenizer(plan: Plan, model: ModelFolder, folder: Path) -> tuple[int, 
             _check_code(model, folder)
         _check_as_base(plan, first, conventions, folder, auto)
         advance(1)
-    return len(first.tokenizer.vocabulary.pieces), last_token
+    own_hash, size = probe_hash(first.tokenizer, conventions), len(first.tokenizer.vocabulary.pieces)
+    gguf = Gguf("other_pattern") if plan.pattern else assess(own_hash, known_hash, folder)
+    return WrittenTokenizer(plan, size, last_token, counts, own_hash, gguf)
 
 
 def _unsettled(model: ModelFolder) -> TokstatError:
@@ -117,7 +148,7 @@ def _extend_first(plan: Plan, base: Tokenizer, conventions: Conventions, folder:
     found = _write_checked(plan, base, conventions, folder / name)
     if isinstance(found.tokenizer, JsonTokenizer):
         if not plan.pattern:  # those files cannot hold it
-            _write_vocabularies(found.tokenizer, conventions.model, folder)
+            write_vocabularies(found.tokenizer, conventions.model, folder)
         return found
     # Code in the repository reads the model's own file, and beside a tokenizer.json transformers would withhold
     # add_bos_token from it. But if transformers converts that file, it ranks merges by id, which --replace breaks.
@@ -164,15 +195,13 @@ def _check_as_base(
     plan: Plan, first: Verified, conventions: Conventions, folder: Path, auto: AutoEncoder | None
 ) -> None:
     """Check the folder under AutoTokenizer: it behaves as the base does, and follows the plan's pattern."""
-    assert conventions.model
     if not conventions.observed:
         notice(f"the tokenizer was not compared with the base's under AutoTokenizer: {conventions.unobserved}.")
     if not auto or not (conventions.observed or plan.pattern):
         return
-    conventions.model.copy(["config.json"], folder)  # AutoTokenizer chooses a class by the model's type
     loaded = auto(folder, list(first.texts) if plan.pattern else [])
     if plan.pattern and not _has_pattern(loaded, plan.pattern):
-        _name_own_class(folder)
+        name_own_class(folder)
         loaded = auto(folder, list(first.texts))
     if conventions.observed:
         verify_conventions(folder / "tokenizer.json", conventions, loaded)
@@ -185,7 +214,7 @@ def _has_pattern(loaded: Mapping[str, Any], pattern: str) -> bool:
     return any(step["pattern"]["Regex"].startswith(pattern) for step in found if keeps_matches(step))
 
 
-def _name_own_class(folder: Path) -> None:
+def name_own_class(folder: Path) -> None:
     """For some models, such as Qwen2, AutoTokenizer ignores `tokenizer_class` unless the config has an `auto_map`.
 
     It imports the module that the map names only if the user passes trust_remote_code=True.
@@ -195,7 +224,7 @@ def _name_own_class(folder: Path) -> None:
     write_json(folder / TOKENIZER_CONFIG, read_json(folder / TOKENIZER_CONFIG) | {"auto_map": auto_map})
 
 
-def _write_vocabularies(extended: JsonTokenizer, model: ModelFolder, folder: Path) -> None:
+def write_vocabularies(extended: JsonTokenizer, model: ModelFolder, folder: Path) -> None:
     """Write vocab.txt, or vocab.json and merges.txt, which older loaders read instead of tokenizer.json."""
     stored = extended.document["model"]
     files = {}

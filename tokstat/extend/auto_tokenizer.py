@@ -71,6 +71,7 @@ def _stages(loaded: Any) -> dict[str, Any]:
 def describe(loaded: Any) -> dict[str, Any]:
     """Find a tokenizer's roles, framing, padding and templates. Features that its class lacks are left out."""
     questions: dict[str, Callable[[], Any]] = {
+        "class": lambda: type(loaded).__name__,
         "size": lambda: len(loaded),
         "roles": lambda: {role: name for role, name in loaded.special_tokens_map.items() if isinstance(name, str)},
         "special": lambda: sorted(set(loaded.all_special_tokens)),

@@ -117,7 +117,7 @@ def read_conventions(base: Tokenizer, auto: AutoEncoder | None = None, model: Mo
         return _with_unnumbered(found, base)
     is_converted = base.format == "sentencepiece" and not model.names("tokenizer.json")
     texts = [f"a {line}" for line in sample_lines()[::8]] if is_converted else []
-    observed = _observe(model, auto, texts) if auto else {"error": "transformers is not installed"}
+    observed = observe(model, auto, texts) if auto else {"error": "transformers is not installed"}
     if texts and "ids" in observed:
         _check_class_follows_file(base, texts, observed)
     if moved := _moved_token(found, observed, model, base):
@@ -223,7 +223,8 @@ def _with_unnumbered(found: Conventions, base: Tokenizer) -> Conventions:
     return replace(found, added=found.added | new, size=found.size + len(new), unnumbered=frozenset(new))
 
 
-def _observe(model: ModelFolder, auto: AutoEncoder, texts: list[str]) -> dict[str, Any]:
+def observe(model: ModelFolder, auto: AutoEncoder, texts: list[str]) -> dict[str, Any]:
+    """Load the model's tokenizer with `AutoTokenizer`, and encode the texts."""
     if not model.pinned:
         model.files(*TOKENIZER_FILES)
         return auto(model.folder, texts)

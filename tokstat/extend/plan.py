@@ -3,11 +3,9 @@
 import hashlib
 import json
 import math
-import os
 import re
 from collections import Counter
 from collections.abc import Container, Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -15,7 +13,6 @@ from typing import Any, Self
 from tokstat import store
 from tokstat.errors import TokstatError
 from tokstat.extend.whole_words import is_word_pattern, widen
-from tokstat.files import write_file
 from tokstat.tokenizer.base import NewToken, Tokenizer
 
 PLAN_FILE = "plan.json"
@@ -186,19 +183,12 @@ def _without_local_path(base: Base) -> Base:
     """Shorten a path outside the working folder. The full path goes in the cache, where `extend --plan` finds it."""
     if not Path(base.name).is_absolute() and ".." not in Path(base.name).parts:
         return base
-    path = os.fsencode(Path(base.name).absolute())
-    key = hashlib.sha256(path).hexdigest()[:16]
-    with suppress(TokstatError):  # without it, `extend --plan` asks for --base
-        write_file(store.home() / "bases" / key, path)
-    return replace(base, name=f".../{Path(base.name).name}", cache_key=key)
+    return replace(base, name=f".../{Path(base.name).name}", cache_key=store.remember_path(Path(base.name)))
 
 
 def base_location(base: Base) -> str:
     """The name or path from which the base was loaded, as far as this machine knows it."""
-    if base.cache_key:
-        with suppress(OSError):
-            return os.fsdecode((store.home() / "bases" / base.cache_key).read_bytes())
-    return base.name
+    return store.recall_path(base.cache_key) or base.name
 
 
 def write_plan(plan: Plan, folder: Path) -> None:

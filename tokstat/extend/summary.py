@@ -221,7 +221,7 @@ def _llama_cpp(facts: Details) -> str:
     )
     return (
         "llama.cpp's converter will not recognise this tokenizer: the probe text by which it tells tokenizers apart "
-        f"gets other ids.{why} To convert it, add the hash that the converter prints to its source, beside the base's."
+        f"gets other ids.{why} `tokstat export` will write a short script that makes it convert."
     )
 
 

@@ -40,7 +40,7 @@ class VerificationError(TokstatError):
         example = "" if text is None else f", as on {text[:80]!r}"
         super().__init__(
             f"{path.name} failed its check: {fault}{example}. Nothing was written. "
-            "tokstat cannot extend this tokenizer safely; please report the command."
+            "tokstat cannot change this tokenizer safely; please report the command."
         )
 
 
@@ -72,7 +72,7 @@ def _main_script(text: str) -> str:
     return next((script for script, _ in Counter(map(script_of, text)).most_common() if script != COMMON), COMMON)
 
 
-def probe_texts(plan: Plan, base: Tokenizer) -> list[str]:
+def probe_texts(plan: Plan | None, base: Tokenizer) -> list[str]:
     """Build text in every script: the sample, characters from all of Unicode, and runs of old and of new tokens."""
     shuffler = random.Random(0)
 
@@ -82,7 +82,7 @@ def probe_texts(plan: Plan, base: Tokenizer) -> list[str]:
     groups = {script: list(characters) for script, characters in _characters_by_script().items()}
     for text in some(base.vocabulary.pieces, _VOCABULARY_PROBES):
         groups.setdefault(_main_script(text), []).append(text)
-    groups["new"] = list(some([token.piece for token in plan.tokens], _NEW_TOKEN_PROBES))
+    groups["new"] = list(some([token.piece for token in plan.tokens] if plan else [], _NEW_TOKEN_PROBES))
     texts = [*sample_lines(), *_EDGES]
     for group in groups.values():
         for start in range(0, len(group), _PER_PROBE):

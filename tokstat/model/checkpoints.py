@@ -17,13 +17,14 @@ from transformers.models.auto import modeling_auto
 from tokstat.errors import TokstatError
 from tokstat.export.base_model import open_model, open_weights
 from tokstat.export.tensors import Shard
+from tokstat.model.devices import working_dtype
 from tokstat.tokenizer.base import Tokenizer
 from tokstat.tokenizer.classes import load_with_transformers
 from tokstat.tokenizer.configs import text_config
 from tokstat.tokenizer.loading import load_tokenizer
 from tokstat.tokenizer.model_folder import ModelFolder
 
-Kind = Literal["causal", "masked"]
+Kind = Literal["causal", "masked", "seq2seq"]
 Network = Any
 """A transformers model. Its attributes differ from one architecture to the next."""
 
@@ -44,7 +45,7 @@ def explained(name: object, action: str) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A causal or masked language model whose weights have not been loaded."""
+    """A language model whose weights have not been loaded."""
 
     files: ModelFolder
     config: Any
@@ -73,6 +74,8 @@ class Checkpoint:
         """The class to load with. For a multimodal model, it loads only the text model if transformers can."""
         if self.kind == "masked":
             return transformers.AutoModelForMaskedLM
+        if self.kind == "seq2seq":
+            return transformers.AutoModelForSeq2SeqLM
         if self.config.model_type in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES:
             return transformers.AutoModelForCausalLM
         return transformers.AutoModelForMultimodalLM
@@ -109,8 +112,17 @@ class Checkpoint:
         return self.start if (found := self._special_id("eos")) is None else found
 
     @cached_property
+    def masking(self) -> tuple[list[int], int, list[int]]:
+        """For a masked model: the ids that go before a text, the mask's, and those that go after it."""
+        tokenizer = self.auto_tokenizer
+        if tokenizer.mask_token is None:
+            raise TokstatError(f"{self.name} has no mask token. Set mask_token in its tokenizer_config.json.")
+        framed, mask = tokenizer(tokenizer.mask_token)["input_ids"], tokenizer.mask_token_id
+        return framed[: framed.index(mask)], mask, framed[framed.index(mask) + 1 :]
+
+    @cached_property
     def auto_tokenizer(self) -> Any:
-        """The tokenizer as transformers loads it. It is used only to find the special tokens, never to encode text."""
+        """The tokenizer as transformers loads it. It finds the special tokens and formats chats."""
         with explained(self.name, "load its tokenizer"):
             return transformers.AutoTokenizer.from_pretrained(self.files.folder, trust_remote_code=False)
 
@@ -132,16 +144,24 @@ class Checkpoint:
                 hashlib.file_digest(file, lambda: digest)  # type: ignore[arg-type,return-value,unused-ignore]
         return {"weights_xxh128": digest.hexdigest(), "tokenizer_sha256": self.tokenizer.source.sha256}
 
-    def require_causal(self, purpose: str) -> None:
-        if self.kind != "causal":
-            raise TokstatError(
-                f"{self.name} is a masked model, and {purpose} needs a causal one, which predicts the next token. "
-                "A masked model can be scored with `tokstat evaluate --pairs`."
-            )
+    def require(self, purpose: str, *kinds: Kind) -> None:
+        """Refuse a model that is none of these kinds."""
+        if self.kind in kinds:
+            return
+        what, instead = {
+            "causal": ("a causal model", ""),
+            "masked": ("a masked model", " A masked model can be scored with `tokstat evaluate --pairs`."),
+            "seq2seq": (
+                "an encoder-decoder",
+                " Train it with transformers' Seq2SeqTrainer, and score it with `tokstat evaluate --translate`.",
+            ),
+        }[self.kind]
+        needed = "causal or masked one" if "masked" in kinds else "causal one, which predicts the next token"
+        raise TokstatError(f"{self.name} is {what}, and {purpose} needs a {needed}.{instead}")
 
     def load(self, device: torch.device, dtype: torch.dtype | None = None) -> Network:
-        """Load the weights, frozen: by default in float32 on a CPU, where it is fastest, and as stored on a GPU."""
-        dtype = dtype or (torch.float32 if device.type == "cpu" else self.stored_dtype)
+        """Load the weights, frozen, by default in the device's `working_dtype`."""
+        dtype = dtype or working_dtype(device, self.stored_dtype)
         with explained(self.name, "load its weights"):
             network, report = self.auto_class.from_pretrained(
                 self.shards[0].path.parent,
@@ -153,7 +173,7 @@ class Checkpoint:
             )
         if missing := sorted(report["missing_keys"]):
             raise TokstatError(
-                f"{self.name} lacks weights that a {self.kind} language model needs, such as {missing[0]}. "
+                f"{self.name} lacks weights that a language model needs, such as {missing[0]}. "
                 "Give a checkpoint that was saved with its language-modelling head."
             )
         network.requires_grad_(False).to(device).eval()
@@ -186,12 +206,8 @@ class Checkpoint:
             )
 
 
-def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-
-
 def read_config(name: object, folder: Path, stored: dict[str, Any]) -> tuple[Any, Kind]:
-    """Load the config in `folder`, whose JSON is `stored`. Refuse all but causal and masked language models."""
+    """Load the config in `folder`, whose JSON is `stored`. Refuse all but language models."""
     model_type, classes = stored.get("model_type"), stored.get("architectures") or []
     if not isinstance(model_type, str) or model_type not in transformers.CONFIG_MAPPING:
         raise TokstatError(
@@ -201,10 +217,9 @@ def read_config(name: object, folder: Path, stored: dict[str, Any]) -> tuple[Any
     with explained(name, "read the config"):
         config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
     if config.is_encoder_decoder:
-        raise TokstatError(
-            f"{name} is an encoder-decoder, and tokstat takes causal and masked models. "
-            "To score its translations, save them and give `tokstat evaluate --hypotheses`."
-        )
+        if model_type in modeling_auto.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES:
+            return config, "seq2seq"
+        raise TokstatError(f"{name} is an encoder-decoder that does not read text. Give a language model.")
     causal = (
         model_type in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
         or model_type in modeling_auto.MODEL_FOR_MULTIMODAL_LM_MAPPING_NAMES

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -12,20 +13,48 @@ from transformers import GenerationConfig
 
 from tokstat.errors import TokstatError
 from tokstat.model.checkpoints import Checkpoint, Network
+from tokstat.model.head import Head
 from tokstat.progress import progress
 
-BATCH_TOKENS = {"cpu": 512, "cuda": 4096}
+CPU_BATCH_TOKENS, GPU_BATCH_TOKENS = 512, 4096
+MASK_EVERY = 7
+"""Masking every seventh token hides about the 15% that masked models are trained on."""
+
+
+@dataclass(frozen=True)
+class Model:
+    """A checkpoint whose weights are loaded."""
+
+    checkpoint: Checkpoint
+    network: Network
+    batch_size: int | None = None
+    """How many sequences run at once. By default, that depends on their length."""
+
+    @cached_property
+    def head(self) -> Head:
+        return Head(self.network.eval(), self.checkpoint.last_token)
+
+    def batches(self, lengths: Sequence[int], scale: int = 1) -> Iterator[list[int]]:
+        """Yield batches of indexes. The longest sequences come first, so too little memory shows early."""
+        tokens = scale * (CPU_BATCH_TOKENS if self.network.device.type == "cpu" else GPU_BATCH_TOKENS)
+        order = sorted(range(len(lengths)), key=lambda index: -lengths[index])
+        done = 0
+        while done < len(order):
+            size = self.batch_size or max(1, tokens // lengths[order[done]])
+            yield order[done : done + size]
+            done += size
 
 
 @dataclass(frozen=True, slots=True)
 class Window:
-    """One row of a forward pass. `targets` are predicted at the positions of `inputs` from `first` on."""
+    """One row of a forward pass. `targets` are predicted at every `step`th position of `inputs`, from `first` on."""
 
     sequence: int
     """The index of the sequence that the window was cut from."""
     inputs: list[int]
     first: int
     targets: list[int]
+    step: int = 1
 
 
 def padded(rows: Sequence[Sequence[int]], device: torch.device, left: bool = False) -> dict[str, torch.Tensor]:
@@ -34,38 +63,27 @@ def padded(rows: Sequence[Sequence[int]], device: torch.device, left: bool = Fal
     return {"input_ids": ids.clamp(min=0), "attention_mask": (ids >= 0).long()}
 
 
-def logits_at(network: Network, inputs: dict[str, torch.Tensor], wanted: torch.Tensor) -> torch.Tensor:
-    """Return float32 logits at the positions where `wanted` is true. To save work, the head runs only on those."""
-    with network.get_output_embeddings().register_forward_pre_hook(lambda _, args: args[0][wanted][None]):
-        logits: torch.Tensor = network(**inputs, use_cache=False).logits
-    # A few architectures use the head's weights without calling it.
-    return (logits[wanted] if logits.shape[:2] == wanted.shape else logits.squeeze(0)).float()
-
-
-def batches_by_length(lengths: Sequence[int], tokens: int) -> Iterator[list[int]]:
-    """Yield batches of indexes, of about `tokens` tokens. The longest come first, so too little memory shows early."""
-    order = sorted(range(len(lengths)), key=lambda index: -lengths[index])
-    done = 0
-    while done < len(order):
-        size = max(1, tokens // lengths[order[done]])
-        yield order[done : done + size]
-        done += size
+def states_of(model: Model, windows: Sequence[Window]) -> tuple[torch.Tensor, torch.Tensor]:
+    """Return the hidden states from which the windows' targets are predicted, and the targets, one after another."""
+    inputs = padded([window.inputs for window in windows], model.network.device)
+    wanted = torch.zeros_like(inputs["input_ids"], dtype=torch.bool)
+    for row, window in zip(wanted, windows, strict=True):
+        row[window.first : window.first + len(window.targets) * window.step : window.step] = True
+    targets = torch.tensor([id for window in windows for id in window.targets], device=model.network.device)
+    return model.head.states(inputs, wanted), targets
 
 
 @torch.no_grad()
-def _sum_windows(network: Network, windows: Sequence[Window], sequences: int, description: str) -> NDArray[np.float64]:
+def _sum_windows(model: Model, windows: Sequence[Window], sequences: int, description: str) -> NDArray[np.float64]:
     nats, lengths = np.zeros(sequences), [len(window.inputs) for window in windows]
     with progress(description, sum(lengths), " tokens") as advance:
-        for indexes in batches_by_length(lengths, BATCH_TOKENS[network.device.type]):
+        for indexes in model.batches(lengths):
             batch = [windows[index] for index in indexes]
-            inputs = padded([window.inputs for window in batch], network.device)
-            wanted = torch.zeros_like(inputs["input_ids"], dtype=torch.bool)
-            for row, window in zip(wanted, batch, strict=True):
-                row[window.first : window.first + len(window.targets)] = True
-            targets = torch.tensor([id for window in batch for id in window.targets], device=network.device)
-            losses = cross_entropy(logits_at(network, inputs, wanted), targets, reduction="none")
+            states, targets = states_of(model, batch)
             sources = np.repeat([window.sequence for window in batch], [len(window.targets) for window in batch])
-            np.add.at(nats, sources, losses.cpu().numpy())
+            for chunk in model.head.chunks(len(states)):
+                losses = cross_entropy(model.head.logits(states[chunk]), targets[chunk], reduction="none")
+                np.add.at(nats, sources[chunk], losses.cpu().numpy())
             advance(sum(lengths[index] for index in indexes))
     if not np.isfinite(nats).all():
         raise TokstatError(f"{description}: the model's output is not finite. Its weights are damaged, or it diverged.")
@@ -81,43 +99,45 @@ def causal_windows(sequence: int, ids: list[int], given: int, start: int, size: 
         given = end
 
 
+def masked_windows(sequence: int, ids: list[int], checkpoint: Checkpoint, step: int, size: int) -> Iterator[Window]:
+    """Yield windows that predict each of `ids` once, with every `step`th token masked. A long text is cut in parts."""
+    before, mask, after = checkpoint.masking
+    room = max(1, size - len(before) - len(after))
+    for part in (ids[begin : begin + room] for begin in range(0, len(ids), room)):
+        for first in range(min(step, len(part))):
+            hidden = [mask if place % step == first else id for place, id in enumerate(part)]
+            yield Window(sequence, [*before, *hidden, *after], len(before) + first, part[first::step], step)
+
+
 def surprisal(
-    checkpoint: Checkpoint,
-    network: Network,
-    rows: Sequence[list[int]],
-    context: int,
-    description: str,
-    given: Sequence[int] | None = None,
+    model: Model, rows: Sequence[list[int]], context: int, description: str, given: Sequence[int] | None = None
 ) -> NDArray[np.float64]:
     """Return each row's negative log probability. The first `given[i]` tokens of row `i` are only context."""
-    size = min(context, checkpoint.context)
+    size = min(context, model.checkpoint.context)
     windows = [
         window
         for sequence, ids in enumerate(rows)
-        for window in causal_windows(sequence, ids, given[sequence] if given else 0, checkpoint.start, size)
+        for window in causal_windows(sequence, ids, given[sequence] if given else 0, model.checkpoint.start, size)
     ]
-    return _sum_windows(network, windows, len(rows), description)
+    return _sum_windows(model, windows, len(rows), description)
 
 
-def pseudo_surprisal(
-    checkpoint: Checkpoint, network: Network, rows: Sequence[list[int]], description: str
+def masked_surprisal(
+    model: Model, rows: Sequence[list[int]], description: str, step: int | None = None
 ) -> NDArray[np.float64]:
-    """Return each row's negative pseudo-log-likelihood, in which each token is predicted with only itself masked."""
-    mask = checkpoint.auto_tokenizer.mask_token_id
-    framed = checkpoint.auto_tokenizer(checkpoint.auto_tokenizer.mask_token)["input_ids"]
-    before, after = framed[: framed.index(mask)], framed[framed.index(mask) + 1 :]
+    """Return each row's masked-token loss. Without `step`, tokens are masked singly: the pseudo-log-likelihood."""
+    checkpoint = model.checkpoint
     windows = [
-        Window(sequence, [*before, *ids[:place], mask, *ids[place + 1 :], *after], len(before) + place, [ids[place]])
+        window
         for sequence, ids in enumerate(rows)
-        for place in range(len(ids))
+        for window in masked_windows(sequence, ids, checkpoint, step or len(ids), checkpoint.context)
     ]
-    return _sum_windows(network, windows, len(rows), description)
+    return _sum_windows(model, windows, len(rows), description)
 
 
-def generate_lines(
-    checkpoint: Checkpoint, network: Network, prompts: Sequence[list[int]], limits: Sequence[int]
-) -> list[str]:
+def generate_lines(model: Model, prompts: Sequence[list[int]], limits: Sequence[int]) -> list[str]:
     """Continue each prompt greedily, up to the first newline, the end of the text or its limit in tokens."""
+    checkpoint, network = model.checkpoint, model.network
     vocabulary, ends = checkpoint.tokenizer.vocabulary, network.generation_config.eos_token_id
     stops = {checkpoint.end, *(ends if isinstance(ends, list) else [ends])} - {None}
     stops |= {id for id, piece in enumerate(vocabulary.pieces) if b"\n" in piece}
@@ -126,7 +146,7 @@ def generate_lines(
     network.generation_config = GenerationConfig(eos_token_id=sorted(stops), pad_token_id=checkpoint.end)  # type: ignore[no-untyped-call]
     lines = [""] * len(prompts)
     with progress(f"{checkpoint.name}, translating", len(prompts), " lines") as advance:
-        for indexes in batches_by_length(list(map(len, prompts)), 8 * BATCH_TOKENS[network.device.type]):
+        for indexes in model.batches(list(map(len, prompts)), 8):
             inputs = padded([prompts[index] for index in indexes], network.device, left=True)
             width, longest = inputs["input_ids"].shape[1], max(limits[index] for index in indexes)
             with torch.no_grad():

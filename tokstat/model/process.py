@@ -52,5 +52,6 @@ def running_models() -> Iterator[None]:
             yield
         except torch.OutOfMemoryError as error:
             raise TokstatError(
-                "the GPU is out of memory. Lower --batch-size or --length (tune) or --context (evaluate)."
+                "the GPU is out of memory. Lower --batch-size. In tune, also try --gradient-checkpointing or a lower "
+                "--length, and in evaluate a lower --context."
             ) from error

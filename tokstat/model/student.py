@@ -1,7 +1,8 @@
-"""The model being tuned: which of its weights train, and how they are written back as a plain checkpoint."""
+"""The model being tuned: which of its weights train, and which files it is written as."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -10,37 +11,38 @@ import torch
 import transformers
 from safetensors import SafetensorError
 from torch import Tensor, nn
-from transformers.core_model_loading import revert_weight_conversion
 
 from tokstat.errors import TokstatError
 from tokstat.export.base_model import INDEX, copy_companions
-from tokstat.export.extension_folder import EXTENSION_FOLDER, publish_plan
+from tokstat.export.extension_folder import EXTENSION_FOLDER, publish_change, stored_change
 from tokstat.export.layout import unfit_for_lora
-from tokstat.export.tensors import Tensor as StoredTensor
+from tokstat.export.row_map import MAP_FILE, Change, RowMap, new_pieces
 from tokstat.extend.fit import check_spelling
-from tokstat.extend.plan import PLAN_FILE, Plan, read_plan
-from tokstat.model.checkpoints import DTYPES, Checkpoint, Network, explained, read_config
+from tokstat.extend.plan import PLAN_FILE, Plan, fingerprint
+from tokstat.model.checkpoints import Checkpoint, Network, explained, read_config
+from tokstat.model.devices import working_dtype
+from tokstat.model.inference import Model
 from tokstat.model.settings import Settings
-from tokstat.progress import progress
+from tokstat.model.stored_weights import StoredWeights
 from tokstat.tokenizer.configs import read_json, text_config, without_local_paths, write_json
 from tokstat.tokenizer.model_folder import TOKENIZERS, VOCABULARIES
 
 
-def plan_of(checkpoint: Checkpoint) -> Plan | None:
-    """Return the extension plan of an exported model, checked against its tokenizer, or None if it has no plan."""
-    path = checkpoint.files.file(f"{EXTENSION_FOLDER}/{PLAN_FILE}")
-    if not path:
-        return None
-    plan = read_plan(path)
-    checkpoint.tokenizer.check_extendable()
-    pieces = checkpoint.tokenizer.plain_pieces()
-    if stray := next((new for new in plan.tokens if pieces.get(new.id) != new.piece), None):
-        raise TokstatError(
-            f"{path} is not the plan of {checkpoint.name}, whose token {stray.id} is not {stray.text!r}. "
-            "Run `tokstat export` again."
-        )
-    check_spelling(plan, checkpoint.tokenizer)
-    return plan
+def change_of(checkpoint: Checkpoint) -> Change | None:
+    """Return how `export` changed a model's vocabulary, checked against its tokenizer, or None if it did not."""
+    change, again = stored_change(checkpoint.files), "Run `tokstat export` again."
+    if isinstance(change, RowMap) and change.fingerprint != fingerprint(checkpoint.tokenizer):
+        raise TokstatError(f"{checkpoint.name}: {EXTENSION_FOLDER}/{MAP_FILE} is not the map of its tokenizer. {again}")
+    if isinstance(change, Plan):
+        checkpoint.tokenizer.check_extendable()
+        pieces = checkpoint.tokenizer.plain_pieces()
+        if stray := next((new for new in change.tokens if pieces.get(new.id) != new.piece), None):
+            raise TokstatError(
+                f"{EXTENSION_FOLDER}/{PLAN_FILE} is not the plan of {checkpoint.name}, whose token {stray.id} is not "
+                f"{stray.text!r}. {again}"
+            )
+        check_spelling(change, checkpoint.tokenizer)
+    return change
 
 
 def with_config(checkpoint: Checkpoint, path: Path) -> Checkpoint:
@@ -94,101 +96,21 @@ class NewRows:
             matrix[self.ids] = (matrix[self.ids] + change).to(matrix.dtype)
 
 
-def _blocks(tensor: StoredTensor, values: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-    """Yield (stored values, the network's values), one block at a time."""
-    flat, done = values.reshape(-1), 0
-    for block in tensor.blocks():
-        stored = torch.frombuffer(bytearray(block), dtype=DTYPES[tensor.dtype])
-        yield stored, flat[done : done + len(stored)]
-        done += len(stored)
-
-
-def _same(stored: Tensor, loaded: Tensor) -> Tensor:
-    """Return a mask of the values that are unchanged since they were loaded, possibly into a narrower dtype."""
-    return stored.to(loaded.dtype).isclose(loaded, rtol=0, atol=0, equal_nan=True)
-
-
-def _trained(tensor: StoredTensor, values: Tensor) -> Iterator[bytes]:
-    """Yield a tensor's new bytes. Values that training did not change keep their stored bits."""
-    for stored, trained in _blocks(tensor, values):
-        yield torch.where(_same(stored, trained), stored, trained.to(stored.dtype)).view(torch.uint8).numpy().tobytes()
-
-
-class StoredWeights:
-    """Maps the weights of some modules to their tensors in the checkpoint's files, to write them back in place.
-
-    `save_pretrained` would drop what transformers did not load, such as vision towers and multi-token heads, and would
-    change names, dtypes and shards. Create this before training: it checks the mapping by comparing the values.
-    """
-
-    def __init__(self, checkpoint: Checkpoint, network: Network, modules: Iterable[nn.Module]) -> None:
-        self._checkpoint, self._network = checkpoint, network
-        chosen = {id(weight) for module in modules for weight in module.parameters() if weight.is_floating_point()}
-        named = network.named_parameters(remove_duplicate=False)
-        self._names = [name for name, weight in named if id(weight) in chosen]
-        with explained(checkpoint.name, "convert its weights back to their stored form"):
-            places, self._dtypes = self._places()
-        for tensor, values in places.items():
-            if not all(_same(*pair).all() for pair in _blocks(tensor, values)):
-                raise self._cannot_store(tensor.name)
-
-    def _cannot_store(self, name: str) -> TokstatError:
-        return TokstatError(
-            f"{self._checkpoint.name}: transformers changes {name} on loading it, so the trained weight could not be "
-            "stored in its place. Load the model in transformers, call save_pretrained, and tune that folder."
-        )
-
-    def _places(self) -> tuple[dict[StoredTensor, Tensor], dict[str, torch.dtype]]:
-        """Return the current values of each stored tensor, and the stored dtype of each of the network's weights."""
-        weights = {name: self._network.get_parameter(name) for name in self._names}
-        copies = {id(weight): weight.detach().cpu() for weight in weights.values()}  # tied weights share one copy
-        loaded = {name: copies[id(weight)] for name, weight in weights.items()}
-        # On loading, transformers renames weights, fuses experts, and adds or drops the base model's prefix.
-        reverted = revert_weight_conversion(self._network, dict(loaded))
-        stored = {tensor.name: tensor for shard in self._checkpoint.shards for tensor in shard.tensors}
-        prefix, places = f"{self._network.base_model_prefix}.", {}
-        for name, values in [*loaded.items(), *reverted.items()]:
-            spellings = (name, prefix + name, name.removeprefix(prefix))
-            tensor = next((stored[spelling] for spelling in spellings if spelling in stored), None)
-            if tensor and tensor.shape == values.shape and tensor.dtype in DTYPES:
-                places[tensor] = values
-        dtypes = {values.data_ptr(): DTYPES[tensor.dtype] for tensor, values in places.items()}
-        for name, values in reverted.items():
-            if values.data_ptr() not in dtypes:
-                raise self._cannot_store(name)
-        usual = self._checkpoint.stored_dtype
-        return places, {name: dtypes.get(values.data_ptr(), usual) for name, values in loaded.items()}
-
-    @torch.no_grad()
-    def round(self) -> None:
-        """Round each weight to its stored dtype."""
-        for name, dtype in self._dtypes.items():
-            weight = self._network.get_parameter(name)
-            weight.copy_(weight.to(dtype))
-
-    def write(self, folder: Path) -> None:
-        """Write each shard under its own name. Only the values that training changed differ from the input's."""
-        places, shards = self._places()[0], self._checkpoint.shards
-        with progress("Writing the weights", sum(shard.path.stat().st_size for shard in shards)) as advance:
-            for shard in shards:
-                with shard.path.open("rb") as source, (folder / shard.path.name).open("wb") as file:
-                    file.write(source.read(shard.tensors[0].start if shard.tensors else -1))
-                    for tensor in shard.tensors:
-                        for block in _trained(tensor, places[tensor]) if tensor in places else tensor.blocks():
-                            advance(file.write(block))
-
-
 @dataclass(frozen=True)
 class Student:
     """A loaded model, with the parts of it that train."""
 
     checkpoint: Checkpoint
-    plan: Plan | None
+    change: Change | None
     network: Network
     rows: NewRows | None = None
     lora: Any = None
     stored: StoredWeights | None = None
     """None for a model that started from random weights."""
+
+    @cached_property
+    def model(self) -> Model:
+        return Model(self.checkpoint, self.network)
 
     @property
     def weights(self) -> list[nn.Parameter]:
@@ -213,7 +135,7 @@ class Student:
             self.stored.round()
 
     def write(self, folder: Path) -> None:
-        """Write the weights into `folder`, with copies of the configs, the tokenizer and the plan."""
+        """Write the weights into `folder`, with copies of the configs, the tokenizer and the plan or row map."""
         files = self.checkpoint.files
         if self.stored:
             self.stored.write(folder)
@@ -225,8 +147,8 @@ class Student:
                 raise OSError(str(error)) from error
         copy_companions(files, folder)
         files.copy([*TOKENIZERS, *VOCABULARIES], folder)
-        if self.plan:
-            publish_plan(self.plan, folder)
+        if self.change:
+            publish_change(self.change, folder)
 
     def check_files_to_copy(self) -> None:
         """Fetch and read the files that `write` copies, so that a bad one is found before training and not after."""
@@ -274,31 +196,61 @@ def _add_lora(checkpoint: Checkpoint, network: Network, rank: int) -> Any:
     )
     with explained(checkpoint.name, "add LoRA to it"):
         lora = get_peft_model(network, config)
-    checkpoint.check_predicts_text(network.eval())
+    if checkpoint.kind == "causal":
+        checkpoint.check_predicts_text(network.eval())
     return lora
 
 
+def _from_random_weights(checkpoint: Checkpoint, device: torch.device) -> Network:
+    with explained("--from-config", "build and run this model"):
+        network = checkpoint.auto_class.from_config(
+            checkpoint.config_for_text(), dtype=torch.float32, trust_remote_code=False
+        )
+        network.to(device).eval()(input_ids=torch.tensor([[checkpoint.last_token]], device=device), use_cache=False)
+    if checkpoint.kind == "causal":
+        checkpoint.check_predicts_text(network)
+    return network
+
+
+@torch.no_grad()
+def _check_calls_head(checkpoint: Checkpoint, network: Network) -> None:
+    """Refuse a model that uses its head's weights without calling it. The new rows' offsets would not reach them."""
+    calls = []
+    with network.get_output_embeddings().register_forward_hook(lambda *_: calls.append(True)):
+        network(input_ids=torch.tensor([[checkpoint.last_token]], device=network.device), use_cache=False)
+    if not calls:
+        raise TokstatError(
+            f"{checkpoint.name}: tune cannot train the new rows of a {checkpoint.config.model_type} model apart from "
+            "the others. Add --train all."
+        )
+
+
 def load_student(
-    checkpoint: Checkpoint, plan: Plan | None, settings: Settings, device: torch.device, random_weights: bool
+    checkpoint: Checkpoint, change: Change | None, settings: Settings, device: torch.device, random_weights: bool
 ) -> Student:
     """Load the checkpoint, or build it with random weights, and unfreeze what `settings.train` names."""
     transformers.set_seed(settings.seed)
     if random_weights:
-        with explained("--from-config", "build and run this model"):
-            network = checkpoint.auto_class.from_config(
-                checkpoint.config_for_text(), dtype=torch.float32, trust_remote_code=False
-            )
-            network.to(device).eval()(input_ids=torch.tensor([[checkpoint.start]], device=device), use_cache=False)
-        checkpoint.check_predicts_text(network)
-        return Student(checkpoint, plan, network)
+        student = Student(checkpoint, change, _from_random_weights(checkpoint, device))
+    else:
+        student = _load_trained(checkpoint, change, settings, device)
+    if settings.gradient_checkpointing:
+        with explained(checkpoint.name, "use --gradient-checkpointing with it"):
+            student.network.gradient_checkpointing_enable({"use_reentrant": False})
+    return student
+
+
+def _load_trained(checkpoint: Checkpoint, change: Change | None, settings: Settings, device: torch.device) -> Student:
     # Small steps vanish in bf16, so weights that train are held in float32.
-    network = checkpoint.load(device, torch.float32 if settings.train == "all" else None)
-    changing = _text_modules(network)
+    frozen = working_dtype(device, checkpoint.stored_dtype, training=True)
+    network = checkpoint.load(device, torch.float32 if settings.train == "all" else frozen)
+    changing, new = _text_modules(network), list(new_pieces(change))
     if settings.train == "rows":
         changing = [network.get_input_embeddings(), network.get_output_embeddings()]
+    if new and settings.train != "all":
+        _check_calls_head(checkpoint, network)
     stored = StoredWeights(checkpoint, network, changing)
     for module in changing:
         module.requires_grad_(settings.train == "all")
     lora = _add_lora(checkpoint, network, settings.lora_rank) if settings.train == "lora" else None
-    rows = NewRows(network, [token.id for token in plan.tokens]) if plan else None
-    return Student(checkpoint, plan, network, rows, lora, stored)
+    return Student(checkpoint, change, network, NewRows(network, new) if new else None, lora, stored)

@@ -22,8 +22,8 @@ from tokstat.measure.encoding import encode
 from tokstat.measure.intervals import Statistic, statistic_interval, statistic_p_value
 from tokstat.measure.metrics import Row, loss
 from tokstat.measure.tally import Blocks
-from tokstat.model.checkpoints import Checkpoint, Network
-from tokstat.model.inference import pseudo_surprisal, surprisal
+from tokstat.model.checkpoints import Checkpoint
+from tokstat.model.inference import MASK_EVERY, Model, masked_surprisal, surprisal
 from tokstat.model.task_inputs import Pair, Question, batch_per_language
 from tokstat.render.notes import LANGUAGE
 from tokstat.render.views import UNKNOWN, Column, View, label
@@ -84,7 +84,7 @@ class Task:
     signature: dict[str, Any]
     check: Callable[[Checkpoint], None]
     """Refuses a model that cannot do the task, before any weights are loaded."""
-    run: Callable[[Checkpoint, Network], list[Outcome]]
+    run: Callable[[Model], list[Outcome]]
     view: Callable[[list[Row]], View]
 
 
@@ -116,10 +116,16 @@ def hash_json(content: Any) -> str:
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()
 
 
-def bits_per_byte(checkpoint: Checkpoint, network: Network, batch: Batch, context: int) -> Outcome:
-    """Score each segment by itself, and divide the total surprisal by the total UTF-8 bytes."""
-    encoding = encode(checkpoint.tokenizer, batch)
-    nats = surprisal(checkpoint, network, encoding.ids.tolist(), context, f"{checkpoint.name}, {batch.language}")
+def bits_per_byte(model: Model, batch: Batch, context: int) -> Outcome:
+    """Score each segment by itself, and divide the total surprisal by the total UTF-8 bytes.
+
+    For a masked model that is its masked-token loss, which compares only models with the same tokenizer.
+    """
+    encoding, description = encode(model.checkpoint.tokenizer, batch), f"{model.checkpoint.name}, {batch.language}"
+    if model.checkpoint.kind == "masked":
+        nats = masked_surprisal(model, encoding.ids.tolist(), description, MASK_EVERY)
+    else:
+        nats = surprisal(model, encoding.ids.tolist(), context, description)
     sizes = list(map(len, batch.encoded))
     lost, visible = len(encoding.lost), int(np.count_nonzero(CLASSES[batch.code_points] != SPACE))
     facts = {
@@ -137,8 +143,8 @@ def corpus_task(corpus: Corpus, context: int) -> Task:
     """Read a corpus, and return the task of measuring bits per byte in each of its languages."""
     batches = batch_per_language(corpus).values()
 
-    def run(checkpoint: Checkpoint, network: Network) -> list[Outcome]:
-        return [bits_per_byte(checkpoint, network, batch, context) for batch in batches]
+    def run(model: Model) -> list[Outcome]:
+        return [bits_per_byte(model, batch, context) for batch in batches]
 
     def view(rows: list[Row]) -> View:
         scores = score_columns("bits per byte", "bits_per_byte", ".3f", rows)
@@ -152,7 +158,7 @@ def corpus_task(corpus: Corpus, context: int) -> Task:
 
     digest = hash_json([batch.texts for batch in batches])
     signature = {"corpus": corpus.name, "corpus_hash": digest, "resampling": corpus.resampling}
-    return Task("corpus", signature, partial(Checkpoint.require_causal, purpose="bits per byte"), run, view)
+    return Task("corpus", signature, lambda checkpoint: checkpoint.require("bits per byte", "causal"), run, view)
 
 
 def _encode_pairs(pairs: Sequence[Pair], checkpoint: Checkpoint) -> list[tuple[int, ...]]:
@@ -163,11 +169,11 @@ def _encode_pairs(pairs: Sequence[Pair], checkpoint: Checkpoint) -> list[tuple[i
 
 def _check_pairs(pairs: Sequence[Pair], checkpoint: Checkpoint) -> None:
     """Refuse a masked model that has no mask token, or whose context is too short for a sentence."""
+    checkpoint.require("--pairs", "causal", "masked")
     if checkpoint.kind == "causal":
         return
-    if checkpoint.auto_tokenizer.mask_token is None:
-        raise TokstatError(f"{checkpoint.name} has no mask token. Set mask_token in its tokenizer_config.json.")
-    room = checkpoint.context - checkpoint.auto_tokenizer.num_special_tokens_to_add()
+    before, _, after = checkpoint.masking
+    room = checkpoint.context - len(before) - len(after)
     for index, ids in enumerate(_encode_pairs(pairs, checkpoint)):
         if len(ids) > room:
             raise TokstatError(
@@ -176,14 +182,15 @@ def _check_pairs(pairs: Sequence[Pair], checkpoint: Checkpoint) -> None:
             )
 
 
-def _score_pairs(pairs: Sequence[Pair], context: int, checkpoint: Checkpoint, network: Network) -> list[Outcome]:
+def _score_pairs(pairs: Sequence[Pair], context: int, model: Model) -> list[Outcome]:
+    checkpoint = model.checkpoint
     encoded, description = _encode_pairs(pairs, checkpoint), f"{checkpoint.name}, pairs"
     # Score each distinct sequence once, so that equal ones tie exactly: rounding differs from batch to batch.
     rows = list(map(list, dict.fromkeys(encoded)))
     if checkpoint.kind == "masked":
-        method, nats = "pseudo-likelihood", pseudo_surprisal(checkpoint, network, rows, description)
+        method, nats = "pseudo-likelihood", masked_surprisal(model, rows, description)
     else:
-        method, nats = "likelihood", surprisal(checkpoint, network, rows, context, description)
+        method, nats = "likelihood", surprisal(model, rows, context, description)
     cost = dict(zip(map(tuple, rows), nats, strict=True))
     gaps = [cost[bad] - cost[good] for good, bad in zip(encoded[::2], encoded[1::2], strict=True)]
     facts = {"items": len(gaps), "method": method, "ties": gaps.count(0)}
@@ -203,17 +210,17 @@ def pairs_task(filename: str, pairs: Sequence[Pair], context: int) -> Task:
     return Task("pairs", signature, partial(_check_pairs, pairs), partial(_score_pairs, pairs, context), view)
 
 
-def _answer(questions: Sequence[Question], context: int, checkpoint: Checkpoint, network: Network) -> list[int]:
+def _answer(questions: Sequence[Question], context: int, model: Model) -> list[int]:
     """Return, for each question, the index of the option that continues it with the least surprisal per byte."""
     rows, given = [], []
     for question in questions:
         texts = [question.text, *(f"{question.text} {option}" for option in question.options)]
-        encoded = checkpoint.tokenizer.ids(texts).tolist()
+        encoded = model.checkpoint.tokenizer.ids(texts).tolist()
         # A token may span the end of the question, so the options are scored from where the encodings first differ.
         shared = takewhile(lambda ids: len(set(ids)) == 1, zip(*encoded, strict=False))
         given += [len(list(shared))] * len(question.options)
         rows += encoded[1:]
-    nats = iter(surprisal(checkpoint, network, rows, context, f"{checkpoint.name}, choices", given))
+    nats = iter(surprisal(model, rows, context, f"{model.checkpoint.name}, choices", given))
     return [
         int(np.argmin([next(nats) / len(f" {option}".encode()) for option in question.options]))
         for question in questions
@@ -223,8 +230,8 @@ def _answer(questions: Sequence[Question], context: int, checkpoint: Checkpoint,
 def choices_task(filename: str, questions: Sequence[Question], context: int) -> Task:
     """Return the task of answering multiple-choice questions, scored for each subject and then for all."""
 
-    def run(checkpoint: Checkpoint, network: Network) -> list[Outcome]:
-        answered = list(zip(questions, _answer(questions, context, checkpoint, network), strict=True))
+    def run(model: Model) -> list[Outcome]:
+        answered = list(zip(questions, _answer(questions, context, model), strict=True))
         subjects = sorted({question.subject for question in questions if question.subject})
         groups = [(subject, [item for item in answered if item[0].subject == subject]) for subject in subjects]
         outcomes = []
@@ -242,4 +249,4 @@ def choices_task(filename: str, questions: Sequence[Question], context: int) -> 
 
     content = [(item.text, item.options, sorted(item.correct), item.subject) for item in questions]
     signature = {"choices": filename, "choices_hash": hash_json(content)}
-    return Task("choices", signature, partial(Checkpoint.require_causal, purpose="--choices"), run, view)
+    return Task("choices", signature, lambda checkpoint: checkpoint.require("--choices", "causal"), run, view)

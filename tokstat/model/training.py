@@ -1,4 +1,4 @@
-"""The loss, the optimiser and the training loop, which is transformers' Trainer."""
+"""The optimiser and the training loop, which is transformers' Trainer."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -7,54 +7,27 @@ from typing import Any
 import torch
 from accelerate.state import AcceleratorState, PartialState  # type: ignore[import-untyped]
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
 from transformers import PrinterCallback, Trainer, TrainerCallback, TrainingArguments
 
 from tokstat.errors import TokstatError
 from tokstat.measure.metrics import Row
-from tokstat.model.distillation import DistillationLoss
+from tokstat.model.devices import best_device, has_bf16
+from tokstat.model.objective import Objective
 from tokstat.model.process import restoring
 from tokstat.model.saves import Saves
 from tokstat.model.settings import Settings
-from tokstat.model.student import NewRows, Student
+from tokstat.model.student import NewRows
 from tokstat.model.training_text import TrainingText
 from tokstat.progress import notice, progress
 
 MUON_MOMENTUM = 0.9
 
 
-class Objective(nn.Module):
-    """The loss, α · CE + (1 − α) · distillation, as a module for Trainer.
-
-    Its only parameters are those that train, so Trainer saves and synchronises nothing else.
-    """
-
-    def __init__(self, student: Student, distillation: DistillationLoss | None, alpha: float) -> None:
-        super().__init__()
-        self.trainable = nn.ParameterList([*student.weights, *(student.rows.changes if student.rows else ())])
-        self.student, self.distillation, self.alpha = student, distillation, alpha
-
-    def forward(self, ids: Tensor) -> dict[str, Tensor]:
-        inputs, targets, checkpoint = ids[:, :-1], ids[:, 1:], self.student.checkpoint
-        network, states = self.student.network.train(), []
-        with network.get_output_embeddings().register_forward_pre_hook(lambda _, args: states.append(args[0])):
-            logits = network(input_ids=inputs, use_cache=False).logits.flatten(0, 1).float()
-        # The start token is never a target, unless it is also the end token.
-        ignored = checkpoint.start if checkpoint.start != checkpoint.end else -1
-        # Divide by all positions, so that a token has the same weight however a step is split among processes.
-        loss = cross_entropy(logits, targets.flatten(), ignore_index=ignored, reduction="sum") / targets.numel()
-        if self.distillation:
-            loss = self.alpha * loss + (1 - self.alpha) * self.distillation(ids, states[0].flatten(0, 1), logits)
-        if not loss.isfinite():
-            raise TokstatError("the loss is no longer finite. Lower --row-rate or --learning-rate, and add --force.")
-        return {"loss": loss}
-
-
 def orthogonalize(matrix: Tensor) -> Tensor:
     """Bring a matrix's singular values near 1, by the Newton-Schulz steps of Muon (Jordan et al. 2024)."""
     if matrix.shape[0] < matrix.shape[1]:
         return orthogonalize(matrix.T).T
-    matrix = (matrix / (matrix.norm() + 1e-12)).to(torch.bfloat16 if matrix.is_cuda else torch.float32)
+    matrix = (matrix / (matrix.norm() + 1e-12)).to(torch.bfloat16 if has_bf16(matrix.device) else torch.float32)
     for _ in range(5):
         gram = matrix.T @ matrix
         matrix = 3.4445 * matrix + matrix @ (2.0315 * gram @ gram - 4.775 * gram)
@@ -103,7 +76,7 @@ def trainer_arguments(saves: Saves, settings: Settings) -> Iterator[TrainingArgu
 
     Trainer resets accelerate's process-wide state, which the caller's own `Accelerator` shares, so it is restored.
     """
-    gpu = torch.cuda.is_available()
+    device = best_device()
     with restoring(PartialState._shared_state), restoring(AcceleratorState._shared_state):
         yield _OneGpuArguments(
             output_dir=str(saves.staging),
@@ -111,12 +84,13 @@ def trainer_arguments(saves: Saves, settings: Settings) -> Iterator[TrainingArgu
             gradient_accumulation_steps=settings.accumulate,
             warmup_steps=0.05,
             seed=settings.seed % 2**32,
-            use_cpu=not gpu,
-            bf16=gpu and torch.cuda.is_bf16_supported(including_emulation=False),
+            use_cpu=device.type == "cpu",
+            bf16=has_bf16(device),
             save_steps=settings.save_every,
             logging_strategy="no",
             disable_tqdm=True,
             remove_unused_columns=False,
+            dataloader_pin_memory=device.type == "cuda",
             ddp_find_unused_parameters=settings.train != "rows",  # a vision tower, or an expert that no token chose
         )
 

@@ -13,8 +13,8 @@ from tokstat.corpus import Batch, Corpus
 from tokstat.corpus.sampling import Keys, Reservoir, hash_keys, read_with_progress
 from tokstat.corpus.shares import Sampling
 from tokstat.errors import TokstatError
-from tokstat.measure.encoding import ask
 from tokstat.measure.metrics import Row
+from tokstat.model.chats import SegmentEncoder
 from tokstat.model.checkpoints import Checkpoint
 from tokstat.model.mixture import Indexes, Segments, draw_order, language_shares
 
@@ -48,7 +48,7 @@ class Mixed:
 
 @dataclass(frozen=True)
 class TrainingText(torch.utils.data.Dataset[Any]):
-    """Windows of `length` tokens from `stream`, each with the token `start` put in front.
+    """Windows of `length` tokens from `stream`, each between the tokens `before` and `after`.
 
     `stream` holds the segments one after another, with the end and start tokens between them. A pass reads it from
     end to end, or as `mixed` says.
@@ -56,11 +56,14 @@ class TrainingText(torch.utils.data.Dataset[Any]):
 
     stream: NDArray[np.int32]
     mixed: Mixed | None
-    start: int
+    before: list[int]
+    after: list[int]
     longest: int
     held_out: list[Batch]
     shares: list[Row]
     """What a pass holds of each language."""
+    chats: int = 0
+    """How many conversations were put through the chat template."""
 
     @property
     def tokens(self) -> int:
@@ -77,7 +80,10 @@ class TrainingText(torch.utils.data.Dataset[Any]):
     def __getitem__(self, index: int) -> dict[str, torch.Tensor]:
         end = min((index + 1) * self.length, self.tokens)  # the last window overlaps the one before
         places = self.mixed.places(end - self.length, end) if self.mixed else slice(end - self.length, end)
-        return {"ids": torch.tensor([self.start, *self.stream[places].tolist()])}
+        return {
+            "ids": torch.tensor([*self.before, *self.stream[places].tolist(), *self.after]),
+            "index": torch.tensor(index),
+        }
 
     @property
     def digest(self) -> str:
@@ -93,22 +99,29 @@ def read_training_text(
     """Encode the corpus, leaving out every segment that equals a held-out one. `sampling` shares out the rest.
 
     `held_out` is either the held-out text itself, or how many segments of each language to split off the corpus. Those
-    are the ones with the lowest hashes, and at most a tenth of the language.
+    are the ones with the lowest hashes, and at most a tenth of the language. A chat counts as one segment,
+    which is its last turn.
     """
-    separator, seed = list(dict.fromkeys([student.end, student.start])), corpus.reading.seed
+    if student.kind == "masked":
+        before, _, after = student.masking
+        separator, length = after, min(length, student.context - len(before) - len(after))
+    else:
+        before, after = [student.start], []
+        separator, length = list(dict.fromkeys([student.end, student.start])), min(length, student.context)
+    seed, encoder = corpus.reading.seed, SegmentEncoder(student, separator, bool(corpus.reading.normalize))
     count = held_out if isinstance(held_out, int) else 0
     lowest = defaultdict[str, Reservoir[_Segment]](lambda: Reservoir(count))
     parts, segments = [], Counter[str]()
-    for batch in read_with_progress(corpus.batches(), "Encoding the corpus", corpus.size):
-        ids = ask(student.tokenizer, student.tokenizer.ids, batch, range(len(batch.texts)))
-        tokens = np.insert(ids.flat, ids.bounds[1:].repeat(len(separator)), separator * len(batch.texts))
+    for read in read_with_progress(corpus.with_chats().batches(), "Encoding the corpus", corpus.size):
+        batch, ids, sizes = encoder.encode(read)
         keys = hash_keys(batch.encoded, seed)
         numbered = list(zip(batch.record_numbers(segments[batch.language]).tolist(), batch.texts, strict=True))
         lowest[batch.language].add(keys, numbered.__getitem__)
         segments[batch.language] += len(batch.texts)
         language = np.full(len(keys), list(segments).index(batch.language))
-        facts = np.array([language, list(map(len, batch.encoded)), ids.counts + len(separator)], np.int32)
-        parts.append((tokens.astype(np.int32), keys, facts))
+        facts = np.array([language, sizes, ids.counts], np.int32)
+        parts.append((ids.flat.astype(np.int32), keys, facts))
+    encoder.report()
     if isinstance(held_out, int):
         held_out = [
             _as_batch(language, reservoir.items()[: max(1, segments[language] // 10)], corpus.name)
@@ -120,7 +133,7 @@ def read_training_text(
         raise TokstatError(f"{corpus.name} leaves nothing to train on beside the held-out text. Give more text.")
     order = None if sampling == PROPORTIONAL else draw_order(kept, sampling, seed)
     mixed = None if order is None else Mixed.of(kept.tokens, order)
-    return TrainingText(stream, mixed, student.start, length, held_out, language_shares(kept, order))
+    return TrainingText(stream, mixed, before, after, length, held_out, language_shares(kept, order), encoder.chats)
 
 
 def _join(parts: list[_Part], excluded: Keys, languages: list[str]) -> tuple[NDArray[np.int32], Segments]:

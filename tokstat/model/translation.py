@@ -1,4 +1,4 @@
-"""Few-shot translation on parallel text, and other systems' translations of it, scored by sacrebleu."""
+"""Translation of parallel text, and other systems' translations of it, scored by sacrebleu."""
 
 import math
 import random
@@ -21,8 +21,9 @@ from tokstat.corpus.options import CorpusName
 from tokstat.errors import TokstatError
 from tokstat.languages import language_name, scripts_of, select
 from tokstat.measure.metrics import Row
-from tokstat.model.checkpoints import Checkpoint, Network
-from tokstat.model.inference import generate_lines
+from tokstat.model.checkpoints import Checkpoint
+from tokstat.model.inference import Model, generate_lines
+from tokstat.model.seq2seq import encode_sources, translate
 from tokstat.model.task_inputs import batch_per_language, choose
 from tokstat.model.tasks import MODEL, Outcome, Score, Task, hash_json, hit_rate, score_columns
 from tokstat.render.views import Column, View
@@ -101,7 +102,11 @@ class TranslationSet:
         # BLEU's default tokenizer splits at spaces, and would treat a whole Thai sentence as one word.
         tokenize = "zh" if scripts == {"Han"} else "char" if scripts & _UNSPACED_SCRIPTS else "13a"
         references = [self.references]
-        return {"chrf": CHRF(references=references), "bleu": BLEU(tokenize=tokenize, references=references)}
+        return {
+            "chrf": CHRF(references=references),
+            "chrf_plus_plus": CHRF(word_order=2, references=references),
+            "bleu": BLEU(tokenize=tokenize, references=references),
+        }
 
 
 def split_examples(
@@ -205,7 +210,7 @@ def _score_from_sums(metric: Any, sums: NDArray[np.float64]) -> float:
 
 
 def score_translations(data: TranslationSet, translations: list[str]) -> Outcome:
-    """Score a translation of each tested line by chrF, by BLEU and by whether it is in the target's script."""
+    """Score a translation of each tested line by chrF, chrF++ and BLEU, and by whether it is in the target's script."""
     documents, records = (
         None if units is None else [units[index] for index in data.tested]
         for units in (data.source.documents, data.source.records)
@@ -235,12 +240,23 @@ def _encode_prompts(data: TranslationSet, checkpoint: Checkpoint) -> tuple[list[
     ids = checkpoint.tokenizer.ids
     lengths = ids(data.sources).counts
     growth = len(ids(data.references).flat) / max(1, lengths.sum())
-    prompts = [[checkpoint.start, *row] for row in ids([_prompt(data, text) for text in data.sources]).tolist()]
+    if checkpoint.kind == "seq2seq":
+        prompts = encode_sources(checkpoint, data.source.language, data.target.language, data.sources)
+    else:
+        prompts = [[checkpoint.start, *row] for row in ids([_prompt(data, text) for text in data.sources]).tolist()]
     return prompts, [math.ceil(2 * growth * length) + 16 for length in lengths]
 
 
 def _check_can_translate(data: TranslationSet, checkpoint: Checkpoint) -> None:
-    checkpoint.require_causal("--translate")
+    checkpoint.require("--translate", "causal", "seq2seq")
+    if checkpoint.kind == "seq2seq":
+        sources, limits = _encode_prompts(data, checkpoint)
+        if (needed := max(*map(len, sources), max(limits) + 2)) > checkpoint.context:
+            raise TokstatError(
+                f"{checkpoint.name} takes {checkpoint.context:,} tokens at most on each side, and the longest line or "
+                f"its answer needs {needed:,}. Give shorter lines."
+            )
+        return
     if not checkpoint.tokenizer.keeps_spaces:
         raise TokstatError(
             f"{checkpoint.name}: its tokenizer drops newlines, which separate the examples in the prompt. "
@@ -255,14 +271,22 @@ def _check_can_translate(data: TranslationSet, checkpoint: Checkpoint) -> None:
 
 
 def translation_task(data: TranslationSet) -> Task:
-    """Return the task of translating each tested line, after a prompt of examples."""
+    """Return the task of translating each tested line. A causal model sees examples first."""
 
-    def run(checkpoint: Checkpoint, network: Network) -> list[Outcome]:
-        return [score_translations(data, generate_lines(checkpoint, network, *_encode_prompts(data, checkpoint)))]
+    def run(model: Model) -> list[Outcome]:
+        prompts, limits = _encode_prompts(data, model.checkpoint)
+        if model.checkpoint.kind == "seq2seq":
+            return [score_translations(data, translate(model, prompts, data.target.language, limits))]
+        return [score_translations(data, generate_lines(model, prompts, limits))]
 
     def view(rows: list[Row]) -> View:
-        scores = [*score_columns("chrF", "chrf", ".1f", rows), *score_columns("BLEU", "bleu", ".1f", rows)]
-        columns = [MODEL, *scores, Column("in script", "target_script_rate", ".1%")]
+        others = [Column("chrF", "chrf", ".1f"), *score_columns("BLEU", "bleu", ".1f", rows)]
+        columns = [
+            MODEL,
+            *score_columns("chrF++", "chrf_plus_plus", ".1f", rows),
+            *others,
+            Column("in script", "target_script_rate", ".1%"),
+        ]
         names = " to ".join(language_name(side.language) for side in (data.source, data.target))
         return View(f"{names}, {len(data.tested):,} lines of {data.corpus.name}", columns, rows)
 

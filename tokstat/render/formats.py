@@ -61,14 +61,17 @@ def _grid(view: View, escape: Callable[[str], str]) -> tuple[list[Column], list[
     return columns, headings, [[escape(column.cell(row)) for column in columns] for row in view.rows]
 
 
+def markdown_table(view: View) -> str:
+    """Write a view with its title and its notes."""
+    columns, headings, cells = _grid(view, markdown)
+    rule = ["--:" if column.numeric else ":--" for column in columns]
+    table = "\n".join(f"| {' | '.join(line)} |" for line in (headings, rule, *cells))
+    return "\n\n".join([f"**{markdown(view.title)}**", table, *map(markdown, view.notes)])
+
+
 def to_markdown(result: ResultData) -> str:
-    paragraphs = []
-    for view in result.views:
-        columns, headings, cells = _grid(view, markdown)
-        rule = ["--:" if column.numeric else ":--" for column in columns]
-        table = "\n".join(f"| {' | '.join(line)} |" for line in (headings, rule, *cells))
-        paragraphs += [f"**{markdown(view.title)}**", table, *map(markdown, view.notes)]
-    return "\n\n".join([*paragraphs, *map(markdown, [*result.summary, signature_line(result.signature)])]) + "\n"
+    closing = map(markdown, [*result.summary, signature_line(result.signature)])
+    return "\n\n".join([*map(markdown_table, result.views), *closing]) + "\n"
 
 
 def to_latex(result: ResultData) -> str:

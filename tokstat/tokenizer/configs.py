@@ -10,6 +10,9 @@ from typing import Any
 from tokstat.errors import TokstatError
 from tokstat.tokenizer.hub import parse_hub_id
 
+ID_KEYS = ("_token_id", "_token_ids", "_token_index")
+"""How the keys end under which a config names token ids."""
+
 # JSON has no infinity or NaN, so transformers 5 writes {"__float__": "Infinity"}. Version 4 wrote the bare word.
 _FLOAT_TAG = "__float__"
 _SPECIAL_FLOATS = ("Infinity", "-Infinity", "NaN")

@@ -32,6 +32,18 @@ def steps(component: Document | None) -> Iterator[Document]:
         yield component
 
 
+def names_in(model: Document) -> dict[int, str]:
+    """Return the tokens of a tokenizer.json's model, by id."""
+    if isinstance(model["vocab"], list):
+        return {id: name for id, (name, _) in enumerate(model["vocab"])}
+    return {id: name for name, id in model["vocab"].items()}
+
+
+def merges_in(model: Document) -> list[list[str]]:
+    """Return a BPE model's merges as pairs. Older files write each as one string."""
+    return [merge.split(" ") if isinstance(merge, str) else merge for merge in model.get("merges", ())]
+
+
 def split_step(pattern: str) -> Document:
     return {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False}
 

@@ -14,7 +14,7 @@ from tokstat.errors import TokstatError
 from tokstat.files import expand_home
 from tokstat.tokenizer import catalog, hub
 from tokstat.tokenizer.base import Source
-from tokstat.tokenizer.configs import nested_items, read_json, text_config, without_local_paths, write_json
+from tokstat.tokenizer.configs import ID_KEYS, nested_items, read_json, text_config, without_local_paths, write_json
 
 TOKENIZERS = (
     "tokenizer.json",
@@ -221,13 +221,13 @@ class ModelFolder:
         reserved: dict[int, str] = {}
         for file in MODEL_SETTINGS:
             for key, value in nested_items(self.settings(file)):
-                if key.endswith(("_token_id", "_token_ids", "_token_index")):
+                if key.endswith(ID_KEYS):
                     ids = value if isinstance(value, list) else [value]
                     reserved |= {id: f"{key} in {file}" for id in ids if type(id) is int}
         return reserved
 
     def check_can_grow(self) -> None:
-        """Refuse a model that gives a meaning to every id past its vocabulary."""
+        """Refuse a model that gives a meaning to every id past its vocabulary, so that no id can be added or moved."""
         if (
             self.settings("generation_config.json").get("no_timestamps_token_id") is not None
             or self.config.get("model_type") == "whisper"

@@ -26,7 +26,7 @@ from tokstat.tokenizer.base import (
     Vocabulary,
     check_ids,
 )
-from tokstat.tokenizer.json_parts import BYTE_LEVEL, all_merges, byte_level_name, keeps_matches, steps
+from tokstat.tokenizer.json_parts import BYTE_LEVEL, all_merges, byte_level_name, keeps_matches, names_in, steps
 from tokstat.tokenizer.pre_tokenizer import count_pretokens, with_pattern
 
 _FROM_BYTE_LEVEL = {ord(character): byte for byte, character in BYTE_LEVEL.items()}
@@ -345,12 +345,8 @@ class JsonTokenizer(Tokenizer):
 
     def with_tokens(self, tokens: Sequence[NewToken], size: int, names: Mapping[int, str]) -> Self:
         model = dict(self.document["model"])
-        if isinstance(model["vocab"], list):
-            in_model = {id: name for id, (name, _) in enumerate(model["vocab"])}
-        else:
-            in_model = {id: name for name, id in model["vocab"].items()}
         # Added tokens go into the model too. Otherwise the library would renumber them after the model's last id.
-        old = self._fillers(tokens, size, names) | self._added_names | in_model
+        old = self._fillers(tokens, size, names) | self._added_names | names_in(model)
         new = dict(sorted((old | {token.id: self._name(token.piece) for token in tokens}).items()))
         if isinstance(model["vocab"], list):
             base_scores = self.scores()

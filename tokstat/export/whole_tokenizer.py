@@ -1,0 +1,80 @@
+"""Replacing a model's tokenizer with another."""
+
+from pathlib import Path
+
+from tokstat.errors import TokstatError, require_extra
+from tokstat.export.adoption import Adoption, adopt
+from tokstat.export.gguf import assess, probe_hash
+from tokstat.export.renumbered_files import cuts_alike, write_renumbered
+from tokstat.export.renumbering import check_renumberable, follow_ids, with_every_id
+from tokstat.export.source import NewVocabulary
+from tokstat.export.token_counts import count_tokens
+from tokstat.export.tokenizer import WrittenTokenizer, open_base
+from tokstat.extend.auto_tokenizer import auto_encoder
+from tokstat.extend.conventions import Conventions, read_conventions
+from tokstat.extend.conversion import convert
+from tokstat.extend.verify import probe_texts
+from tokstat.lists import abridged
+from tokstat.tokenizer.base import Tokenizer
+from tokstat.tokenizer.model_folder import ModelFolder
+from tokstat.tokenizer.roles import roles_in
+
+
+def _notes(adoption: Adoption) -> list[str]:
+    notes = []
+    if adoption.renamed:
+        pairs = ", ".join(f"{old} is now {new}" for old, new in adoption.renamed.items())
+        notes.append(f"Special tokens were matched by role, and have the model's names: {pairs}.")
+    if adoption.appended:
+        notes.append(f"The model's own tokens were added at the end: {abridged(adoption.appended)}.")
+    if swapped := [str(id) for id, old in enumerate(adoption.order) if id != old]:
+        notes.append(
+            f"Ids {' and '.join(swapped)} were swapped, so that the pad token keeps the model's id. Encode text with "
+            "the checkpoint's tokenizer."
+        )
+    return notes
+
+
+def _moved_roles(base: Tokenizer, conventions: Conventions, adoption: Adoption) -> dict[str, int]:
+    roles = roles_in(conventions.config)
+    ids = {role: base.token_id(roles[role]) for role in ("bos_token", "eos_token", "pad_token") if role in roles}
+    new = {role: adoption.moved[id] for role, id in ids.items() if id is not None and id in adoption.moved}
+    return {f"{role}_id": id for role, id in new.items() if id != ids[role]}
+
+
+def replace_tokenizer(given: Tokenizer, source: NewVocabulary, model: ModelFolder, folder: Path) -> WrittenTokenizer:
+    """Write `given` with the model's special tokens and settings into `folder`, which holds the model's configs."""
+    require_extra("transformers", "Exporting a whole tokenizer", "transformers")
+    check_renumberable(given)
+    with auto_encoder() as auto:
+        _, own, conventions = open_base(model, auto, check_renumberable)
+        base = with_every_id(convert(own, conventions), conventions)
+        its_conventions = read_conventions(given, auto)
+        new = with_every_id(convert(given, its_conventions), its_conventions)
+        adoption = adopt(new, roles_in(its_conventions.config), base, conventions)
+        if source.tuned_map and source.tuned_map.base_fingerprint != adoption.rows.base_fingerprint:
+            raise TokstatError(
+                f"{model.name} does not have the vocabulary of the model that {given.name} was made from, so the "
+                f"trained rows do not fit it. Export {given.name}/tokenizer.json onto it, and tune that."
+            )
+        texts, places = probe_texts(None, new), {old: id for id, old in enumerate(adoption.order)}
+        expected = [
+            (text, [places[id] for id in ids]) for text, ids in zip(texts, new.ids(texts).tolist(), strict=True)
+        ]
+        follow_ids(folder, model, adoption.moved, adoption.rows.base_size, _moved_roles(base, conventions, adoption))
+        write_renumbered(adoption.tokenizer, base, conventions, adoption.moved, folder, auto, expected)
+    known_hash = None
+    if cuts_alike(new, base):
+        known_hash = probe_hash(base, conventions)
+    elif source.is_published:
+        known_hash = probe_hash(new, its_conventions)
+    own_hash = probe_hash(adoption.tokenizer, conventions)
+    return WrittenTokenizer(
+        change=adoption.rows,
+        size=len(adoption.order),
+        last_token=own.vocabulary.last_token,
+        token_counts=count_tokens(source.languages, base, adoption.tokenizer),
+        probe_hash=own_hash,
+        gguf=assess(own_hash, known_hash, folder),
+        notes=_notes(adoption),
+    )

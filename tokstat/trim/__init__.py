@@ -1,0 +1,1 @@
+"""Cutting a tokenizer down to the tokens that a corpus needs."""
