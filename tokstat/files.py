@@ -268,13 +268,16 @@ def _files_to_replace(path: Path, force: bool) -> list[str]:
     return [*recorded, MANIFEST]
 
 
-def check_folder(path: Path, force: bool, inputs: Iterable[str | Path] = ()) -> None:
-    """Refuse an output folder that `new_folder` would refuse. Call this before any long work."""
+def check_folder(path: Path, force: bool, inputs: Iterable[str | Path] = (), writes: Iterable[str] = ()) -> None:
+    """Refuse an output folder that `new_folder` would refuse. Call this before any long work.
+
+    `writes` names files that will be written and that a user may well have put there, such as a README.
+    """
     with _explain_write_errors(path):
         protect_inputs(path, inputs)
         target = Path(os.path.realpath(path))
         _remove_abandoned_workspaces(target)
-        _files_to_replace(path, force)
+        _check_not_taken(path, writes, _files_to_replace(path, force))
         _check_writable(target)
 
 
@@ -284,6 +287,14 @@ def _would_overwrite(target: Path, name: str, replaced: Sequence[str]) -> bool:
         return False
     folders = (target / folder for folder in Path(name).parents)
     return os.path.lexists(target / name) or any(place.is_symlink() or place.is_file() for place in folders)
+
+
+def _check_not_taken(path: Path, names: Iterable[str], replaced: Sequence[str]) -> None:
+    if taken := [name for name in names if _would_overwrite(Path(os.path.realpath(path)), name, replaced)]:
+        raise TokstatError(
+            f"{path} holds {abridged(taken)}, which tokstat did not write and never replaces. Move it away, or choose "
+            "another -o."
+        )
 
 
 def _swap_files(workspace: Path, target: Path, replaced: Sequence[str]) -> None:
@@ -322,10 +333,7 @@ def new_folder(path: Path, force: bool, inputs: Iterable[str | Path] = ()) -> It
             _write_manifest(new)
             try:
                 replaced = _files_to_replace(path, force)
-                if taken := [name for name in _files_in(new) if _would_overwrite(target, name, replaced)]:
-                    raise TokstatError(
-                        f"{path} holds {abridged(taken)}, which tokstat did not write and never replaces."
-                    )
+                _check_not_taken(path, _files_in(new), replaced)
             except TokstatError as error:  # the work is done, and must not be lost
                 rescued = new.rename(workspace.with_name(workspace.name[1:].removesuffix(".part")))
                 raise TokstatError(f"{error}\nThe output is complete, and has been put in {rescued}.") from error

@@ -8,6 +8,12 @@ import tokstat
 SMALL = {"hidden_size": 16, "intermediate_size": 24, "num_hidden_layers": 1, "num_attention_heads": 2}
 DECODER = SMALL | {"num_key_value_heads": 1, "head_dim": 8}
 VISION = SMALL | {"image_size": 28, "patch_size": 14}
+T5 = {"d_model": 16, "d_kv": 8, "d_ff": 24, "num_layers": 1, "num_heads": 2, "decoder_start_token_id": 2}
+BART = {"d_model": 16, "max_position_embeddings": 300, "decoder_start_token_id": 1} | {
+    f"{side}_{name}": size
+    for side in ("encoder", "decoder")
+    for name, size in (("layers", 1), ("attention_heads", 2), ("ffn_dim", 24))
+}
 # Its class, its settings, and the algorithm of its tokenizer.
 FAMILIES = {
     "gemma": ("GemmaForCausalLM", DECODER, "bpe"),
@@ -22,6 +28,9 @@ FAMILIES = {
     "gpt2": ("GPT2LMHeadModel", {"n_embd": 16, "n_layer": 1, "n_head": 2}, "bpe"),
     "bert": ("BertForMaskedLM", SMALL, "wordpiece"),
     "xlm-r": ("XLMRobertaForMaskedLM", SMALL, "unigram"),
+    "t5": ("T5ForConditionalGeneration", T5, "unigram"),
+    "bart": ("BartForConditionalGeneration", BART, "bpe"),
+    "nllb": ("M2M100ForConditionalGeneration", BART, "bpe"),
 }
 
 
@@ -53,6 +62,8 @@ def build(tmp_path):
 
         name, sizes, _ = FAMILIES[family]
         kind = getattr(transformers, name)
+        if family == "bart":
+            settings = {"forced_eos_token_id": 1, **settings}
         sizes = {**sizes, "vocab_size": rows, "bos_token_id": 0, "eos_token_id": 1, "pad_token_id": 2, **settings}
         if family == "gemma3":
             images = {"image_token_index": settings.get("image_token_index", 3), "mm_tokens_per_image": 4}
@@ -66,7 +77,7 @@ def build(tmp_path):
             sizes["tie_word_embeddings"] = settings.get("tie_word_embeddings", True)
         torch.manual_seed(0)
         model = kind(kind.config_class(**sizes))
-        for parameter in model.parameters():
+        for parameter in (*model.parameters(), *([model.final_logits_bias] if family == "bart" else [])):
             parameter.data.normal_(0.1, 0.3)
         model.to(getattr(torch, dtype)).save_pretrained(tmp_path / "model", max_shard_size=shard)
         return tmp_path / "model"

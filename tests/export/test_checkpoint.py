@@ -276,7 +276,7 @@ def test_the_command_states_the_added_parameters_and_the_need_to_train(cli, tiny
         ("llama", {}, "tokstat tune"),
         ("gemma3", {}, "tokstat tune"),
         ("gpt2", {}, "tokstat tune"),
-        ("bert", {}, "masked text"),
+        ("bert", {}, "tokstat tune"),
         ("bert", {"architectures": ["BertModel"]}, "its own task"),
         ("llama", {"architectures": ["LlamaForSequenceClassification"]}, "its own task"),
         ("llama", {"model_type": "own", "auto_map": {"AutoConfig": "configuration_own.Own"}}, "code of its own"),

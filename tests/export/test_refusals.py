@@ -40,7 +40,8 @@ def test_a_plan_for_another_tokenizer_is_refused(tiny, small, refused):
         ("tokenizer_config.json", {"added_tokens_decoder": {"600": {"content": "<image>"}}}, "collide.*601"),
         ("config.json", {"quantization_config": {"quant_method": "gptq"}}, "is quantized"),
         ("config.json", {"vocab_size": 592}, "vocab_size is 592"),
-        ("config.json", {"is_encoder_decoder": True, "model_type": "bart"}, "layout of bart: it is an encoder-decoder"),
+        ("config.json", {"is_encoder_decoder": True, "decoder_vocab_size": 90}, "do not share one vocabulary"),
+        ("config.json", {"is_encoder_decoder": True, "decoder": {}}, "do not share one vocabulary"),
     ],
 )
 def test_a_config_that_rules_the_export_out_is_named(tiny, refused, file, changes, message):
@@ -142,10 +143,10 @@ def test_a_missing_or_distant_shard_is_named(tiny, refused):
 
 def test_mistyped_arguments_are_explained(tiny, refused):
     extension, model = tiny()
-    refused(model, extension, "Name a folder that `tokstat extend` wrote")
+    refused(model, extension, "has no config.json")
     refused(extension, "gemma", "neither a folder nor a Hub id")
     refused(extension, "~no-such-user/model", "neither a folder nor a Hub id")
-    refused("~no-such-user/extension", model, "Name a folder that `tokstat extend` wrote")
+    refused("~no-such-user/extension", model, "does not exist. Name a folder that `tokstat extend`")
     refused(extension, model, "--pad-to must be from 1", pad_to=0)
     refused(extension, model, "not one of mean", init="average")
 

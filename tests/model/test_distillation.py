@@ -14,26 +14,27 @@ from tokstat.extend.plan import read_plan
 from tokstat.model.alignment import respell
 from tokstat.model.checkpoints import open_checkpoint
 from tokstat.model.distillation import Teacher, distillation_loss, teacher_alignment, teacher_spelling
+from tokstat.model.inference import Model
+from tokstat.model.objective import Objective
 from tokstat.model.settings import Settings
-from tokstat.model.student import load_student, plan_of
-from tokstat.model.training import Objective
+from tokstat.model.student import change_of, load_student
 
 CPU = torch.device("cpu")
 
 
 def teacher_of(student_folder, folder, language="hin"):
     student, guide = open_checkpoint(student_folder), open_checkpoint(folder)
-    plan = plan_of(student)
+    plan = change_of(student)
     spelling = teacher_spelling(guide, student, plan)
     align = teacher_alignment(guide, student, plan, spelling, open_corpus("sample", [language]))
-    return Teacher(guide.load(CPU), spelling, align, guide.context)
+    return Teacher(Model(guide, guide.load(CPU)), spelling, align)
 
 
 def objective(folder, teachers, alpha, temperature, train="all"):
     student = open_checkpoint(folder)
     guides = [teacher_of(folder, guide) for guide in teachers]
     settings = Settings(train=train, learning_rate=1e-3, lora_rank=4)
-    loaded = load_student(student, plan_of(student), settings, CPU, random_weights=False)
+    loaded = load_student(student, change_of(student), settings, CPU, random_weights=False)
     tokens = len(student.tokenizer.vocabulary.pieces)
     return Objective(loaded, distillation_loss(guides, loaded.network, tokens, temperature), alpha)
 
@@ -88,8 +89,8 @@ def test_the_students_own_base_teaches_its_hidden_states(name, train, tiny, expo
 def test_a_teacher_reads_on_past_its_context(tiny, direct):
     model, _ = direct(tiny("gpt2"))
     spelling = {400: (7, 8, 9)}
-    teacher = Teacher(model, spelling, partial(respell, spelling=spelling), 40)
-    logits, _ = teacher.logits(torch.tensor([[0] + [400] * 21]))
+    teacher = Teacher(Model(open_checkpoint(tiny("gpt2")), model), spelling, partial(respell, spelling=spelling))
+    logits = teacher.model.head.logits(teacher.states(torch.tensor([[0] + [400] * 21]), same_next=True)[0])
     assert len(logits) == 21
     assert torch.allclose(logits[-1], model(torch.tensor([[0] + [7, 8, 9] * 7])).logits[0, -1], atol=1e-5)
 
@@ -106,9 +107,9 @@ def test_a_base_with_added_tokens_of_its_own_teaches_and_another_extension_does_
     tokstat.extend_tokenizer(tiny("tied"), corpus, output=tmp_path / "plan", tokens=10, first_id=len(tokenizer))
     tokstat.export_checkpoint(tmp_path / "plan", base, tmp_path / "student")
     student = open_checkpoint(tmp_path / "student")
-    assert sorted(teacher_spelling(open_checkpoint(base), student, plan_of(student))) == list(range(401, 411))
+    assert sorted(teacher_spelling(open_checkpoint(base), student, change_of(student))) == list(range(401, 411))
     with pytest.raises(tokstat.TokstatError, match="does not have the vocabulary"):
-        teacher_spelling(open_checkpoint(exported("tied")), student, plan_of(student))
+        teacher_spelling(open_checkpoint(exported("tied")), student, change_of(student))
 
 
 @pytest.fixture(scope="module")
@@ -145,7 +146,7 @@ def test_hidden_states_are_those_of_the_base_on_its_own_tokens(base, widened, di
     ids, theirs, pairs = agreeing(widened, base, sample("hin_Deva"))
     ours, places = map(list, zip(*pairs, strict=True))
     target = direct(base)[0].model(torch.tensor([theirs])).last_hidden_state[0, places]
-    found, used = teacher_of(widened, base).hidden_states(torch.tensor([ids]))
+    found, used = teacher_of(widened, base).states(torch.tensor([ids]))
     assert used.nonzero().flatten().tolist() == ours and torch.allclose(found, target, atol=1e-5)
 
     error = direct(widened)[0].model(torch.tensor([ids])).last_hidden_state[0, ours] - target
@@ -182,7 +183,9 @@ def test_a_teacher_with_the_same_vocabulary_and_another_pattern_reads_its_own_to
     (wider / "tokenizer.json").write_text(json.dumps(document | {"pre_tokenizer": exported["pre_tokenizer"]}))
     ids, theirs, pairs = agreeing(wider, base, sample("hin_Deva"))
     alike = {ours: at for ours, at in pairs if ids[ours + 1] == theirs[at + 1]}
-    found, used = teacher_of(wider, base).logits(torch.tensor([ids]))
+    teacher = teacher_of(wider, base)
+    states, used = teacher.states(torch.tensor([ids]), same_next=True)
+    found = teacher.model.head.logits(states)
     assert used.nonzero().flatten().tolist() == list(alike)
     assert torch.allclose(found, direct(base)[0](torch.tensor([theirs])).logits[0, list(alike.values())], atol=1e-5)
 
@@ -212,3 +215,54 @@ def test_the_tuned_folder_keeps_whole_words_and_is_scored(train, base, widened, 
     bits = model(ids, labels=ids).loss.item() * (ids.shape[1] - 1) / math.log(2)
     (row,) = tokstat.evaluate(out, {"hin": lines[:1]}).rows
     assert row["bits_per_byte"] == pytest.approx(bits / len(lines[0].encode()), rel=1e-4)
+
+
+@pytest.fixture(scope="module")
+def adopted(tiny, sample, tmp_path_factory):
+    """A tiny model with a tokenizer of its own, in which most ids differ from the base's."""
+    folder = tmp_path_factory.mktemp("adopted")
+    text = {"ukr": sample("ukr_Cyrl"), "eng": sample("eng_Latn")}
+    tokstat.train_tokenizer(text, folder / "tokenizer", vocab_size=450)
+    tokstat.export_checkpoint(folder / "tokenizer", tiny("untied"), folder / "model")
+    return folder / "model"
+
+
+def test_the_base_teaches_a_new_tokenizer_where_their_tokens_end_together(adopted, tiny, direct, sample):
+    ids, theirs, pairs = agreeing(adopted, tiny("untied"), sample("eng_Latn"))
+    ours, places = map(list, zip(*pairs, strict=True))
+    target = direct(tiny("untied"))[0].model(torch.tensor([theirs])).last_hidden_state[0, places]
+    error = direct(adopted)[0].model(torch.tensor([ids])).last_hidden_state[0, ours] - target
+    expected = 2.5 * error.square().sum() / (target - target.mean(0)).square().sum() * len(ours) / (len(ids) - 1)
+    loss = objective(adopted, [tiny("untied")], 0, 2, "rows")(torch.tensor([ids]))["loss"]
+    assert loss.item() == pytest.approx(expected.item(), rel=1e-3)
+
+
+def test_a_siblings_soft_labels_cover_the_tokens_that_begin_one_of_the_students(adopted, tiny, direct, sample):
+    sibling = tiny("untied", seed=1)
+    new, old = (tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json")) for folder in (adopted, sibling))
+    first = {
+        id: old.token_to_id(name) if name in old.get_vocab() else old.model.tokenize(name)[0].id
+        for name, id in new.get_vocab().items()
+    }
+    ids, theirs, pairs = agreeing(adopted, sibling, sample("eng_Latn"))
+    whole = direct(adopted)[0](torch.tensor([ids[:-1]])).logits[0, :, : len(first)].softmax(-1)
+    summed = torch.zeros(len(whole), 400).index_add(1, torch.tensor([first[id] for id in range(len(first))]), whole)
+    shared, expected = sorted(set(first.values())), 0
+    soft = direct(sibling)[0](torch.tensor([theirs])).logits[0][:, shared].softmax(-1)
+    for ours, at in pairs:
+        if first[ids[ours + 1]] == theirs[at + 1]:
+            expected += divergence(soft[at], summed[ours, shared]).item() / (len(ids) - 1)
+    assert len(shared) < 400
+    assert objective(adopted, [sibling], 0, 1)(torch.tensor([ids]))["loss"].item() == pytest.approx(expected, rel=1e-3)
+
+
+@pytest.mark.parametrize("seed", [0, 1], ids=["hidden states", "soft labels"])
+@pytest.mark.parametrize("kind", ["new tokenizer", "replace"])
+def test_only_the_new_rows_train_under_a_teacher_with_other_ids(kind, seed, adopted, exported, tiny, direct, tmp_path):
+    folder = adopted if kind == "new tokenizer" else exported("untied", replace=True)
+    options = {"languages": "ukr,ell", "steps": 3, "length": 32, "held_out_segments": 2}
+    result = tokstat.tune(folder, "sample", tmp_path / "out", teachers=tiny("untied", seed=seed), **options)
+    changed = (direct(folder)[0].lm_head.weight != direct(tmp_path / "out")[0].lm_head.weight).any(dim=1)
+    ours, theirs = (transformers.AutoTokenizer.from_pretrained(one).get_vocab() for one in (folder, tiny("untied")))
+    assert changed.nonzero().flatten().tolist() == sorted(id for name, id in ours.items() if name not in theirs)
+    assert ("replay" in result.signature) == (kind == "replace")

@@ -14,7 +14,7 @@ from safetensors.torch import load_file, save_file
 import tokstat
 from tokstat import TokstatError
 from tokstat.model.checkpoints import open_checkpoint
-from tokstat.model.inference import generate_lines
+from tokstat.model.inference import Model, generate_lines
 
 MULTIMODAL = ["mistral3", "llava", "paligemma", "gemma3", "qwen2_5_vl", "qwen3_vl", "qwen3_5", "llama4"]
 INFINITE = ["falcon_h1", "granitemoehybrid", "nemotron_h", "mamba2"]
@@ -103,8 +103,8 @@ def test_the_exported_lora_config_steps_and_merges(name, exported):
 def test_a_line_is_continued_in_a_batch_as_it_is_alone(name, tiny):
     checkpoint = open_checkpoint(tiny(name))
     network, prompts = checkpoint.load(torch.device("cpu")), [[0, 50, 60, 70, 80, 90], [0, 300, 310]]
-    alone = [generate_lines(checkpoint, network, [prompt], [6])[0] for prompt in prompts]
-    assert generate_lines(checkpoint, network, prompts, [6, 6]) == alone
+    alone = [generate_lines(Model(checkpoint, network), [prompt], [6])[0] for prompt in prompts]
+    assert generate_lines(Model(checkpoint, network), prompts, [6, 6]) == alone
 
 
 @pytest.mark.parametrize("name", ["mistral3", "qwen3_5"])

@@ -44,7 +44,7 @@ def test_tune_and_evaluate_restore_the_settings_also_after_an_error(exported, ti
     assert settings() == before
     tokstat.evaluate(folder, "sample", "eng", limit=2)
     assert settings() == before
-    with pytest.raises(TokstatError, match="needs a causal one"):
+    with pytest.raises(TokstatError, match="no new rows to train"):
         tune(masked, tmp_path / "other")
     assert settings() == before
 

@@ -113,11 +113,19 @@ def test_a_folder_that_no_run_began_is_left_alone(names, exported, tmp_path, no_
 
 def test_force_replaces_the_checkpoint_and_keeps_a_users_file_in_it(exported, tmp_path):
     tune(exported("tied"), out := tmp_path / "out")
-    (out / "README.md").write_text("mine")
+    (out / "notes.md").write_text("mine")
     before = files(out)
     tune(exported("tied"), out, force=True, seed=1)
     assert {name for name in before if files(out)[name] != before[name]} >= {"model.safetensors", "tune.json"}
-    assert (out / "README.md").read_text() == "mine"
+    assert (out / "notes.md").read_text() == "mine"
+
+
+def test_a_users_own_readme_is_found_before_training(exported, tmp_path, caplog):
+    tokstat.train_tokenizer("sample", out := tmp_path / "out", languages=["eng"], vocab_size=300)
+    (out / "README.md").write_text("mine")
+    with pytest.raises(TokstatError, match=r"holds README\.md, which tokstat did not write"):
+        tune(exported("tied"), out, force=True)
+    assert "step 0" not in caplog.text and (out / "README.md").read_text() == "mine"
 
 
 def test_an_empty_output_folder_is_filled_and_not_replaced(exported, tmp_path):
@@ -175,7 +183,8 @@ def test_a_full_disk_is_one_message_and_the_run_resumes(step, size, random, expo
 
 
 def test_a_saved_run_has_the_keys_of_format_version_1(exported, tmp_path):
-    run = json.loads((interrupted(exported("tied"), tmp_path / "out", held_out_segments=3) / "tune.json").read_bytes())
+    saved = interrupted(exported("tied"), tmp_path / "out", held_out_segments=3, replay=0)
+    run = json.loads((saved / "tune.json").read_bytes())
     assert " ".join(run) == (
         "tokstat format_version model teachers corpus_hash train alpha temperature steps batch_size accumulate length "
         "row_rate learning_rate lora_rank held_out seed processes"
@@ -249,8 +258,3 @@ def test_a_plan_that_does_not_describe_the_tokens_is_refused(field, value, messa
     path.write_text(json.dumps(plan))
     with pytest.raises(TokstatError, match=message):
         tune(tmp_path / "model", tmp_path / "out")
-
-
-def test_the_summary_says_to_check_english_and_the_scripts_other_languages(exported, tmp_path):
-    summary = " ".join(tune(exported("tied"), tmp_path / "out", steps=1).summary)
-    assert "English and on the script's other languages" in summary and "--lang ukr_Cyrl,eng_Latn" in summary

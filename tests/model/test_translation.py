@@ -4,7 +4,9 @@ import json
 import openpyxl
 import pytest
 import sacrebleu
+import tokenizers
 import torch
+import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -194,3 +196,42 @@ def test_an_output_is_in_the_script_of_most_of_its_letters():
 def test_a_translation_that_cannot_be_scored_is_refused(options, message, tiny):
     with pytest.raises(TokstatError, match=message):
         tokstat.evaluate(tiny("tied"), **{"corpus": "sample", "translate": "eng:mri"} | options)
+
+
+@pytest.fixture(scope="module")
+def nllb(sample, tmp_path_factory):
+    """A tiny model with NLLB's architecture, tokenizer class and language tokens."""
+    learner, folder = tokenizers.Tokenizer(tokenizers.models.BPE()), tmp_path_factory.mktemp("nllb")
+    learner.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace()
+    trainer = tokenizers.trainers.BpeTrainer(vocab_size=600, special_tokens=["<s>", "<pad>", "</s>", "<unk>"])
+    learner.train_from_iterator(sample("eng_Latn") + sample("ukr_Cyrl"), trainer)
+    stored, languages = json.loads(learner.to_str())["model"], ["eng_Latn", "ukr_Cyrl"]
+    tokenizer = transformers.NllbTokenizer(
+        vocab=stored["vocab"], merges=list(map(tuple, stored["merges"])), extra_special_tokens=languages
+    )
+    tokenizer.save_pretrained(folder)
+    torch.manual_seed(0)
+    sizes = {"d_model": 32, "encoder_layers": 1, "decoder_layers": 1, "encoder_ffn_dim": 32, "decoder_ffn_dim": 32}
+    config = transformers.M2M100Config(vocab_size=len(tokenizer), init_std=1.0, **sizes)
+    transformers.M2M100ForConditionalGeneration(config).save_pretrained(folder)
+    return folder
+
+
+def test_nllb_translates_as_its_own_recipe_does_and_gets_chrf_plus_plus(nllb, sample):
+    result = tokstat.evaluate(nllb, "sample", translate="ukr:eng", limit=3)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(nllb, src_lang="ukr_Cyrl")
+    model, found = transformers.AutoModelForSeq2SeqLM.from_pretrained(nllb), result.details["translations"][str(nllb)]
+    for line, translation in zip(sample("ukr_Cyrl")[:3], found, strict=True):
+        target = tokenizer.convert_tokens_to_ids("eng_Latn")
+        ids = model.generate(**tokenizer(line, return_tensors="pt"), forced_bos_token_id=target, max_new_tokens=16)
+        assert translation.startswith(tokenizer.decode(ids[0], skip_special_tokens=True).strip())
+    expected = sacrebleu.corpus_chrf(found, [sample("eng_Latn")[:3]], word_order=2).score
+    assert len(set(found)) == 3 and result.rows[0]["chrf_plus_plus"] == pytest.approx(expected) and expected > 0
+    assert "nw:2" in result.signature["chrf_plus_plus"]
+
+
+def test_a_language_that_nllb_lacks_is_refused(nllb):
+    with pytest.raises(TokstatError, match="has no token mri_Latn"):
+        tokstat.evaluate(nllb, "sample", translate="eng:mri", limit=3)
+    with pytest.raises(TokstatError, match="is an encoder-decoder, and bits per byte needs a causal one"):
+        tokstat.evaluate(nllb, "sample", "eng")

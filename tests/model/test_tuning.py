@@ -186,9 +186,11 @@ def test_bad_input_is_refused_and_leaves_nothing(tiny, exported, tmp_path):
     cases = [
         (exported("tied"), {"teachers": tiny("tied", 300)}, "does not have the vocabulary .* nor that of its base"),
         (tiny("tied"), {"teachers": exported("tied"), "train": "all"}, "does not have the vocabulary"),
-        (exported("tied", True), {"teachers": tiny("tied")}, "extended with --replace"),
         (exported("tied"), {"teachers": tiny("masked")}, "a teacher needs a causal one"),
-        (tiny("masked"), {}, "tune needs a causal one"),
+        (exported("masked"), {"teachers": tiny("masked")}, "learning from a teacher needs a causal one"),
+        (exported("masked"), {"base": tiny("masked")}, "--base needs a causal one"),
+        (exported("tied"), {"base": tmp_path / "nothing"}, "neither a folder nor a Hub id"),
+        (exported("tied"), {"replay": -1}, "--replay must be 0 or more"),
         (tiny("tied"), {}, "no new rows to train"),
         (exported("tied"), {"alpha": 2}, "--alpha must be"),
         (exported("tied"), {"temperature": 0}, "--temperature must be above 0"),

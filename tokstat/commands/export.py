@@ -62,7 +62,7 @@ def export_checkpoint(
     if not 1 <= pad_to <= MAX_PAD_TO:
         raise TokstatError(f"--pad-to must be from 1 (no padding) to {MAX_PAD_TO:,}, not {pad_to}.")
     output, inputs = expand_home(output), [expand_home(extension), expand_home(model)]
-    check_folder(output, force, inputs)
+    check_folder(output, force, inputs, [CARD_FILE])
     source = open_vocabulary(extension)
     if source.tuned and init:
         raise TokstatError(f"the new rows are copied from {source.tuned.name}, so they need no --init. Leave it out.")
@@ -99,7 +99,7 @@ def export_checkpoint(
         [row],
         signature,
         [facts_view(row, weights), token_view(tokenizer.token_counts)],
-        [*tokenizer.notes, *_advice(source, base, row, change), origin.gguf.summary(str(output)), _on_card(origin)],
+        [*tokenizer.notes, _on_card(origin), origin.gguf.summary(str(output)), *_advice(source, base, row, change)],
         {"token_counts": tokenizer.token_counts, "llama_cpp": origin.gguf.details(str(output))},
     ).read_from(inputs)
 

@@ -1,5 +1,6 @@
 """`tokstat train`: draw the mixture, run the trainer, write the folder, and measure it on the held-out text."""
 
+import shlex
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
@@ -203,4 +204,5 @@ def _describe(rows: list[Row], signature: dict[str, Any], details: dict[str, Any
         f" {sum(row['corpus_bytes'] for row in rows) / 1e6:,.2f} MB (--budget {details['budget_bytes'] / 1e6:g})."
     )
     view = View(f"Shares and held-out fertility, sampling {details['sampling']}", columns, rows, notes)
-    return Result(rows, signature, [view], [summary], details)
+    export = shlex.join(["tokstat", "export", str(output), "--model", "MODEL", "-o", "FOLDER"])
+    return Result(rows, signature, [view], [summary, f"To give it to a trained model: `{export}`."], details)

@@ -9,6 +9,7 @@ from tokstat.commands.evaluate import Paths, distinct_names
 from tokstat.corpus import CorpusSpec, Reading, ReadingOptions, open_corpus
 from tokstat.corpus.shares import check_languages, language_sizes, parse_sampling
 from tokstat.errors import TokstatError, require_extra
+from tokstat.export.origin import CARD_FILE
 from tokstat.files import check_folder, expand_home, protect_inputs
 from tokstat.model.held_out import check_held_out_options, open_held_out
 from tokstat.model.process import running_models
@@ -148,7 +149,7 @@ def tune(
 
         def claim_output() -> None:
             stack.enter_context(saves.locked(job.output))
-            check_folder(job.output, force, job.inputs)
+            check_folder(job.output, force, job.inputs, [CARD_FILE])
 
         # The first process claims the output for all of them, before the seconds that importing torch takes.
         if claimed := is_first_process():

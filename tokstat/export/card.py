@@ -54,7 +54,6 @@ def _transformers_example(config: Mapping[str, Any], task: str | None) -> str:
         use = 'generate = pipeline("text-generation", model="MODEL")', 'print(generate("Hello", max_new_tokens=40))'
         return _code("python", "from transformers import pipeline", "", *use)
     kind = name if (name := architecture(config)).isidentifier() and "auto_map" not in config else "AutoModel"
-    inputs = '**tokenizer("Hello", return_tensors="pt")'
     writes = config.get("is_encoder_decoder") and kind.endswith("ForConditionalGeneration")
     return _code(
         "python",
@@ -62,7 +61,8 @@ def _transformers_example(config: Mapping[str, Any], task: str | None) -> str:
         "",
         'tokenizer = AutoTokenizer.from_pretrained("MODEL")',
         f'model = {kind}.from_pretrained("MODEL")',
-        f"print(tokenizer.decode(model.generate({inputs})[0]))" if writes else f"print(model({inputs}))",
+        'inputs = tokenizer("Hello", return_tensors="pt")',
+        f"print({'tokenizer.decode(model.generate(**inputs, max_new_tokens=40))' if writes else 'model(**inputs)'})",
     )
 
 
@@ -72,7 +72,7 @@ def _running(origin: Origin, config: Mapping[str, Any], task: str | None) -> lis
     parts += ["vLLM reads the same files. If it serves the base:", _code("sh", "vllm serve MODEL"), "### llama.cpp"]
     if not origin.gguf:
         return [*parts, "Convert it as you would the checkpoint that it was tuned from. It has the same tokenizer."]
-    parts.append(origin.gguf.explanation)
+    parts.append(markdown(origin.gguf.explanation))
     if command := origin.gguf.command("MODEL"):
         run = ['llama-completion -m model.gguf -p "Hello" -n 40 -no-cnv'] if task == "text-generation" else []
         parts.append(_code("sh", command, *run))

@@ -2,18 +2,21 @@
 
 import hashlib
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+from tokstat.extend.auto_tokenizer import AutoEncoder
 from tokstat.extend.conventions import Conventions
 from tokstat.extend.llama_cpp import probe_ids, uses_probe
-from tokstat.tokenizer.base import Tokenizer
+from tokstat.tokenizer.base import Source, Tokenizer
+from tokstat.tokenizer.formats import load_file
 
 SCRIPT = "extension/to_gguf.py"
 CONVERTER = "llama.cpp/convert_hf_to_gguf.py"
 Status = Literal["converts", "needs_script", "other_pattern", "no_sentencepiece"]
 
+_SPACINGS = ["page  12", "one  two", " one", "one \n\ntwo ", "one\t\t(two)"]
 _SCRIPT_TEXT = '''"""Runs llama.cpp's converter on this model, without changing the converter.
 
     python to_gguf.py PATH/convert_hf_to_gguf.py MODEL --outfile model.gguf
@@ -53,13 +56,16 @@ class Gguf:
     status: Status
     known_hash: str | None = None
     """The hash by which the converter knows the tokenizer whose pattern this one has."""
+    differing_text: str | None = None
+    """A text that AutoTokenizer cuts differently from the tokenizer's file, which llama.cpp follows."""
 
     def after(self, earlier: "Gguf | None", own_hash: str | None) -> "Gguf":
         """Allow for a base that tokstat had already changed, and that the converter does not know either."""
-        if not earlier or self.status not in ("converts", "needs_script") or not self.known_hash:
+        if not earlier or not self.known_hash:
             return self
         if earlier.known_hash:
-            return Gguf("converts" if own_hash == earlier.known_hash else "needs_script", earlier.known_hash)
+            status: Status = "converts" if own_hash == earlier.known_hash else "needs_script"
+            return replace(self, status=status, known_hash=earlier.known_hash)
         return earlier if earlier.status == "other_pattern" else self
 
     def command(self, model: str) -> str | None:
@@ -71,7 +77,7 @@ class Gguf:
 
     @property
     def explanation(self) -> str:
-        return {
+        text = {
             "converts": "llama.cpp's converter takes this model if it takes the base.",
             "needs_script": "llama.cpp's converter does not know this tokenizer, and stops. The model's own script "
             "runs the converter and tells it which split pattern to use.",
@@ -82,6 +88,12 @@ class Gguf:
             "of tokenizer from a SentencePiece file, which this model lacks. Do not use a GGUF of it without "
             "comparing the ids.",
         }[self.status]
+        if self.differing_text:
+            text += (
+                f" llama.cpp cuts some white space differently from transformers, as in {self.differing_text!r}: it "
+                "follows the tokenizer's file, and the model's class in transformers does not."
+            )
+        return text
 
     def summary(self, model: str) -> str:
         command = self.command(model)
@@ -106,10 +118,23 @@ def probe_hash(tokenizer: Tokenizer, conventions: Conventions) -> str | None:
     return hashlib.sha256(str(ids).encode()).hexdigest()
 
 
-def assess(own_hash: str | None, known_hash: str | None, folder: Path) -> Gguf:
+def _differing_text(tokenizer: Tokenizer, folder: Path, auto: AutoEncoder | None) -> str | None:
+    """A model's class in transformers may rebuild the pipeline, and then treats white space in its own way."""
+    if not auto or "ids" not in (loaded := auto(folder, _SPACINGS)):
+        return None
+    if not uses_probe(tokenizer) and tokenizer.format != "sentencepiece":
+        tokenizer = load_file(path := min(folder.glob("*.model")), Source(path.name, ""))
+    pairs = zip(_SPACINGS, tokenizer.ids(_SPACINGS).tolist(), loaded["ids"], strict=True)
+    return next((text for text, ours, theirs in pairs if ours != theirs), None)
+
+
+def assess(
+    tokenizer: Tokenizer, own_hash: str | None, known_hash: str | None, folder: Path, auto: AutoEncoder | None
+) -> Gguf:
     """Judge the tokenizer in `folder`. `known_hash` is that of a published tokenizer with its pattern, if any."""
-    if not own_hash:
-        return Gguf("converts" if any(folder.glob("*.model")) else "no_sentencepiece")
-    if not known_hash:
+    if not own_hash and not any(folder.glob("*.model")):
+        return Gguf("no_sentencepiece")
+    if own_hash and not known_hash:
         return Gguf("other_pattern")
-    return Gguf("converts" if own_hash == known_hash else "needs_script", known_hash)
+    status: Status = "converts" if own_hash == known_hash else "needs_script"
+    return Gguf(status, known_hash, _differing_text(tokenizer, folder, auto))

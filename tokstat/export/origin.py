@@ -1,7 +1,7 @@
 """Where a checkpoint came from and what has been done to it since. The model card is written from this record."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self, get_args
@@ -10,9 +10,11 @@ from tokstat import store
 from tokstat.errors import TokstatError
 from tokstat.export.extension_folder import EXTENSION_FOLDER, RECORD_FILE
 from tokstat.export.gguf import Gguf, Status
+from tokstat.export.token_counts import token_view
 from tokstat.languages import UNKNOWN_LANGUAGE
 from tokstat.measure.metrics import Row
 from tokstat.progress import notice
+from tokstat.render.formats import markdown_table
 from tokstat.tokenizer.configs import write_json
 from tokstat.tokenizer.model_folder import ModelFolder
 
@@ -89,8 +91,8 @@ def _card_facts(model: ModelFolder) -> dict[str, Any]:
     return {"license": license, "languages": words(stated.get("language"))}
 
 
-def _is_list_of(kind: type, values: Sequence[Any]) -> bool:
-    return isinstance(values, list) and all(isinstance(value, kind) for value in values)
+def _are_texts(values: Any) -> bool:
+    return isinstance(values, list) and all(isinstance(value, str) for value in values)
 
 
 def _read(model: ModelFolder) -> Origin:
@@ -103,10 +105,12 @@ def _read(model: ModelFolder) -> Origin:
         keys = [gguf.known_hash or "", found.cache_key or ""]  # one goes into a script, and one into a path
         texts = [found.model, found.revision or "", *found.license.values()]
         is_valid = gguf.status in get_args(Status) and all(re.fullmatch("[0-9a-f]*", key) for key in keys)
-        is_valid &= all(_is_list_of(str, part) for part in (texts, found.languages, found.changes, found.trained))
-        if not is_valid or not _is_list_of(dict, found.token_counts):
+        is_valid &= all(_are_texts(part) for part in (texts, found.languages, found.changes, found.trained))
+        if not is_valid:
             raise TypeError
-    except (AttributeError, KeyError, TypeError) as error:
+        if found.token_counts:
+            markdown_table(token_view(found.token_counts))
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise TokstatError(f"{place} is damaged. Run `tokstat export` again, or remove that file.") from error
     return found
 

@@ -98,10 +98,10 @@ def write_tokenizer(plan: Plan, model: ModelFolder, folder: Path) -> WrittenToke
         if not plan.pattern:
             _check_code(model, folder)
         _check_as_base(plan, first, conventions, folder, auto)
+        own_hash = probe_hash(first.tokenizer, conventions)
+        gguf = Gguf("other_pattern") if plan.pattern else assess(first.tokenizer, own_hash, known_hash, folder, auto)
         advance(1)
-    own_hash, size = probe_hash(first.tokenizer, conventions), len(first.tokenizer.vocabulary.pieces)
-    gguf = Gguf("other_pattern") if plan.pattern else assess(own_hash, known_hash, folder)
-    return WrittenTokenizer(plan, size, last_token, counts, own_hash, gguf)
+    return WrittenTokenizer(plan, len(first.tokenizer.vocabulary.pieces), last_token, counts, own_hash, gguf)
 
 
 def _unsettled(model: ModelFolder) -> TokstatError:

@@ -63,18 +63,16 @@ def replace_tokenizer(given: Tokenizer, source: NewVocabulary, model: ModelFolde
         ]
         follow_ids(folder, model, adoption.moved, adoption.rows.base_size, _moved_roles(base, conventions, adoption))
         write_renumbered(adoption.tokenizer, base, conventions, adoption.moved, folder, auto, expected)
-    known_hash = None
-    if cuts_alike(new, base):
-        known_hash = probe_hash(base, conventions)
-    elif source.is_published:
-        known_hash = probe_hash(new, its_conventions)
-    own_hash = probe_hash(adoption.tokenizer, conventions)
+        known_hash = probe_hash(new, its_conventions) if source.is_published else None
+        known_hash = probe_hash(base, conventions) if cuts_alike(new, base) else known_hash
+        own_hash = probe_hash(adoption.tokenizer, conventions)
+        gguf = assess(adoption.tokenizer, own_hash, known_hash, folder, auto)
     return WrittenTokenizer(
         change=adoption.rows,
         size=len(adoption.order),
         last_token=own.vocabulary.last_token,
         token_counts=count_tokens(source.languages, base, adoption.tokenizer),
         probe_hash=own_hash,
-        gguf=assess(own_hash, known_hash, folder),
+        gguf=gguf,
         notes=_notes(adoption),
     )

@@ -257,16 +257,15 @@ def losses(rows: list[Row]) -> list[str]:
 def _next_steps(plan: Plan, folder: str, model: ModelFolder | None) -> list[str]:
     export = f"tokstat export {quote(folder)} --model MODEL -o FOLDER"
     config = model.config if model else {}
-    # A wrapper of two models, such as TrOCR, does not forward resize_token_embeddings to them.
-    is_wrapper = str(config.get("model_type")).endswith("encoder-decoder")
-    parts = [f"model.{part}" for part in ("encoder", "decoder") if is_wrapper and "vocab_size" in config.get(part, {})]
-    calls = " and ".join(f"{part}.resize_token_embeddings({plan.size})" for part in parts or ["model"])
-    by_hand = f"load {folder} with AutoTokenizer, call {calls} if the model has fewer rows than that, and train it."
-    if config.get("is_encoder_decoder"):
-        return [f"Next, as tokstat cannot export an encoder-decoder: {by_hand}"]
-    if config:
+    if not str(config.get("model_type")).endswith("encoder-decoder"):
         return [f"Next: {export}"]
-    return [f"Next, for a decoder or an encoder: {export}", f"For an encoder-decoder such as T5, {by_hand}"]
+    # A wrapper of two models, such as TrOCR, does not forward resize_token_embeddings to them.
+    parts = [f"model.{part}" for part in ("encoder", "decoder") if "vocab_size" in config.get(part, {})]
+    calls = " and ".join(f"{part}.resize_token_embeddings({plan.size})" for part in parts or ["model"])
+    return [
+        f"Next, as tokstat cannot export a pair of separate models: load {folder} with AutoTokenizer, call {calls} if "
+        "the model has fewer rows than that, and train it."
+    ]
 
 
 def _fertility(plan: Plan, rows: list[Row], held_out: Mapping[str, Any] | None) -> list[str]:

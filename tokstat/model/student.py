@@ -1,5 +1,6 @@
 """The model being tuned: which of its weights train, and which files it is written as."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -235,7 +236,9 @@ def load_student(
     else:
         student = _load_trained(checkpoint, change, settings, device)
     if settings.gradient_checkpointing:
-        with explained(checkpoint.name, "use --gradient-checkpointing with it"):
+        # The method's newer name is not in every version of transformers that tokstat supports.
+        quietly = warnings.catch_warnings(action="ignore", category=FutureWarning)
+        with explained(checkpoint.name, "use --gradient-checkpointing with it"), quietly:
             student.network.gradient_checkpointing_enable({"use_reentrant": False})
     return student
 
