@@ -10,7 +10,7 @@ from tokstat.export.card import write_card
 from tokstat.export.carrying import left_behind, with_trained_rows
 from tokstat.export.extension_folder import untrained_plan, write_extension_folder
 from tokstat.export.layout import check_architecture
-from tokstat.export.origin import CARD_FILE, Origin, origin_of
+from tokstat.export.origin import Origin, origin_of
 from tokstat.export.row_map import Change, new_pieces
 from tokstat.export.source import NewVocabulary, open_vocabulary
 from tokstat.export.summary import NEEDS_TRAINING, describe_change, facts_view, training_step
@@ -24,7 +24,7 @@ from tokstat.measure.metrics import Row
 from tokstat.measure.signature import sign
 from tokstat.result import Result
 from tokstat.tokenizer.configs import read_json
-from tokstat.tokenizer.model_folder import ModelFolder
+from tokstat.tokenizer.model_folder import CARD_FILE, ModelFolder
 
 MAX_PAD_TO = 65_536
 

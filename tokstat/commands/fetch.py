@@ -17,6 +17,7 @@ from tokstat.tokenizer import catalog
 from tokstat.tokenizer.hub import parse_hub_id
 from tokstat.tokenizer.loading import load_from, unknown_name
 from tokstat.tokenizer.model_folder import (
+    CARD_FILE,
     CLASS_FILES,
     COMPANIONS,
     OTHER_TOKENIZERS,
@@ -75,6 +76,6 @@ def _download_repository(repository: str, revision: str | None, name: str) -> st
     if not model.names(*TOKENIZERS, *OTHER_TOKENIZERS):
         patterns += CLASS_FILES
     files = model.files(*patterns)
-    model.files(*(pattern for pattern in COMPANIONS if not pattern.endswith(".safetensors")))
+    model.files(CARD_FILE, *(pattern for pattern in COMPANIONS if not pattern.endswith(".safetensors")))
     load_from(model, "llama3")  # to detect a damaged file; a rank file needs a pattern, and any will do
     return store.repository_files(repository, revision, str(model.revision), files)

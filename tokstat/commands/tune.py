@@ -9,13 +9,13 @@ from tokstat.commands.evaluate import Paths, distinct_names
 from tokstat.corpus import CorpusSpec, Reading, ReadingOptions, open_corpus
 from tokstat.corpus.shares import check_languages, language_sizes, parse_sampling
 from tokstat.errors import TokstatError, require_extra
-from tokstat.export.origin import CARD_FILE
 from tokstat.files import check_folder, expand_home, protect_inputs
 from tokstat.model.held_out import check_held_out_options, open_held_out
 from tokstat.model.process import running_models
 from tokstat.model.saves import Saves, is_first_process
 from tokstat.model.settings import Job, Settings, Train, default_learning_rate
 from tokstat.result import Result
+from tokstat.tokenizer.model_folder import CARD_FILE
 
 
 def tune(

@@ -7,11 +7,12 @@ from typing import Any
 
 from tokstat.escapes import encodable, markdown
 from tokstat.export.layout import architecture, is_causal, is_masked
-from tokstat.export.origin import CARD_FILE, Origin
+from tokstat.export.origin import Origin
 from tokstat.export.token_counts import token_view
 from tokstat.render.formats import markdown_table
 from tokstat.render.views import View
 from tokstat.tokenizer.configs import read_json
+from tokstat.tokenizer.model_folder import CARD_FILE
 
 _NEEDS_TRAINING = (
     "**This checkpoint needs training before use.** The rows of its new tokens are only initialised, so it is worse "

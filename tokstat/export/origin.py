@@ -16,11 +16,10 @@ from tokstat.measure.metrics import Row
 from tokstat.progress import notice
 from tokstat.render.formats import markdown_table
 from tokstat.tokenizer.configs import write_json
-from tokstat.tokenizer.model_folder import ModelFolder
+from tokstat.tokenizer.model_folder import CARD_FILE, ModelFolder
 
 ORIGIN_FILE = f"{EXTENSION_FOLDER}/origin.json"
 ORIGIN_VERSION = 1
-CARD_FILE = "README.md"
 _FORMAT = "tokstat origin"
 
 

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from tokstat.export.origin import CARD_FILE, Origin
+from tokstat.export.origin import Origin
 from tokstat.extend.neighbours import ENGLISH
 from tokstat.languages import UNKNOWN_LANGUAGE, language_name
 from tokstat.lists import listed
@@ -14,6 +14,7 @@ from tokstat.model.settings import Settings
 from tokstat.model.tasks import score_columns
 from tokstat.render.notes import LANGUAGE
 from tokstat.render.views import UNKNOWN, Column, View, label, share
+from tokstat.tokenizer.model_folder import CARD_FILE
 
 NOTABLE_HARM = 0.05
 """A language whose bits per byte rose by more than this is named in the summary."""

@@ -28,6 +28,7 @@ OTHER_TOKENIZERS = ("*.tiktoken", "tokenizer.model.v*")
 """Tokenizer files whose names vary: Qwen's qwen.tiktoken, Mistral's tokenizer.model.v3."""
 VOCABULARIES = ("vocab.txt", "vocab.json", "merges.txt")
 TOKENIZER_CONFIG = "tokenizer_config.json"
+CARD_FILE = "README.md"
 TOKENIZER_SETTINGS = (TOKENIZER_CONFIG, "special_tokens_map.json", "added_tokens.json")
 MODEL_SETTINGS = ("config.json", "generation_config.json")
 TEMPLATES = ("chat_template.jinja", "additional_chat_templates/*.jinja")
