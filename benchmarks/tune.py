@@ -25,11 +25,12 @@ DATA, FOLDER = public_data(), Path(sys.argv[1])
 TEXT = ("--corpus", DATA / "text" / "ukr.txt", "--lang", "ukr")
 UKRAINIAN, ENGLISH = (("--corpus", f"{code}={DATA / 'text' / code}.txt") for code in ("ukr", "eng"))
 RUSSIAN = ("--corpus", f"rus={DATA}/mirror/NTREX-128/newstest2019-ref.rus.txt")
+LORA = ("--train", "lora", "--learning-rate", 1e-3)
 RUNS = {
     "tuned": (*TEXT, "--steps", 250),
     "unheld": (*TEXT, "--steps", 250, "--replay", 0),
     "distilled": (*TEXT, "--steps", 130, "--replay", 0, "--teacher", BASE),
-    "russian": (*UKRAINIAN, *RUSSIAN, "--sampling", "alpha:0", "--steps", 500),
+    "russian": (*UKRAINIAN, *RUSSIAN, "--sampling", "alpha:0", "--steps", 150, *LORA),
 }
 
 

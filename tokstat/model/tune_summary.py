@@ -74,7 +74,7 @@ def summary(details: Row, origin: Origin, output: Path, kind: Kind) -> list[str]
         names = listed([f"{language_name(row['language'])} ({row['change']:+.0%})" for row in harmed])
         lines.append(
             f"The tuned model is worse in {names}. To protect a language, mix its text in: label each corpus, and add "
-            f"`--corpus {worst}=FILE --sampling alpha:0.3`."
+            f"`--corpus {worst}=FILE --sampling alpha:0 --train lora`."
         )
     if kind == "causal" and compared:
         codes = [row["language"] for row in compared if row["trained"] and row["language"] != UNKNOWN_LANGUAGE]
