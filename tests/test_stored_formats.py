@@ -70,3 +70,10 @@ def test_the_export_is_recognised_as_untrained_when_it_is_extended_again():
 
 def test_the_tuned_checkpoint_scores_as_it_did():
     assert_same_rows(tokstat.evaluate("tuned", "sample", "ukr", limit=4), read("evaluate.json"))
+
+
+def test_the_tuned_checkpoint_is_tuned_further_and_its_rows_are_carried_to_another_model():
+    tokstat.tune("tuned", "sample", "again", languages="ukr", steps=1, length=16, held_out_segments=1)
+    assert "Trained the new tokens' rows" in Path("again/README.md").read_text("utf-8")
+    tokstat.export_checkpoint("tuned", "model", "carried")
+    np.testing.assert_equal(load_file("carried/model.safetensors"), load_file("tuned/model.safetensors"))

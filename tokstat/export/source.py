@@ -1,6 +1,7 @@
 """What `export` is given: a plan, a tuned checkpoint, or any tokenizer."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from tokstat.export.extension_folder import EXTENSION_FOLDER, is_untrained, stor
 from tokstat.export.row_map import Change, RowMap, new_pieces
 from tokstat.extend.plan import PLAN_FILE, Plan, read_plan
 from tokstat.files import expand_home
+from tokstat.languages import UNKNOWN_LANGUAGE, as_language
 from tokstat.lists import split_commas
 from tokstat.progress import notice
 from tokstat.tokenizer import catalog
@@ -40,9 +42,13 @@ def _is_plan(path: Path) -> bool:
     return path.name == PLAN_FILE or (os.path.isfile(path) and b'"tokstat plan"' in path.read_bytes())  # noqa: PTH113
 
 
+def _known(names: Iterable[str]) -> list[str]:
+    return [code for name in names if name != UNKNOWN_LANGUAGE and (code := as_language(name))]
+
+
 def _recorded_languages(folder: ModelFolder) -> list[str]:
     rows = [row for name in RECORDS for row in folder.settings(name).get("results", ())]
-    return [row["language"] for row in rows if isinstance(row, dict) and isinstance(row.get("language"), str)]
+    return _known(str(row.get("language")) for row in rows if isinstance(row, dict))
 
 
 def _of_checkpoint(checkpoint: ModelFolder, change: Change) -> NewVocabulary:
@@ -53,7 +59,7 @@ def _of_checkpoint(checkpoint: ModelFolder, change: Change) -> NewVocabulary:
             f"give another model the same tokens untrained, export {given}."
         )
     if isinstance(change, Plan):
-        return NewVocabulary(change, split_commas(change.language), checkpoint)
+        return NewVocabulary(change, _known(split_commas(change.language)), checkpoint)
     return NewVocabulary(load_tokenizer(checkpoint.name), [], checkpoint, change)
 
 
@@ -62,7 +68,7 @@ def open_vocabulary(spec: str | Path) -> NewVocabulary:
     path = expand_home(spec)
     if _is_plan(path):
         plan = read_plan(path)
-        return NewVocabulary(plan, split_commas(plan.language))
+        return NewVocabulary(plan, _known(split_commas(plan.language)))
     if not os.path.exists(path) and catalog.by_alias(str(spec)):  # noqa: PTH110
         return NewVocabulary(load_tokenizer(str(spec)), is_published=True)
     if os.path.isfile(path) or not (folder := ModelFolder.open(spec)):  # noqa: PTH113

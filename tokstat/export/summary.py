@@ -9,7 +9,7 @@ from tokstat.export.layout import is_causal, is_masked
 from tokstat.export.row_map import Change
 from tokstat.export.weights import NewWeights
 from tokstat.extend.plan import Plan
-from tokstat.languages import UNKNOWN_LANGUAGE, language_name
+from tokstat.languages import language_name
 from tokstat.lists import abridged
 from tokstat.measure.metrics import Row
 from tokstat.render.views import View, label
@@ -31,7 +31,7 @@ def _how_rows_start(weights: NewWeights) -> str:
 
 def describe_change(change: Change, languages: list[str], weights: NewWeights, tuned_from: str | None) -> str:
     """Return the card's sentences about this export. `tuned_from` is the base of the checkpoint that had the rows."""
-    names = [language_name(code) for code in languages if code != UNKNOWN_LANGUAGE]
+    names = [language_name(code) for code in languages]
     purpose, new = f" for {abridged(names)}" if names else "", len(weights.pieces)
     if isinstance(change, Plan):
         text = f"Added {new:,} tokens{purpose}{', each in place of an old one' if change.replacing else ''}."

@@ -17,6 +17,7 @@ from tokstat.languages import scripts_of
 from tokstat.measure.metrics import Row
 from tokstat.model.checkpoints import Checkpoint, open_checkpoint
 from tokstat.model.inference import Model
+from tokstat.model.settings import DEFAULT_CONTEXT
 from tokstat.model.tasks import Outcome, bits_per_byte
 from tokstat.model.training_text import TrainingText
 from tokstat.progress import notice
@@ -88,20 +89,19 @@ class Reference:
     """`base`, or `before tuning`."""
     batches: Sequence[Batch]
     outcomes: Sequence[Outcome]
-    context: int
 
     @classmethod
-    def of(cls, name: str, model: Model, batches: Sequence[Batch], context: int) -> "Reference":
-        return cls(name, batches, [bits_per_byte(model, batch, context) for batch in batches], context)
+    def of(cls, name: str, model: Model, batches: Sequence[Batch]) -> "Reference":
+        return cls(name, batches, [bits_per_byte(model, batch, DEFAULT_CONTEXT) for batch in batches])
 
     @classmethod
-    def of_base(cls, base: Checkpoint, batches: Sequence[Batch], context: int, device: torch.device) -> "Reference":
+    def of_base(cls, base: Checkpoint, batches: Sequence[Batch], device: torch.device) -> "Reference":
         """Load the base, score it and let it go, so that it is never in memory beside the student."""
-        return cls.of("base", Model(base, base.load(device)), batches, context)
+        return cls.of("base", Model(base, base.load(device)), batches)
 
     def compare(self, model: Model, known: Sequence[Outcome], trained: Collection[str], seed: int) -> list[Row]:
         """Return a row for each language. `known` has the model's outcomes on the first batches."""
-        outcomes = [*known, *(bits_per_byte(model, batch, self.context) for batch in self.batches[len(known) :])]
+        outcomes = [*known, *(bits_per_byte(model, batch, DEFAULT_CONTEXT) for batch in self.batches[len(known) :])]
         rows = []
         for batch, before, after in zip(self.batches, self.outcomes, outcomes, strict=True):
             old, new = before.row(before, seed), after.row(before, seed)

@@ -214,16 +214,12 @@ def _from_random_weights(checkpoint: Checkpoint, device: torch.device) -> Networ
 
 
 @torch.no_grad()
-def _check_calls_head(checkpoint: Checkpoint, network: Network) -> None:
-    """Refuse a model that uses its head's weights without calling it. The new rows' offsets would not reach them."""
+def _calls_head(network: Network, token: int) -> bool:
+    """Some models use their head's weights without calling it, so the hooks of `NewRows` would not reach them."""
     calls = []
     with network.get_output_embeddings().register_forward_hook(lambda *_: calls.append(True)):
-        network(input_ids=torch.tensor([[checkpoint.last_token]], device=network.device), use_cache=False)
-    if not calls:
-        raise TokstatError(
-            f"{checkpoint.name}: tune cannot train the new rows of a {checkpoint.config.model_type} model apart from "
-            "the others. Add --train all."
-        )
+        network(input_ids=torch.tensor([[token]], device=network.device), use_cache=False)
+    return bool(calls)
 
 
 def load_student(
@@ -250,8 +246,13 @@ def _load_trained(checkpoint: Checkpoint, change: Change | None, settings: Setti
     changing, new = _text_modules(network), list(new_pieces(change))
     if settings.train == "rows":
         changing = [network.get_input_embeddings(), network.get_output_embeddings()]
-    if new and settings.train != "all":
-        _check_calls_head(checkpoint, network)
+    if new and not _calls_head(network, checkpoint.last_token):
+        if settings.train != "all":
+            raise TokstatError(
+                f"{checkpoint.name}: tune cannot train the new rows of a {checkpoint.config.model_type} model apart "
+                "from the others. Add --train all."
+            )
+        new = []
     stored = StoredWeights(checkpoint, network, changing)
     for module in changing:
         module.requires_grad_(settings.train == "all")

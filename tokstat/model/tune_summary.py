@@ -10,7 +10,7 @@ from tokstat.languages import UNKNOWN_LANGUAGE, language_name
 from tokstat.lists import listed
 from tokstat.measure.metrics import Row
 from tokstat.model.checkpoints import Kind
-from tokstat.model.settings import Settings
+from tokstat.model.settings import Job, Settings
 from tokstat.model.tasks import score_columns
 from tokstat.render.notes import LANGUAGE
 from tokstat.render.views import UNKNOWN, Column, View, label, share
@@ -51,12 +51,12 @@ def comparison_view(rows: Sequence[Row], kind: Kind) -> View:
     return View(title, columns, rows, notes, label("text", "corpus"))
 
 
-def describe_run(settings: Settings, details: Row, corpus: str, teachers: int, random_weights: bool) -> str:
+def describe_run(job: Job, settings: Settings, tokens: int) -> str:
     """Return the card's sentence about this run."""
     what = {"rows": "the new tokens' rows", "lora": "LoRA adapters and any new rows", "all": "all weights"}
-    text = f"Trained {'a new model from random weights' if random_weights else what[settings.train]}"
-    text += f" on {details['trained_tokens']:,} tokens of {corpus}"
-    if teachers:
+    text = f"Trained {'a new model from random weights' if job.from_config else what[settings.train]}"
+    text += f" on {tokens:,} tokens of {job.corpus.name}"
+    if teachers := len(job.teachers):
         text += f", with {teachers} teacher{'s' if teachers > 1 else ''}"
     return text + (", while replaying English." if settings.replay else ".")
 

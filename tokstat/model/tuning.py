@@ -1,7 +1,8 @@
 """One run of `tune`: open the models and the text, train, compare with the base, and write the checkpoint."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from transformers import TrainingArguments
@@ -15,6 +16,7 @@ from tokstat.files import check_space, new_folder
 from tokstat.measure.metrics import Row
 from tokstat.measure.signature import sign
 from tokstat.model import training, tune_summary
+from tokstat.model.alignment import Spelling
 from tokstat.model.beside_base import Reference, open_base, other_languages
 from tokstat.model.checkpoints import Checkpoint, open_checkpoint
 from tokstat.model.distillation import Teacher, distillation_loss, teacher_alignment, teacher_spelling
@@ -54,7 +56,38 @@ def _replay_weight(job: Job, change: Change | None, text: TrainingText) -> float
     return 0 if job.from_config or has_new_tokenizer or is_english else DEFAULT_REPLAY
 
 
-def run_job(job: Job, settings: Settings, args: TrainingArguments, saves: Saves) -> Result:
+@dataclass(frozen=True)
+class _Run:
+    """A job whose inputs have been opened and checked. No weights are loaded yet."""
+
+    job: Job
+    settings: Settings
+    """With the steps, the length and the replay weight that the corpus and the model settled."""
+    source: Checkpoint
+    change: Change | None
+    origin: Origin
+    base: Checkpoint | None
+    teachers: list[tuple[Checkpoint, Spelling]]
+    text: TrainingText
+
+    @property
+    def languages(self) -> list[str]:
+        return [row["language"] for row in self.text.shares]
+
+    def signature(self, processes: int) -> dict[str, Any]:
+        job, source = self.job, self.source
+        return sign(
+            model=hash_json(source.config.to_json_string()) if job.from_config else source.identity,
+            teachers=[teacher.identity for teacher, _ in self.teachers] or None,
+            corpus_hash=self.text.digest,
+            **{"sampling": str(job.sampling)} if self.text.mixed else {},
+            **job.held_out.signature() if job.held_out else {},
+            **self.settings.signature(),
+            processes=processes,
+        )
+
+
+def _prepare(job: Job, settings: Settings, args: TrainingArguments) -> _Run:
     source, change = _open_student(job, settings)
     origin = origin_of(source.files)
     teachers = [(one, teacher_spelling(one, source, change)) for one in map(open_checkpoint, job.teachers)]
@@ -65,68 +98,65 @@ def run_job(job: Job, settings: Settings, args: TrainingArguments, saves: Saves)
     if args.max_steps == 1:
         args.warmup_steps = 0  # warm-up starts at a rate of 0, so the only step would change nothing
     settings = replace(settings, steps=args.max_steps, length=text.length, replay=_replay_weight(job, change, text))
-    signature = sign(
-        model=hash_json(source.config.to_json_string()) if job.from_config else source.identity,
-        teachers=[teacher.identity for teacher, _ in teachers] or None,
-        corpus_hash=text.digest,
-        **{"sampling": str(job.sampling)} if text.mixed else {},
-        **job.held_out.signature() if job.held_out else {},
-        **settings.signature(),
-        processes=args.world_size,
-    )
+    return _Run(job, settings, source, change, origin, base, teachers, text)
+
+
+def run_job(job: Job, settings: Settings, args: TrainingArguments, saves: Saves) -> Result:
+    run = _prepare(job, settings, args)
+    signature, windows = run.signature(args.world_size), args.max_steps * training.windows_in_a_step(args)
     saves.resume_from(signature, job.force)  # refuses another run's saves before any model is loaded
-
-    # Only the first process compares with the base, since only it writes the result.
-    watched = [*text.held_out, *other_languages(source, change, job.corpus, text, settings.held_out_segments)]
-    watched = watched if args.should_save else []
-    reference = Reference.of_base(base, watched, DEFAULT_CONTEXT, args.device) if base and watched else None
-    student = load_student(source, change, settings, args.device, random_weights=bool(job.from_config))
-    if args.should_save:
-        check_space(job.output, student.size)
-        student.check_files_to_copy()
-    reference = reference or Reference.of("before tuning", student.model, watched, DEFAULT_CONTEXT)
-    loaded = [
-        Teacher(
-            Model(one, one.load(args.device)), spelling, teacher_alignment(one, source, change, spelling, job.corpus)
-        )
-        for one, spelling in teachers
-    ]
-    windows = args.max_steps * training.windows_in_a_step(args)
-    objective = _objective(student, loaded, settings, min(windows, len(text)))
-    rows, last = _train(
-        objective, text, settings, args, saves, training.start_or_resume(saves, signature, job.force, args)
-    )
-
-    trained = [row["language"] for row in text.shares]
+    student, reference = _load(run, args)
+    objective = _objective(run, student, min(windows, len(run.text)))
+    done = training.start_or_resume(saves, signature, job.force, args)
+    rows, last = _train(objective, run.text, run.settings, args, saves, done)
     details: Row = {
         "output": str(job.output),
         "trained_parameters": sum(weight.numel() for weight in objective.trainable),
-        "trained_tokens": windows * text.length,
-        "chats": text.chats,
-        "base": base and base.name,
-        "beside_base": reference.compare(student.model, last, trained, settings.seed) if watched else [],
-        **({"mixture": text.shares} if len(text.shares) > 1 else {}),
+        "trained_tokens": windows * run.text.length,
+        "chats": run.text.chats,
+        "base": run.base and run.base.name,
+        "beside_base": reference.compare(student.model, last, run.languages, settings.seed) if reference else [],
+        **({"mixture": run.text.shares} if len(run.languages) > 1 else {}),
     }
-    run = tune_summary.describe_run(settings, details, job.corpus.name, len(teachers), bool(job.from_config))
-    origin = origin.then(run, trained, trained=[*origin.trained, settings.train])
-    views = [tune_summary.progress_view(rows, (job.held_out.corpus if job.held_out else job.corpus).title, source.kind)]
+    measured = job.held_out.corpus if job.held_out else job.corpus
+    views = [tune_summary.progress_view(rows, measured.title, run.source.kind)]
     if "mixture" in details:
-        views.append(tune_summary.mixture_view(text.shares, str(job.sampling)))
+        views.append(tune_summary.mixture_view(run.text.shares, str(job.sampling)))
+    if reference:
+        views.append(tune_summary.comparison_view(details["beside_base"], run.source.kind))
+    summary = tune_summary.summary(details, run.origin, job.output, run.source.kind)
+    result = Result(rows, signature, views, summary, details).read_from(job.inputs)
     if args.should_save:
-        views.append(tune_summary.comparison_view(details["beside_base"], source.kind))
-        record = {"signature": signature, "results": rows, "beside_base": details["beside_base"]}
-        _write(job, student, record | {"base": base and base.identity}, origin, saves)
-    summary = tune_summary.summary(details, origin, job.output, source.kind)
-    return Result(rows, signature, views, summary, details).read_from(job.inputs)
+        _write(run, student, result, saves)
+    return result
 
 
-def _objective(student: Student, teachers: list[Teacher], settings: Settings, windows: int) -> Objective:
+def _load(run: _Run, args: TrainingArguments) -> tuple[Student, Reference | None]:
+    """Load the student, and score what it will be compared with. Only the process that writes the result does that."""
+    job, settings = run.job, run.settings
+    load = partial(load_student, run.source, run.change, settings, args.device, random_weights=bool(job.from_config))
+    if not args.should_save:
+        return load(), None
+    others = other_languages(run.source, run.change, job.corpus, run.text, settings.held_out_segments)
+    watched = [*run.text.held_out, *others]
+    reference = run.base and Reference.of_base(run.base, watched, args.device)
+    student = load()
+    check_space(job.output, student.size)
+    student.check_files_to_copy()
+    return student, reference or Reference.of("before tuning", student.model, watched)
+
+
+def _objective(run: _Run, student: Student, windows: int) -> Objective:
     """`windows` is how many different windows the run trains on."""
-    tokens = len(student.checkpoint.tokenizer.vocabulary.pieces)
+    settings, teachers = run.settings, []
+    for teacher, spelling in run.teachers:
+        align = teacher_alignment(teacher, run.source, run.change, spelling, run.job.corpus)
+        teachers.append(Teacher(Model(teacher, teacher.load(student.network.device)), spelling, align))
+    tokens = len(run.source.tokenizer.vocabulary.pieces)
     distillation = distillation_loss(teachers, student.network, tokens, settings.temperature)
     replay = None
     if settings.replay:
-        replay = Replay.record(student.model, new_pieces(student.change), windows, settings.length, settings.seed)
+        replay = Replay.record(student.model, new_pieces(run.change), windows, settings.length, settings.seed)
     return Objective(student, distillation, settings.alpha, replay, settings.replay)
 
 
@@ -149,14 +179,18 @@ def _train(
     return [*rows, *measure(args.max_steps)], latest
 
 
-def _write(job: Job, student: Student, record: dict[str, Any], origin: Origin, saves: Saves) -> None:
+def _write(run: _Run, student: Student, result: Result, saves: Saves) -> None:
     """Write the checkpoint, tune.json and the card, and only then remove the saves."""
+    job, compared = run.job, result.details["beside_base"]
+    record = {"signature": result.signature, "results": result.rows, "base": run.base and run.base.identity}
+    change = tune_summary.describe_run(job, run.settings, result.details["trained_tokens"])
+    origin = run.origin.then(change, run.languages, trained=[*run.origin.trained, run.settings.train])
     try:
         with new_folder(job.output, job.force, job.inputs) as folder:
             student.write(folder)
-            write_json(folder / RUN_FILE, record)
-            view = tune_summary.comparison_view(record["beside_base"], student.checkpoint.kind)
-            write_card(folder, job.output.resolve().name, origin, record["signature"], [view])
+            write_json(folder / RUN_FILE, record | {"beside_base": compared})
+            view = tune_summary.comparison_view(compared, run.source.kind)
+            write_card(folder, job.output.resolve().name, origin, result.signature, [view])
     except TokstatError as error:
         if isinstance(error.__cause__, OSError):
             raise TokstatError(f"{error}{saves.resume_hint()}") from error
