@@ -3,6 +3,7 @@ import re
 
 import pytest
 from huggingface_hub import ModelCard
+from safetensors.torch import load_file, save_file
 
 import tokstat
 from tokstat import TokstatError, export_checkpoint
@@ -80,3 +81,13 @@ def test_a_hub_base_is_named_with_its_licence(sample, tmp_path):
     export_checkpoint(tmp_path / "small", SMOLLM2, tmp_path / "out")
     data = ModelCard.load(tmp_path / "out/README.md").data
     assert (data.base_model, data.license, data.language) == (SMOLLM2, "apache-2.0", ["uk"])
+
+
+def test_a_sentence_encoder_saved_without_its_head_is_not_offered_for_filling_masks(tiny, tmp_path):
+    extension, model = tiny("bert")
+    weights = {name: values for name, values in load_file(model / "model.safetensors").items() if "cls." not in name}
+    save_file(weights, model / "model.safetensors", {"format": "pt"})
+    (model / "modules.json").write_text("[]")
+    assert "its own task" in export_checkpoint(extension, model, tmp_path / "out").summary[-1]
+    card = ModelCard.load(tmp_path / "out/README.md")
+    assert card.data.pipeline_tag == "sentence-similarity" and "AutoModel.from_pretrained" in card.text

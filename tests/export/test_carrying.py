@@ -61,9 +61,9 @@ def test_rows_for_a_whole_tokenizer_are_carried_too(tiny, small, tuned, tensors,
 def test_a_model_that_the_rows_do_not_fit_is_refused(tiny, tuned, tmp_path):
     source = tuned(*tiny("llama"))
     for family, settings, options, message in [
-        ("llama", {"hidden_size": 32}, {}, "rows of 16 numbers .* rows of 32 numbers"),
-        ("llama", {"tie_word_embeddings": True}, {}, "an untied head, and the second has .* no head of its own"),
-        ("xlm-r", {}, {}, "the plan does not fit"),
+        ("llama", {"hidden_size": 32}, {}, "16 numbers each, and its rows have 32"),
+        ("llama", {"tie_word_embeddings": True}, {}, "only one of the two models has an untied head"),
+        ("xlm-r", {}, {}, "whose vocabulary is not the one"),
         ("llama", {}, {"init": "mean"}, "need no --init"),
     ]:
         with pytest.raises(TokstatError, match=message):

@@ -141,3 +141,23 @@ def test_a_damaged_row_map_stops_tune(change, tiny, fresh, tmp_path):
     update(out / "extension/row_map.json", **change)
     with pytest.raises(TokstatError, match=r"row_map\.json"):
         tokstat.tune(out, "sample", tmp_path / "tuned", languages="ukr", steps=1)
+
+
+def test_berts_mask_takes_the_space_that_the_masked_token_has(tiny, fresh, tmp_path):
+    export_checkpoint(fresh("bpe"), tiny("bert")[1], tmp_path / "out")
+    new = AutoTokenizer.from_pretrained(tmp_path / "out")
+    ids = new("of the of")["input_ids"]
+    assert new("of [MASK] of")["input_ids"] == [new.mask_token_id if new.decode(id) == " the" else id for id in ids]
+
+
+@pytest.mark.slow
+def test_mistrals_tokenizer_puts_no_space_into_another_models_chat_template(tiny, load, sample, tmp_path):
+    _, model = tiny("llama")
+    (model / "chat_template.jinja").write_text(
+        "{% for m in messages %}<s>{{ m.role }}\n{{ m.content }}</s>{% endfor %}"
+    )
+    export_checkpoint("mistral", model, tmp_path / "out")
+    new, lines = AutoTokenizer.from_pretrained(tmp_path / "out"), sample("ukr_Cyrl")
+    ids = new.apply_chat_template([{"role": "user", "content": "Hi"}])["input_ids"]
+    assert new.convert_ids_to_tokens(ids) == ["<s>", "user", "<0x0A>", "Hi", "</s>"]
+    assert new(lines, add_special_tokens=False)["input_ids"] == load("mistral").ids(lines).tolist()

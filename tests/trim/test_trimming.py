@@ -148,3 +148,16 @@ def test_other_file_formats_are_trimmed_to_a_tokenizer_json(name, load, sample, 
     assert [len(new.tokenize(line)) for line in lines] == load(name).ids(lines).counts.tolist()
     others = sample("tha_Thai") + sample("eng_Latn")
     assert new.decode(new(others)["input_ids"], skip_special_tokens=True) == others and len(new) < 4000
+
+
+def test_a_chat_template_keeps_its_words_whatever_the_corpus_is(trimmed, tmp_path):
+    base = shutil.copytree(trimmed("bpe")[0], tmp_path / "base")
+    (base / "chat_template.jinja").write_text(
+        "{% if messages[0].role != 'system' %}You are the workers' friend.</s>{% endif %}"
+        "{% for m in messages %}<s>{{ m.role }}\n{{ m.content }}</s>{% endfor %}"
+        "{% if add_generation_prompt %}<s>with the answer{% endif %}"
+    )
+    trim_tokenizer(base, ["Добрий день", "Так"], tmp_path / "small")
+    old, new = (AutoTokenizer.from_pretrained(folder) for folder in (base, tmp_path / "small"))
+    prompt = new.apply_chat_template([{"role": "user", "content": "Так"}], add_generation_prompt=True, tokenize=False)
+    assert new.tokenize(prompt) == old.tokenize(prompt) and len(new) < 320

@@ -556,7 +556,7 @@ def trim(format: str | None, **options: Any) -> None:
             Option(
                 "--base",
                 metavar="MODEL",
-                help="Compare the result with this model, also in English and in the script's other languages.",
+                help="Compare a causal model with this one, also in English and in the script's other languages.",
                 default_text="the model that CHECKPOINT was exported from",
             ),
         ],

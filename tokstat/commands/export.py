@@ -13,7 +13,7 @@ from tokstat.export.layout import check_architecture
 from tokstat.export.origin import Origin, origin_of
 from tokstat.export.row_map import Change, new_pieces
 from tokstat.export.source import NewVocabulary, open_vocabulary
-from tokstat.export.summary import NEEDS_TRAINING, describe_change, facts_view, training_step
+from tokstat.export.summary import AFTER_TRIMMING, NEEDS_TRAINING, describe_change, facts_view, training_step
 from tokstat.export.token_counts import token_view
 from tokstat.export.tokenizer import WrittenTokenizer, write_tokenizer
 from tokstat.export.weights import Init, NewWeights, plan_weights
@@ -63,10 +63,9 @@ def export_checkpoint(
         raise TokstatError(f"--pad-to must be from 1 (no padding) to {MAX_PAD_TO:,}, not {pad_to}.")
     output, inputs = expand_home(output), [expand_home(extension), expand_home(model)]
     check_folder(output, force, inputs, [CARD_FILE])
-    source = open_vocabulary(extension)
+    base, source = open_model(model), open_vocabulary(extension)
     if source.tuned and init:
         raise TokstatError(f"the new rows are copied from {source.tuned.name}, so they need no --init. Leave it out.")
-    base = open_model(model)
     plan = source.tokens if isinstance(source.tokens, Plan) else None
     if not (plan and plan.replacing) or base.config.get("is_encoder_decoder"):
         base.check_can_grow()
@@ -79,7 +78,7 @@ def export_checkpoint(
         copy_companions(base, folder)
         base.copy(["config.json"], folder)  # AutoTokenizer chooses a class by the model's type
         if isinstance(source.tokens, Plan):
-            tokenizer = write_tokenizer(source.tokens, base, folder)
+            tokenizer = write_tokenizer(source.tokens, base, folder, source.tuned)
         else:
             tokenizer = replace_tokenizer(source.tokens, source, base, folder)
         change = untrained_plan(base, plan) or tokenizer.change
@@ -91,15 +90,22 @@ def export_checkpoint(
         write_extension_folder(folder, base, change, weights, weights.write(folder, output))
         row = {"model": base.name, "output": str(output), **_counts(change, tokenizer, weights)}
         signature = _signature(base, tokenizer.change, weights)
-        public = signature | {"model": base.repository or base.folder.resolve().name}
-        write_card(folder, output.resolve().name, origin, public, needs_training=bool(row["needs_training"]))
+        public = signature | {"model": base.public_name}
+        write_card(
+            folder, output.resolve().name, origin, public, (), row["needs_training"], weights.layout.has_own_output
+        )
 
     assert origin.gguf
     return Result(
         [row],
         signature,
         [facts_view(row, weights), token_view(tokenizer.token_counts)],
-        [*tokenizer.notes, _on_card(origin), origin.gguf.summary(str(output)), *_advice(source, base, row, change)],
+        [
+            *tokenizer.notes,
+            _on_card(origin),
+            origin.gguf.summary(str(output)),
+            *_advice(source, base, row, change, weights),
+        ],
         {"token_counts": tokenizer.token_counts, "llama_cpp": origin.gguf.details(str(output))},
     ).read_from(inputs)
 
@@ -111,7 +117,7 @@ def _origin(source: NewVocabulary, base: ModelFolder, tokenizer: WrittenTokenize
     elif not isinstance(tokenizer.change, Plan):  # the base's other languages have lost their tokens
         earlier = replace(earlier, languages=[])
     return earlier.then(
-        describe_change(tokenizer.change, source.languages, weights, tuned.model if tuned else None),
+        describe_change(tokenizer.change, source.languages, weights, tuned),
         source.languages,
         token_counts=tokenizer.token_counts,
         gguf=tokenizer.gguf.after(earlier.gguf, tokenizer.probe_hash),
@@ -124,7 +130,8 @@ def _counts(change: Change, tokenizer: WrittenTokenizer, weights: NewWeights) ->
         "new_tokens": new,
         "replaced_tokens": new if isinstance(change, Plan) and change.replacing else 0,
         "untrained_tokens": 0 if weights.trained else to_train,
-        "kept_tokens": tokenizer.size - new,
+        "kept_tokens": int((weights.sources[: tokenizer.size] >= 0).sum()),
+        "removed_tokens": 0 if isinstance(change, Plan) else change.base_size - len(set(change.kept.values())),
         "init": None if weights.trained or not new else weights.init,
         "tied": layout.tied,
         "base_rows": weights.base_rows,
@@ -141,15 +148,15 @@ def _signature(base: ModelFolder, change: Change, weights: NewWeights) -> dict[s
         vocabularies = {"base": change.base.fingerprint}
     else:
         vocabularies = {"base": change.base_fingerprint, "tokenizer": change.fingerprint}
-    init = "trained" if weights.trained else weights.init
+    init = "trained" if weights.trained else weights.init if weights.pieces else None
     return sign(model=base.name, revision=base.revision, **vocabularies, init=init, seed=weights.seed)
 
 
-def _advice(source: NewVocabulary, base: ModelFolder, row: Row, change: Change) -> list[str]:
+def _advice(source: NewVocabulary, base: ModelFolder, row: Row, change: Change, weights: NewWeights) -> list[str]:
     if row["needs_training"]:
-        return [NEEDS_TRAINING, training_step(base.config, row, change)]
+        return [NEEDS_TRAINING, training_step(base.config, row, change, weights.layout)]
     if not source.tuned:
-        return ["Every token kept its row, so the checkpoint needs no training."]
+        return [f"No row is new, so the checkpoint needs no training. {AFTER_TRIMMING}"]
     compare = f"The rows were trained in another model. Compare this one with {base.name} by `tokstat evaluate`."
     return list(filter(None, [left_behind(source.tuned), compare]))
 

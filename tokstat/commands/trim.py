@@ -7,6 +7,7 @@ from typing import Any, Unpack
 
 from tokstat.corpus import Batch, CorpusSpec, Reading, ReadingOptions, open_corpus
 from tokstat.errors import TokstatError
+from tokstat.export.extension_folder import is_untrained
 from tokstat.export.renumbered_files import write_renumbered
 from tokstat.export.renumbering import check_renumberable, framed_like, renumber, with_every_id
 from tokstat.extend.auto_tokenizer import auto_encoder
@@ -27,6 +28,7 @@ from tokstat.result import Result
 from tokstat.tokenizer.base import Tokenizer
 from tokstat.tokenizer.configs import text_config
 from tokstat.tokenizer.loading import TokenizerSpec, load_tokenizer
+from tokstat.tokenizer.model_folder import TEMPLATES
 from tokstat.tokenizer.tokenizer_json import JsonTokenizer
 from tokstat.trim.selection import Selector
 from tokstat.trim.usage import count_usage
@@ -84,7 +86,7 @@ def trim_tokenizer(
         if conventions.model:
             conventions.model.check_can_grow()
         whole = with_every_id(convert(given, conventions), conventions)
-        selector = Selector(whole, conventions.model.reserved_ids() if conventions.model else ())
+        selector = Selector(whole, _ids_the_model_uses(conventions))
         selector.check_size(tokens)
         usage = count_usage(opened, whole)
         kept = selector.choose(usage.counts, tokens)
@@ -114,6 +116,17 @@ def trim_tokenizer(
     if missing := [row["language"] for row in rows if not row["words"]]:
         notice(f"Too little text to hold any out, so fertility is unknown for {', '.join(missing)}.")
     return result.read_from(inputs)
+
+
+def _ids_the_model_uses(conventions: Conventions) -> set[int]:
+    """The ids that the model's configs name, and those that its chat template writes."""
+    model, ids = conventions.model, set(conventions.observed.get("chat_ids", ()))
+    if not conventions.observed and (conventions.config.get("chat_template") or (model and model.names(*TEMPLATES))):
+        notice(
+            "the words of the chat template are kept only if the corpus has them, since the template could not be run: "
+            f"{conventions.unobserved or 'the base is not a folder'}."
+        )
+    return ids | (model.reserved_ids().keys() if model else set())
 
 
 def _only(whole: JsonTokenizer, kept: Sequence[int]) -> JsonTokenizer:
@@ -164,13 +177,13 @@ def _sizes(whole: Tokenizer, size: int, fixed: int, conventions: Conventions) ->
 def _view(rows: list[Row], corpus: str | None) -> View:
     columns = [
         LANGUAGE,
-        Column("Words", "words", ","),
-        Column("Tokens/word before", "base_tokens_per_word", ".3f"),
-        Column("After", "tokens_per_word", ".3f"),
-        Column("Change", lambda row: UNKNOWN if row["token_change"] is None else f"{row['token_change']:+.2%}"),
+        Column("words", "words", ","),
+        Column("tokens/word before", "base_tokens_per_word", ".3f"),
+        Column("after", "tokens_per_word", ".3f"),
+        Column("change", lambda row: UNKNOWN if row["token_change"] is None else f"{row['token_change']:+.2%}"),
     ]
     if any(row["lost_character_rate"] for row in rows):
-        columns += [Column("Lost before", "base_lost_character_rate", "%"), Column("After", "lost_character_rate", "%")]
+        columns += [Column("lost before", "base_lost_character_rate", "%"), Column("after", "lost_character_rate", "%")]
     notes = [
         "The held-out text is a part of the corpus, measured as if its own tokens had not been counted. For text of "
         "another kind, add --held-out."
@@ -181,8 +194,8 @@ def _view(rows: list[Row], corpus: str | None) -> View:
 def _summary(details: Mapping[str, Any], asked: int | None, output: Path, conventions: Conventions) -> list[str]:
     before, size, saved = details["base_vocab_size"], details["vocab_size"], details["parameters_saved"]
     lines = [
-        f"Kept {size:,} of {before:,} tokens in {output}. {details['fixed_tokens']:,} of them are special tokens, or "
-        "are needed to encode any text.",
+        f"Kept {size:,} of {before:,} tokens in {output}. {details['fixed_tokens']:,} of them stay for any corpus: "
+        "the special tokens, those of a chat template, and those needed to encode any text.",
         f"The model will have about {saved:,} fewer parameters."
         if saved is not None
         else f"The model will have {before - size:,} fewer embedding rows. The base has no config with their width.",
@@ -192,6 +205,8 @@ def _summary(details: Mapping[str, Any], asked: int | None, output: Path, conven
     ]
     if asked and size < asked:
         lines.append(f"The corpus needs fewer than the {asked:,} tokens that --tokens allows.")
+    if conventions.model and is_untrained(conventions.model):
+        return [*lines, f"{conventions.model.name} is an untrained export. Tune it, and export this onto the result."]
     model = conventions.model and (conventions.model.repository or conventions.model.name)
     command = shlex.join(["tokstat", "export", str(output), "--model", model or "MODEL", "-o", f"{output}-model"])
     return [*lines, f"Next: `{command}`."]

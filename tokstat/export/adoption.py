@@ -176,7 +176,11 @@ def adopt(
             advance(1)
     places = sorted(enumerate(order), key=lambda pair: pair[1] in matched)  # of two with one row, the matched one wins
     moved = {theirs: ours for ours, _ in places if isinstance(theirs := sources[ours], int)}
-    document = renumber(tokenizer.document, order, {ours: base.added[theirs] for ours, theirs in matched.items()})
+    declared = {ours: base.added[theirs] for ours, theirs in matched.items()}
+    mask = roles_in(conventions.config).get("mask_token")
+    if tokenizer.keeps_spaces and not base_tokenizer.keeps_spaces:  # a masked token now includes the space before it
+        declared |= {id: token | {"lstrip": True} for id, token in declared.items() if token["content"] == mask}
+    document = renumber(tokenizer.document, order, declared)
     adopted = JsonTokenizer(tokenizer.source, framed_like(document, base_tokenizer.document, moved))
     rows = RowMap(tuple(sources), fingerprint(adopted), fingerprint(base_tokenizer), len(base.names))
     names = {new.names[ours]: base.names[theirs] for ours, theirs in matched.items() if ours in new.names}

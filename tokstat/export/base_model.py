@@ -2,6 +2,7 @@
 
 import copy
 import os
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,11 @@ def open_model(spec: str | Path) -> ModelFolder:
     if not model.names("config.json"):
         if model.names("adapter_config.json"):
             raise TokstatError(f"{name} is a PEFT adapter. Merge it into its base, or give the base.")
+        if model.names("plan.json", "training.json", "trimming.json"):
+            raise TokstatError(
+                f"{name} holds a tokenizer, and has no config.json or weights. To give it to a model, run "
+                f"`tokstat export {shlex.quote(name)} --model MODEL -o FOLDER`."
+            )
         raise _no_weights(name, model.names("*.gguf")) if model.names("*.gguf") else _not_a_model(name)
     parts = (model.config, text_config(model.config))
     if any(part.get("quantization_config") or part.get("quantization") for part in parts):

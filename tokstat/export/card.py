@@ -25,7 +25,7 @@ def _metadata(origin: Origin, task: str | None) -> str:
         "base_model": origin.model if origin.revision else None,  # the Hub refuses a name that is not one of its ids
         **origin.license,
         "language": origin.languages,
-        "library_name": "transformers",
+        "library_name": "sentence-transformers" if task == "sentence-similarity" else "transformers",
         "pipeline_tag": task,
         "tags": ["tokstat"],
     }
@@ -69,7 +69,10 @@ def _transformers_example(config: Mapping[str, Any], task: str | None) -> str:
 
 def _running(origin: Origin, config: Mapping[str, Any], task: str | None) -> list[str]:
     parts = ["## How to run it", "`MODEL` stands for this folder.", "### transformers"]
-    parts += [_transformers_example(config, task), "### vLLM"]
+    parts.append(_transformers_example(config, task))
+    if task == "sentence-similarity":
+        parts.append('For sentence embeddings, load it with sentence-transformers: `SentenceTransformer("MODEL")`.')
+    parts.append("### vLLM")
     parts += ["vLLM reads the same files. If it serves the base:", _code("sh", "vllm serve MODEL"), "### llama.cpp"]
     if not origin.gguf:
         return [*parts, "Convert it as you would the checkpoint that it was tuned from. It has the same tokenizer."]
@@ -87,10 +90,14 @@ def write_card(
     signature: Mapping[str, Any],
     views: Sequence[View] = (),
     needs_training: bool = False,
+    has_head: bool = True,
 ) -> None:
     """Write the card and the record that it is made from. `signature` and `views` must hold no local path."""
     config = read_json(checkpoint / "config.json")
+    if is_masked(config) and not has_head:  # the class that the config names would draw a head at random
+        del config["architectures"]
     task = "text-generation" if is_causal(config) else "fill-mask" if is_masked(config) else None
+    task = "sentence-similarity" if (checkpoint / "modules.json").exists() else task
     parts = [_metadata(origin, task), f"# {markdown(name)}", *([_NEEDS_TRAINING] if needs_training else [])]
     parts += _introduction(origin)
     if tables := [*([token_view(origin.token_counts)] if origin.token_counts else []), *views]:

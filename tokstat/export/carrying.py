@@ -9,24 +9,31 @@ from tokstat.export.weights import NewWeights, open_layout
 from tokstat.tokenizer.model_folder import ModelFolder
 
 
-def _describe(layout: Layout) -> str:
-    head = "no head of its own" if layout.tied else "an untied head"
-    return f"rows of {layout.embedding.width:,} numbers and {head}"
+def other_vocabulary(tuned: ModelFolder, model: ModelFolder) -> TokstatError:
+    return TokstatError(
+        f"the rows of {tuned.name} do not fit {model.name}, whose vocabulary is not the one that they were made for. "
+        "Give a model with the same vocabulary, or make new tokens for this one and tune them."
+    )
+
+
+def _mismatch(tuned: Layout, other: Layout) -> str | None:
+    if tuned.embedding.width != other.embedding.width:
+        return f"they have {tuned.embedding.width:,} numbers each, and its rows have {other.embedding.width:,}"
+    if tuned.tied != other.tied:
+        return "only one of the two models has an untied head"
+    return None
 
 
 def with_trained_rows(weights: NewWeights, tuned: ModelFolder, model: ModelFolder, ids: set[int]) -> NewWeights:
     """Return the weights with their new rows copied from `tuned`, where the rows `ids` were trained."""
     trained = open_layout(tuned, max(ids) + 1)[2]
-    if _describe(trained) != _describe(weights.layout):
+    if cause := _mismatch(trained, weights.layout):
         raise TokstatError(
-            f"the rows of {tuned.name} do not fit {model.name}: the first has {_describe(trained)}, and the second has "
-            f"{_describe(weights.layout)}. Export the tokens onto {model.name} untrained, and tune that."
+            f"the rows of {tuned.name} do not fit {model.name}: {cause}. Export the same tokens onto it untrained, and "
+            "tune that."
         )
     if not ids >= weights.pieces.keys() or max(ids) >= trained.embedding.shape[0]:
-        raise TokstatError(
-            f"{tuned.name} has no trained row for some of the tokens that are new to {model.name}, so the two models' "
-            f"vocabularies differ. Export the tokens onto {model.name} untrained, and tune that."
-        )
+        raise other_vocabulary(tuned, model)
     return replace(weights, trained=trained.parts)
 
 

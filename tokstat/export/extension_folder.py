@@ -77,7 +77,7 @@ def write_extension_folder(
     record = {
         "format": "tokstat export",
         "version": RECORD_VERSION,
-        "model": base.repository or base.folder.resolve().name,
+        "model": base.public_name,
         "revision": base.revision,
         "init": weights.init,
         "tied": layout.tied,

@@ -78,9 +78,9 @@ class Gguf:
     @property
     def explanation(self) -> str:
         text = {
-            "converts": "llama.cpp's converter takes this model if it takes the base.",
-            "needs_script": "llama.cpp's converter does not know this tokenizer, and stops. The model's own script "
-            "runs the converter and tells it which split pattern to use.",
+            "converts": "If llama.cpp's converter takes the base, it takes this model too.",
+            "needs_script": "If llama.cpp's converter takes the base, it takes this model too, but only through the "
+            "model's own script, which tells it the tokenizer's split pattern.",
             "other_pattern": "llama.cpp would cut text differently from transformers, since it does not have this "
             "tokenizer's split pattern. Its converter will stop, or will silently use another pattern. Do not use a "
             "GGUF of this model.",

@@ -56,6 +56,11 @@ class Layout:
         return sum(tensor.width for tensor in self.tensors if tensor not in self.copies)
 
     @property
+    def has_own_output(self) -> bool:
+        """Whether it stores a head or a bias. A masked model that has neither was saved without its head."""
+        return bool(self.head or self.biases)
+
+    @property
     def parts(self) -> dict[str, Tensor]:
         """The tensors that a trainer needs, under names that are the same for every model."""
         # An untied BERT stores a second bias that it does not use; the decoder's own has the longer name.

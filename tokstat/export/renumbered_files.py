@@ -30,7 +30,9 @@ def cuts_alike(one: JsonTokenizer, other: JsonTokenizer) -> bool:
     return rules(one) == rules(other)
 
 
-def _moved_conventions(conventions: Conventions, moved: Moved) -> Conventions:
+def _moved_conventions(conventions: Conventions, moved: Moved, tokenizer: JsonTokenizer) -> Conventions:
+    stripping = {token["id"] for token in tokenizer.document["added_tokens"] if token.get("lstrip")}
+
     def follow(tokens: Any) -> list[dict[str, Any]]:
         return [token | {"id": moved[token["id"]]} for token in tokens if token["id"] in moved]
 
@@ -38,6 +40,7 @@ def _moved_conventions(conventions: Conventions, moved: Moved) -> Conventions:
     if "added" in observed:
         observed["added"] = {token["content"]: token for token in follow(observed["added"].values())}
     added = {token["id"]: token for token in follow(conventions.added.values())}
+    added |= {id: added[id] | {"lstrip": True} for id in stripping & added.keys()}
     return replace(conventions, added=added, observed=observed)
 
 
@@ -55,7 +58,7 @@ def write_renumbered(
     `conventions` are the base's, and `folder` holds the model's config.json if there is a model. The model's own class
     is kept if it still gives the right ids, since users rely on its options, such as NLLB's `src_lang`.
     """
-    path, ours = folder / "tokenizer.json", _moved_conventions(conventions, moved)
+    path, ours = folder / "tokenizer.json", _moved_conventions(conventions, moved, tokenizer)
     tokenizer.save(path)
     (folder / "added_tokens.json").unlink(missing_ok=True)  # its ids are the base's, and tokenizer.json has its tokens
     found = _reloaded(path, tokenizer, expected)

@@ -32,6 +32,7 @@ class NewVocabulary:
     """The checkpoint that has trained rows for it."""
     tuned_map: RowMap | None = None
     """If that checkpoint took a whole tokenizer: which of its rows are new."""
+    is_trimmed: bool = False
     is_published: bool = False
     """Whether it is the tokenizer of a model in the catalog or on the Hub."""
 
@@ -86,4 +87,5 @@ def open_vocabulary(spec: str | Path) -> NewVocabulary:
         notice(
             f"only the tokenizer of {folder.name} is used. Its weights are not, since `tokstat tune` did not write it."
         )
-    return NewVocabulary(tokenizer, _recorded_languages(folder), is_published=bool(folder.repository and not change))
+    is_trimmed, is_published = bool(folder.names(RECORDS[1])), bool(folder.repository and not change)
+    return NewVocabulary(tokenizer, _recorded_languages(folder), is_trimmed=is_trimmed, is_published=is_published)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tokstat.errors import TokstatError, require_extra
+from tokstat.export.carrying import other_vocabulary
 from tokstat.export.gguf import Gguf, assess, probe_hash
 from tokstat.export.row_map import Change
 from tokstat.export.token_counts import count_tokens
@@ -14,7 +15,7 @@ from tokstat.extend.auto_tokenizer import AutoEncoder, auto_encoder
 from tokstat.extend.conventions import Conventions, read_conventions
 from tokstat.extend.conversion import convert, write_config
 from tokstat.extend.fit import check_fit
-from tokstat.extend.plan import Plan
+from tokstat.extend.plan import Plan, fingerprint
 from tokstat.extend.verify import Verified, verify_agreement, verify_auto_tokenizer, verify_conventions, verify_file
 from tokstat.lists import split_commas
 from tokstat.measure.metrics import Row
@@ -66,10 +67,10 @@ def open_base(
     return name, base, conventions
 
 
-def write_tokenizer(plan: Plan, model: ModelFolder, folder: Path) -> WrittenTokenizer:
+def write_tokenizer(plan: Plan, model: ModelFolder, folder: Path, tuned: ModelFolder | None) -> WrittenTokenizer:
     """Write each file, reload it and check it against its base. The plan must fit the first.
 
-    `folder` already holds the model's configs and chat templates.
+    `folder` already holds the model's configs and chat templates. `tuned` is the checkpoint that had the plan, if any.
     """
     if plan.pattern:  # only AutoTokenizer itself can show that it will follow the pattern
         require_extra("transformers", "Exporting a plan with whole words", "transformers")
@@ -82,6 +83,8 @@ def write_tokenizer(plan: Plan, model: ModelFolder, folder: Path) -> WrittenToke
             conventions = conventions.without_tokens_past(first_id, len(base.vocabulary.pieces))
         if name == "tokenizer.json" and "tekken.json" in names:
             base = convert(base, conventions)  # it must add BOS and EOS itself, in case tekken.json is left out
+        if tuned and fingerprint(base, plan.base.size) != plan.base.fingerprint:
+            raise other_vocabulary(tuned, model)
         check_fit(plan, base, conventions)
         first = _extend_first(plan, base, conventions, folder, name)
         counts = count_tokens(split_commas(plan.language), base, first.tokenizer)

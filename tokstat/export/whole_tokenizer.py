@@ -1,9 +1,11 @@
 """Replacing a model's tokenizer with another."""
 
+from dataclasses import replace
 from pathlib import Path
 
-from tokstat.errors import TokstatError, require_extra
+from tokstat.errors import require_extra
 from tokstat.export.adoption import Adoption, adopt
+from tokstat.export.carrying import other_vocabulary
 from tokstat.export.gguf import assess, probe_hash
 from tokstat.export.renumbered_files import cuts_alike, write_renumbered
 from tokstat.export.renumbering import check_renumberable, follow_ids, with_every_id
@@ -12,16 +14,30 @@ from tokstat.export.token_counts import count_tokens
 from tokstat.export.tokenizer import WrittenTokenizer, open_base
 from tokstat.extend.auto_tokenizer import auto_encoder
 from tokstat.extend.conventions import Conventions, read_conventions
-from tokstat.extend.conversion import convert
+from tokstat.extend.conversion import adds_space_after_special_tokens, convert
 from tokstat.extend.verify import probe_texts
 from tokstat.lists import abridged
 from tokstat.tokenizer.base import Tokenizer
 from tokstat.tokenizer.model_folder import ModelFolder
 from tokstat.tokenizer.roles import roles_in
+from tokstat.tokenizer.tokenizer_json import JsonTokenizer
 
 
-def _notes(adoption: Adoption) -> list[str]:
+def _for_chats(tokenizer: JsonTokenizer, conventions: Conventions) -> tuple[JsonTokenizer, list[str]]:
+    """Keep a tokenizer of SentencePiece's kind from putting spaces into a chat template. Return it and any note."""
+    if adds_space_after_special_tokens(tokenizer):
+        tokenizer = convert(tokenizer, replace(conventions, observed={}, config=conventions.config | {"legacy": False}))
+    if not adds_space_after_special_tokens(tokenizer):
+        return tokenizer, []
+    return tokenizer, [
+        "The tokenizer puts a space after each special token, so chats have spaces that the base's lack."
+    ]
+
+
+def _notes(adoption: Adoption, source: NewVocabulary) -> list[str]:
     notes = []
+    if source.is_trimmed and adoption.rows.pieces:
+        notes.append("The tokenizer was trimmed from another vocabulary than this model's. Is --model the right one?")
     if adoption.renamed:
         pairs = ", ".join(f"{old} is now {new}" for old, new in adoption.renamed.items())
         notes.append(f"Special tokens were matched by role, and have the model's names: {pairs}.")
@@ -51,12 +67,12 @@ def replace_tokenizer(given: Tokenizer, source: NewVocabulary, model: ModelFolde
         base = with_every_id(convert(own, conventions), conventions)
         its_conventions = read_conventions(given, auto)
         new = with_every_id(convert(given, its_conventions), its_conventions)
+        notes: list[str] = []
+        if conventions.observed.get("chat_template") and not adds_space_after_special_tokens(base):
+            new, notes = _for_chats(new, its_conventions)
         adoption = adopt(new, roles_in(its_conventions.config), base, conventions)
-        if source.tuned_map and source.tuned_map.base_fingerprint != adoption.rows.base_fingerprint:
-            raise TokstatError(
-                f"{model.name} does not have the vocabulary of the model that {given.name} was made from, so the "
-                f"trained rows do not fit it. Export {given.name}/tokenizer.json onto it, and tune that."
-            )
+        if source.tuned and source.tuned_map and source.tuned_map.base_fingerprint != adoption.rows.base_fingerprint:
+            raise other_vocabulary(source.tuned, model)
         texts, places = probe_texts(None, new), {old: id for id, old in enumerate(adoption.order)}
         expected = [
             (text, [places[id] for id in ids]) for text, ids in zip(texts, new.ids(texts).tolist(), strict=True)
@@ -74,5 +90,5 @@ def replace_tokenizer(given: Tokenizer, source: NewVocabulary, model: ModelFolde
         token_counts=count_tokens(source.languages, base, adoption.tokenizer),
         probe_hash=own_hash,
         gguf=gguf,
-        notes=_notes(adoption),
+        notes=[*notes, *_notes(adoption, source)],
     )

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from functools import partial
 from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -63,6 +64,18 @@ def _templates(loaded: Any) -> Any:
     return loaded.chat_template
 
 
+def _chat_ids(loaded: Any) -> list[int]:
+    """The ids that the chat template puts around the turns of a chat, with and without a system prompt and tools."""
+    turns = [{"role": role, "content": "A."} for role in ("system", "user", "assistant", "user", "assistant")]
+    tool = {"type": "function", "function": {"name": "f", "description": "A.", "parameters": {"type": "object"}}}
+    ids: set[int] = set()
+    for first, last, tools in product((0, 1), (4, 5), (None, [tool])):
+        with suppress(Exception):  # a template may refuse a system prompt or tools
+            options = {"tools": tools, "add_generation_prompt": last == 4, "return_dict": False}
+            ids.update(loaded.apply_chat_template(turns[first:last], **options))
+    return sorted(ids)
+
+
 def _stages(loaded: Any) -> dict[str, Any]:
     stages = {name: getattr(loaded.backend_tokenizer, name) for name in _STAGES}
     return {name: None if stage is None else json.loads(stage.__getstate__()) for name, stage in stages.items()}
@@ -82,6 +95,7 @@ def describe(loaded: Any) -> dict[str, Any]:
         "translator": lambda: type(loaded).__name__ if hasattr(loaded, "src_lang") else None,
         "padding": partial(_padding, loaded),
         "chat_template": partial(_templates, loaded),
+        "chat_ids": partial(_chat_ids, loaded),
         "stages": partial(_stages, loaded),
         **{name: partial(getattr, loaded, name) for name in SETTINGS},
     }

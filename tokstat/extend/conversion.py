@@ -95,6 +95,10 @@ def _probe(stages: Document) -> Any:
     return tokenizers.Tokenizer.from_str(json.dumps(document))
 
 
+def adds_space_after_special_tokens(tokenizer: JsonTokenizer) -> bool:
+    return not {"▁", "Ġ", " "}.isdisjoint(_probe(tokenizer.document).encode("<x>a").tokens)
+
+
 def _cuts(probe: Any, text: str) -> list[str]:
     text = probe.normalizer.normalize_str(text) if probe.normalizer else text
     return [cut for cut, _ in probe.pre_tokenizer.pre_tokenize_str(text)] if probe.pre_tokenizer else [text]

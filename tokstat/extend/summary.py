@@ -251,7 +251,7 @@ def losses(rows: list[Row]) -> list[str]:
     before, after = (row["lost_character_rate"] or 0 for row in (rows[0], rows[-1]))
     if max(before, after) <= LOSSY_ABOVE:
         return []
-    return [f"The base loses {before:.1%} of the characters, and the extension {after:.1%}. Their counts are too low."]
+    return [f"The base loses {before:.1%} of the characters, and the extension {after:.1%}. Lost text lowers a count."]
 
 
 def _next_steps(plan: Plan, folder: str, model: ModelFolder | None) -> list[str]:

@@ -45,7 +45,9 @@ def other_languages(
     trained = {row["language"] for row in text.shares}
     scripts = set(change.scripts) if isinstance(change, Plan) else {name for one in trained for name in scripts_of(one)}
     skipped = {batch.language for batch in text.held_out} | (trained if corpus.public else set())
-    changing = list(new_pieces(change)) or np.unique(text.stream[:_TOKENS_SEEN])
+    changing = np.array(list(new_pieces(change)) or np.unique(text.stream[:_TOKENS_SEEN]))
+    # A part of a character says nothing of the language.
+    changing = np.setdiff1d(changing, student.tokenizer.vocabulary.partial.nonzero()[0])
 
     def choose(named: Named) -> list[Batch]:
         codes = [code for code in named.languages if code not in (*skipped, ENGLISH) and scripts & scripts_of(code)]

@@ -153,7 +153,7 @@ class Checkpoint:
             "masked": ("a masked model", " A masked model can be scored with `tokstat evaluate --pairs`."),
             "seq2seq": (
                 "an encoder-decoder",
-                " Train it with transformers' Seq2SeqTrainer, and score it with `tokstat evaluate --translate`.",
+                " Train it with transformers' Seq2SeqTrainer. `tokstat evaluate --translate` scores NLLB's kind.",
             ),
         }[self.kind]
         needed = "causal or masked one" if "masked" in kinds else "causal one, which predicts the next token"

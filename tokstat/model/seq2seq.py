@@ -18,7 +18,7 @@ def encode_sources(checkpoint: Checkpoint, source: str, target: str, texts: Sequ
     tokenizer = checkpoint.auto_tokenizer
     if not hasattr(tokenizer, "src_lang"):
         raise TokstatError(
-            f"{checkpoint.name} is an encoder-decoder whose tokenizer has no language tokens, as NLLB's has. "
+            f"{checkpoint.name} is an encoder-decoder without language tokens. Only NLLB's kind is supported. "
             + _OTHERWISE
         )
     if missing := [language for language in (source, target) if language not in tokenizer.get_added_vocab()]:

@@ -36,13 +36,15 @@ def mixture_view(shares: Sequence[Row], sampling: str) -> View:
 
 def comparison_view(rows: Sequence[Row], kind: Kind) -> View:
     columns = [
-        label("language", lambda row: language_name(row["language"]) + (" †" if row["lossy"] else "")),
+        label("language", lambda row: _name(row) + (" †" if row["lossy"] else "")),
         Column(rows[0]["reference"], "reference_bits_per_byte", ".3f"),
         Column("tuned", "bits_per_byte", ".3f"),
         Column("change", lambda row: UNKNOWN if row["change"] is None else f"{row['change']:+.1%}"),
         Column("segments", "segments", ","),
     ]
     notes = ["Lower is better."]
+    if kind == "masked":
+        notes.append("This figure cannot compare two tokenizers, so it does not show what the export itself cost.")
     if any(row["lossy"] for row in rows):
         notes.append("† A tokenizer loses over 1% of the characters. They cost no bits, so its figure is too low.")
     title = (
@@ -51,14 +53,22 @@ def comparison_view(rows: Sequence[Row], kind: Kind) -> View:
     return View(title, columns, rows, notes, label("text", "corpus"))
 
 
-def describe_run(job: Job, settings: Settings, tokens: int) -> str:
+def describe_run(job: Job, settings: Settings, tokens: int, teachers: Sequence[str]) -> str:
     """Return the card's sentence about this run."""
     what = {"rows": "the new tokens' rows", "lora": "LoRA adapters and any new rows", "all": "all weights"}
     text = f"Trained {'a new model from random weights' if job.from_config else what[settings.train]}"
     text += f" on {tokens:,} tokens of {job.corpus.name}"
-    if teachers := len(job.teachers):
-        text += f", with {teachers} teacher{'s' if teachers > 1 else ''}"
+    if teachers:
+        text += f", taught by {listed(teachers)}"
     return text + (", while replaying English." if settings.replay else ".")
+
+
+def _name(row: Row) -> str:
+    return "unlabelled text" if row["language"] == UNKNOWN_LANGUAGE else language_name(row["language"])
+
+
+def _changes(rows: Sequence[Row]) -> str:
+    return listed([f"{_name(row)} ({row['change']:+.0%})" for row in rows])
 
 
 def summary(details: Row, origin: Origin, output: Path, kind: Kind) -> list[str]:
@@ -69,11 +79,13 @@ def summary(details: Row, origin: Origin, output: Path, kind: Kind) -> list[str]
     if details["chats"]:
         lines.append(f"{details['chats']:,} chats went through the model's chat template.")
     compared = details["beside_base"]
-    if harmed := [row for row in compared if not row["trained"] and (row["change"] or 0) > NOTABLE_HARM]:
+    worse = [row for row in compared if (row["change"] or 0) > NOTABLE_HARM]
+    if behind := [row for row in worse if row["trained"]]:
+        lines.append(f"It is still worse in what it was trained on: {_changes(behind)}. Train it for more --steps.")
+    if harmed := [row for row in worse if not row["trained"]]:
         worst = max(harmed, key=lambda row: row["change"])["language"][:3]
-        names = listed([f"{language_name(row['language'])} ({row['change']:+.0%})" for row in harmed])
         lines.append(
-            f"The tuned model is worse in {names}. To protect a language, mix its text in: label each corpus, and add "
+            f"It is worse in {_changes(harmed)}. To protect a language, mix its text in: label each corpus, and add "
             f"`--corpus {worst}=FILE --sampling alpha:0 --train lora`."
         )
     if kind == "causal" and compared:

@@ -183,7 +183,8 @@ def _write(run: _Run, student: Student, result: Result, saves: Saves) -> None:
     """Write the checkpoint, tune.json and the card, and only then remove the saves."""
     job, compared = run.job, result.details["beside_base"]
     record = {"signature": result.signature, "results": result.rows, "base": run.base and run.base.identity}
-    change = tune_summary.describe_run(job, run.settings, result.details["trained_tokens"])
+    teachers = [teacher.files.public_name for teacher, _ in run.teachers]
+    change = tune_summary.describe_run(job, run.settings, result.details["trained_tokens"], teachers)
     origin = run.origin.then(change, run.languages, trained=[*run.origin.trained, run.settings.train])
     try:
         with new_folder(job.output, job.force, job.inputs) as folder:

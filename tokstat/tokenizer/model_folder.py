@@ -162,6 +162,11 @@ class ModelFolder:
         """Whether the Hub may have more files than `names` finds."""
         return self.repository is not None and self.listing is None
 
+    @property
+    def public_name(self) -> str:
+        """The Hub id, or the folder's name without its path."""
+        return self.repository or self.folder.resolve().name
+
     def source(self) -> Source:
         """Return the `Source` to pass to `load_file` with one of the model's tokenizer files."""
         return Source(self.name, "", repository=self.repository or str(self.folder), revision=self.revision)

@@ -19,7 +19,7 @@ class Selector:
     """Chooses the tokens to keep, given how often each is used. The tokenizer's model must have every id."""
 
     def __init__(self, tokenizer: JsonTokenizer, configured: Collection[int]) -> None:
-        """`configured` has the ids that the model's configs name."""
+        """`configured` has the ids that the model's configs and chat template use."""
         model = tokenizer.document["model"]
         self._tokenizer, self._names = tokenizer, names_in(model)
         self._ids = {name: id for id, name in self._names.items()}
