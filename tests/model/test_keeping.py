@@ -86,7 +86,7 @@ def test_a_base_that_has_moved_is_asked_for(tiny, exported, tmp_path, caplog):
 
 
 def test_the_summary_names_what_got_worse_and_the_fix_for_each(english_model, tmp_path):
-    result = tune(english_model, tmp_path / "out", train="all", learning_rate=1.0)  # a rate that ruins the model
+    result = tune(english_model, tmp_path / "out", train="all", learning_rate=30.0)  # a rate that ruins the model
     summary, changes = " ".join(result.summary), {code: f"{row['change']:+.0%}" for code, row in beside(result).items()}
     assert f"trained on: Ukrainian ({changes['ukr']}). Train it for more" in summary
     assert f"worse in English ({changes['eng']}) and Russian ({changes['rus']}). To protect a language" in summary
