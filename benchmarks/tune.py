@@ -68,6 +68,12 @@ def fresh():
     return {"export": row.json()["results"], "cpu_minutes": done.cpu_seconds / 60, "ntrex": evaluate(*exported, tuned)}
 
 
+def fresh_lora():
+    tuned, text = FOLDER / "fresh-lora", (*UKRAINIAN, *ENGLISH)
+    done = run_tokstat("tune", FOLDER / "fresh-mean", *text, *LORA, "--steps", 180, *WINDOWS, "-o", tuned, "--force")
+    return {"cpu_minutes": done.cpu_seconds / 60, "ntrex": evaluate(tuned)}
+
+
 def hindi():
     """The same recipe with --whole-words, which changes the pre-tokenizer."""
     text = ("--corpus", DATA / "text" / "hin.txt", "--lang", "hin", "--force")
@@ -104,6 +110,7 @@ STAGES = {
     "exports": exports,
     **{name: partial(tune, name) for name in RUNS},
     "fresh": fresh,
+    "fresh-lora": fresh_lora,
     "generation": partial(generation, "ukr", "tuned"),
     "hindi": hindi,
     "hindi-generation": partial(generation, "hin", "hindi-tuned"),
