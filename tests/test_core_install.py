@@ -49,3 +49,11 @@ def test_extend_and_export_give_a_model_its_new_rows(cli, sample, tmp_path):
     size = Tokenizer.from_file(str(tmp_path / "out/tokenizer.json")).get_vocab_size()
     embedding = load_file(tmp_path / "out/model.safetensors")["model.embed_tokens.weight"]
     assert size > 400 and embedding.tolist() == [[0.5] * 8] * size
+
+
+def test_trim_keeps_the_cut_of_its_corpus(sample, tmp_path):
+    lines = sample("ukr_Cyrl")[:10]
+    tokstat.train_tokenizer("sample", tmp_path / "base", languages=["ukr", "eng"], vocab_size=900)
+    tokstat.trim_tokenizer(tmp_path / "base", lines, tmp_path / "small")
+    old, new = (Tokenizer.from_file(str(tmp_path / name / "tokenizer.json")) for name in ("base", "small"))
+    assert new.get_vocab_size() < 700 and all(new.encode(line).tokens == old.encode(line).tokens for line in lines)

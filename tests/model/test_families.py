@@ -173,3 +173,10 @@ def test_a_model_that_sees_what_it_predicts_is_refused(tiny, tmp_path):
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
     with pytest.raises(TokstatError, match="reads text in both directions"):
         tokstat.evaluate(path.parent, "sample", "eng")
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_the_head_runs_apart_from_the_body_so_that_logits_come_in_chunks(name, tiny):
+    checkpoint, ids = open_checkpoint(tiny(name)), torch.tensor([[0, 9, 8]])
+    head = Model(checkpoint, checkpoint.load(torch.device("cpu"))).head
+    assert head.states({"input_ids": ids}, ids >= 0).shape == (3, 32)

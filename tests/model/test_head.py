@@ -83,3 +83,11 @@ def test_the_batch_size_is_followed_and_changes_no_score(tiny, monkeypatch):
 def test_a_device_without_bf16_computes_in_float32(device, bf16, stored, scoring, training, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: bf16)
     assert [devices.working_dtype(torch.device(device), stored, mode) for mode in (False, True)] == [scoring, training]
+
+
+def test_apples_gpu_is_used_unless_the_cpu_is_asked_for(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    assert devices.best_device().type == "mps"
+    monkeypatch.setenv("TOKSTAT_DEVICE", "cpu")
+    assert devices.best_device().type == "cpu"

@@ -7,7 +7,7 @@ from typing import Any, get_args
 from tokstat.errors import TokstatError
 from tokstat.export.base_model import copy_companions, open_model, write_model_config
 from tokstat.export.card import write_card
-from tokstat.export.carrying import left_behind, with_trained_rows
+from tokstat.export.carrying import check_width, left_behind, with_trained_rows
 from tokstat.export.extension_folder import untrained_plan, write_extension_folder
 from tokstat.export.layout import check_architecture
 from tokstat.export.origin import Origin, origin_of
@@ -23,7 +23,7 @@ from tokstat.files import check_folder, expand_home, new_folder
 from tokstat.measure.metrics import Row
 from tokstat.measure.signature import sign
 from tokstat.result import Result
-from tokstat.tokenizer.configs import read_json
+from tokstat.tokenizer.configs import embedding_width, read_json
 from tokstat.tokenizer.model_folder import CARD_FILE, ModelFolder
 
 MAX_PAD_TO = 65_536
@@ -64,14 +64,8 @@ def export_checkpoint(
     output, inputs = expand_home(output), [expand_home(extension), expand_home(model)]
     check_folder(output, force, inputs, [CARD_FILE])
     base, source = open_model(model), open_vocabulary(extension)
-    if source.tuned and init:
-        raise TokstatError(f"the new rows are copied from {source.tuned.name}, so they need no --init. Leave it out.")
     plan = source.tokens if isinstance(source.tokens, Plan) else None
-    if not (plan and plan.replacing) or base.config.get("is_encoder_decoder"):
-        base.check_can_grow()
-    check_architecture(base.name, base.config)
-    if not plan or source.tuned:
-        untrained_plan(base, None)
+    _check_fit(source, plan, base, init)
     inputs.append(base.folder)
 
     with new_folder(output, force, inputs) as folder:
@@ -108,6 +102,19 @@ def export_checkpoint(
         ],
         {"token_counts": tokenizer.token_counts, "llama_cpp": origin.gguf.details(str(output))},
     ).read_from(inputs)
+
+
+def _check_fit(source: NewVocabulary, plan: Plan | None, base: ModelFolder, init: Init | None) -> None:
+    """Refuse what the configs alone rule out, before any weights are downloaded."""
+    if not (plan and plan.replacing) or base.config.get("is_encoder_decoder"):
+        base.check_can_grow()
+    check_architecture(base.name, base.config)
+    if not plan or source.tuned:
+        untrained_plan(base, None)
+    if tuned := source.tuned:
+        if init:
+            raise TokstatError(f"the new rows are copied from {tuned.name}, so they need no --init. Leave it out.")
+        check_width(tuned, base, embedding_width(tuned.config), embedding_width(base.config))
 
 
 def _origin(source: NewVocabulary, base: ModelFolder, tokenizer: WrittenTokenizer, weights: NewWeights) -> Origin:

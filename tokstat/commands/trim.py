@@ -26,7 +26,7 @@ from tokstat.render.notes import LANGUAGE
 from tokstat.render.views import UNKNOWN, Column, View
 from tokstat.result import Result
 from tokstat.tokenizer.base import Tokenizer
-from tokstat.tokenizer.configs import text_config
+from tokstat.tokenizer.configs import embedding_width, text_config
 from tokstat.tokenizer.loading import TokenizerSpec, load_tokenizer
 from tokstat.tokenizer.model_folder import TEMPLATES
 from tokstat.tokenizer.tokenizer_json import JsonTokenizer
@@ -168,9 +168,9 @@ def _sizes(whole: Tokenizer, size: int, fixed: int, conventions: Conventions) ->
     """Count the parameters from the config, which has the embedding's width and says if there is a separate head."""
     config = conventions.model.config if conventions.model else {}
     text, before = text_config(config), len(whole.vocabulary.pieces)
-    width = next(filter(None, map(text.get, ("embedding_size", "hidden_size", "d_model", "n_embd", "dim"))), None)
+    width = embedding_width(config)
     matrices = 2 if config.get("tie_word_embeddings", text.get("tie_word_embeddings")) is False else 1
-    saved = (before - size) * width * matrices if type(width) is int else None
+    saved = (before - size) * width * matrices if width else None
     return {"base_vocab_size": before, "vocab_size": size, "fixed_tokens": fixed, "parameters_saved": saved}
 
 

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from tokstat.errors import TokstatError
-from tokstat.export.layout import Layout
 from tokstat.export.origin import origin_of
 from tokstat.export.weights import NewWeights, open_layout
 from tokstat.tokenizer.model_folder import ModelFolder
@@ -16,22 +15,24 @@ def other_vocabulary(tuned: ModelFolder, model: ModelFolder) -> TokstatError:
     )
 
 
-def _mismatch(tuned: Layout, other: Layout) -> str | None:
-    if tuned.embedding.width != other.embedding.width:
-        return f"they have {tuned.embedding.width:,} numbers each, and its rows have {other.embedding.width:,}"
-    if tuned.tied != other.tied:
-        return "only one of the two models has an untied head"
-    return None
+def _unfit(tuned: ModelFolder, model: ModelFolder, cause: str) -> TokstatError:
+    return TokstatError(
+        f"the rows of {tuned.name} do not fit {model.name}: {cause}. Export the same tokens onto it untrained, and "
+        "tune that."
+    )
+
+
+def check_width(tuned: ModelFolder, model: ModelFolder, ours: int | None, theirs: int | None) -> None:
+    if ours and theirs and ours != theirs:
+        raise _unfit(tuned, model, f"they have {ours:,} numbers each, and its rows have {theirs:,}")
 
 
 def with_trained_rows(weights: NewWeights, tuned: ModelFolder, model: ModelFolder, ids: set[int]) -> NewWeights:
     """Return the weights with their new rows copied from `tuned`, where the rows `ids` were trained."""
     trained = open_layout(tuned, max(ids) + 1)[2]
-    if cause := _mismatch(trained, weights.layout):
-        raise TokstatError(
-            f"the rows of {tuned.name} do not fit {model.name}: {cause}. Export the same tokens onto it untrained, and "
-            "tune that."
-        )
+    check_width(tuned, model, trained.embedding.width, weights.layout.embedding.width)
+    if trained.tied != weights.layout.tied:
+        raise _unfit(tuned, model, "only one of the two models has an untied head")
     if not ids >= weights.pieces.keys() or max(ids) >= trained.embedding.shape[0]:
         raise other_vocabulary(tuned, model)
     return replace(weights, trained=trained.parts)

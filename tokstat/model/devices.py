@@ -1,9 +1,13 @@
 """Which device runs a model, and in which number format."""
 
+import os
+
 import torch
 
 
 def best_device() -> torch.device:
+    if os.environ.get("TOKSTAT_DEVICE", "").lower() == "cpu":
+        return torch.device("cpu")
     if torch.cuda.is_available():
         return torch.device("cuda")
     return torch.device("mps" if torch.backends.mps.is_available() else "cpu")

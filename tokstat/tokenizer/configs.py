@@ -90,6 +90,12 @@ def remaining_paths(config: Mapping[str, Any]) -> list[str]:
     ]
 
 
+def embedding_width(config: dict[str, Any]) -> int | None:
+    """Return the length of an embedding row, if the config states it under one of the usual keys."""
+    keys = ("embedding_size", "word_embed_proj_dim", "hidden_size", "d_model", "n_embd", "dim")
+    return next((width for width in map(text_config(config).get, keys) if type(width) is int), None)
+
+
 def text_config(config: dict[str, Any]) -> dict[str, Any]:
     """Return the part of a config that describes the language model."""
     return nested if isinstance(nested := config.get("text_config"), dict) else config
