@@ -91,6 +91,7 @@ def training_step(config: Mapping[str, Any], row: Row, change: Change, layout: L
         )
     if not is_causal(config) and not (is_masked(config) and layout.has_own_output):
         return f"Next: train it on its own task, with {own}."
-    teacher = ["--teacher", row["model"]] if is_causal(config) and not isinstance(change, Plan) else []
-    command = shlex.join(["tokstat", "tune", output, "--corpus", "TEXT", *teacher, "-o", f"{output}-tuned"])
+    # Under a new tokenizer the kept tokens meet in new ways, which the new rows alone cannot make up for.
+    lora = [] if isinstance(change, Plan) else ["--train", "lora"]
+    command = shlex.join(["tokstat", "tune", output, "--corpus", "TEXT", *lora, "-o", f"{output}-tuned"])
     return f"Next: train it with `{command}`, or with {own}."
