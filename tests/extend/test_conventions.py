@@ -78,8 +78,8 @@ def export(extension, base, output):
     output.mkdir()
     model = open_model(base)
     copy_companions(model, output)
-    write_tokenizer(read_plan(extension), model, output)
-    shutil.copy(base / "config.json", output)
+    model.copy(["config.json"], output)
+    write_tokenizer(read_plan(extension), model, output, None)
     return output
 
 
