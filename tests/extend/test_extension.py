@@ -312,11 +312,11 @@ def test_unigram_tokens_beat_their_parts_in_both_formats(run, sample, tmp_path):
         assert processor.encode(line) == twin.encode(line, add_special_tokens=False).ids
 
 
-@pytest.mark.parametrize(("base", "exportable"), [("t5", False), ("google/flan-t5-small", False), ("gpt2", True)])
+@pytest.mark.parametrize("base", ["t5", "gpt2"])
 @pytest.mark.slow
-def test_the_next_step_is_export_only_where_export_works(run, base, exportable):
+def test_the_next_step_is_export_for_a_decoder_and_for_an_encoder_decoder(run, base):
     step = " ".join(run(base=base, tokens=20).summary)
-    assert ("tokstat export " in step, "resize_token_embeddings" in step) == (exportable, not exportable)
+    assert "tokstat export " in step and "resize_token_embeddings" not in step
 
 
 def test_the_summary_is_not_saved_over_the_corpus(run, corpus):
