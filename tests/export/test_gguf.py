@@ -32,6 +32,16 @@ def test_a_bases_hash_is_the_one_that_the_converter_lists(name, listed, load):
     assert probe_hash(load(name), read_conventions(load(name))) == listed
 
 
+@pytest.mark.slow
+def test_a_published_tokenizer_is_known_by_its_own_hash_also_on_a_changed_model(tiny, sample, tmp_path):
+    _, model = tiny()
+    tokstat.trim_tokenizer(model, sample("ukr_Cyrl"), tmp_path / "small")
+    tokstat.export_checkpoint(tmp_path / "small", model, tmp_path / "trimmed")
+    tokstat.export_checkpoint("gpt2", tmp_path / "trimmed", tmp_path / "out")
+    listed = "3ce83efda5659b07b1ad37ca97ca5797ea4285d9b9ab0dc679e4a720c9da7454"  # GPT-2's, in the converter's table
+    assert listed in (tmp_path / "out/extension/to_gguf.py").read_text("utf-8")
+
+
 def test_the_script_keeps_the_first_bases_hash_through_a_second_change(tiny, sample, tmp_path):
     _, model = tiny()
     known = probe_hash(base := tokstat.load_tokenizer(model), read_conventions(base))

@@ -127,7 +127,7 @@ def _origin(source: NewVocabulary, base: ModelFolder, tokenizer: WrittenTokenize
         describe_change(tokenizer.change, source.languages, weights, tuned),
         source.languages,
         token_counts=tokenizer.token_counts,
-        gguf=tokenizer.gguf.after(earlier.gguf, tokenizer.probe_hash),
+        gguf=tokenizer.gguf.after(earlier.gguf if tokenizer.has_bases_pattern else None, tokenizer.probe_hash),
     )
 
 

@@ -52,6 +52,8 @@ class WrittenTokenizer:
     probe_hash: str | None
     gguf: Gguf
     notes: Sequence[str] = ()
+    has_bases_pattern: bool = True
+    """Whether `gguf` was judged by the base's hash, and not by another published tokenizer's."""
 
 
 def open_base(

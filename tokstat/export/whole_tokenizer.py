@@ -80,7 +80,8 @@ def replace_tokenizer(given: Tokenizer, source: NewVocabulary, model: ModelFolde
         follow_ids(folder, model, adoption.moved, adoption.rows.base_size, _moved_roles(base, conventions, adoption))
         write_renumbered(adoption.tokenizer, base, conventions, adoption.moved, folder, auto, expected)
         known_hash = probe_hash(new, its_conventions) if source.is_published else None
-        known_hash = probe_hash(base, conventions) if cuts_alike(new, base) else known_hash
+        if has_bases_pattern := cuts_alike(new, base):
+            known_hash = probe_hash(base, conventions)
         own_hash = probe_hash(adoption.tokenizer, conventions)
         gguf = assess(adoption.tokenizer, own_hash, known_hash, folder, auto)
     return WrittenTokenizer(
@@ -90,5 +91,6 @@ def replace_tokenizer(given: Tokenizer, source: NewVocabulary, model: ModelFolde
         token_counts=count_tokens(source.languages, base, adoption.tokenizer),
         probe_hash=own_hash,
         gguf=gguf,
+        has_bases_pattern=has_bases_pattern,
         notes=[*notes, *_notes(adoption, source)],
     )
