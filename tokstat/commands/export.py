@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from tokstat.errors import TokstatError
-from tokstat.export.base_model import copy_companions, open_model, write_model_config
+from tokstat.export.base_model import copy_companions, open_model, set_vocab_size
 from tokstat.export.card import write_card
 from tokstat.export.carrying import check_width, left_behind, with_trained_rows
 from tokstat.export.extension_folder import untrained_plan, write_extension_folder
@@ -23,7 +23,7 @@ from tokstat.files import check_folder, expand_home, new_folder
 from tokstat.measure.metrics import Row
 from tokstat.measure.signature import sign
 from tokstat.result import Result
-from tokstat.tokenizer.configs import embedding_width, read_json
+from tokstat.tokenizer.configs import embedding_width
 from tokstat.tokenizer.model_folder import CARD_FILE, ModelFolder
 
 MAX_PAD_TO = 65_536
@@ -79,7 +79,7 @@ def export_checkpoint(
         weights = plan_weights(base, tokenizer.change, tokenizer.last_token, init, pad_to, seed)
         if source.tuned:
             weights = with_trained_rows(weights, source.tuned, base, set(new_pieces(source.tuned_map or plan)))
-        write_model_config(read_json(folder / "config.json"), weights.rows, folder)
+        set_vocab_size(folder, weights.rows)
         origin = _origin(source, base, tokenizer, weights)
         write_extension_folder(folder, base, change, weights, weights.write(folder, output))
         row = {"model": base.name, "output": str(output), **_counts(change, tokenizer, weights)}

@@ -1,6 +1,5 @@
 """Opening a model's config and weights, and refusing formats that cannot be used. Nothing is run or unpickled."""
 
-import copy
 import os
 import shlex
 from pathlib import Path
@@ -10,7 +9,7 @@ from tokstat.errors import TokstatError
 from tokstat.export.tensors import Shard, read_shard
 from tokstat.files import expand_home
 from tokstat.progress import notice
-from tokstat.tokenizer.configs import read_json, remaining_paths, text_config, without_local_paths, write_json
+from tokstat.tokenizer.configs import read_json, remaining_paths, text_config, write_json
 from tokstat.tokenizer.model_folder import COMPANIONS, TOKENIZER_FILES, ModelFolder, code_files
 
 WEIGHTS = "model.safetensors"
@@ -81,15 +80,15 @@ def copy_companions(model: ModelFolder, folder: Path) -> None:
     model.copy([*COMPANIONS, *code_files(model)], folder)
 
 
-def write_model_config(config: dict[str, Any], rows: int, folder: Path) -> None:
-    """Write config.json with the new vocabulary size, and without local paths."""
-    changed = copy.deepcopy(without_local_paths(config))
+def set_vocab_size(folder: Path, rows: int) -> None:
+    """Give the new size to the config.json that was copied into `folder`, which has had its local paths removed."""
+    config = read_json(folder / "config.json")
     # Gemma 3's published configs leave the size to a default, and LLaVA's state it twice.
-    text_config(changed)["vocab_size"] = rows
+    text_config(config)["vocab_size"] = rows
     for key in ("vocab_size", "decoder_vocab_size"):
-        if changed.get(key):
-            changed[key] = rows
-    write_json(folder / "config.json", changed)
+        if config.get(key):
+            config[key] = rows
+    write_json(folder / "config.json", config)
     if keys := remaining_paths(config):
         notice(
             f"config.json keeps a local path in {', '.join(keys)}, which the model may need. "

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tokstat.escapes import encodable, markdown
-from tokstat.export.layout import architecture, is_causal, is_masked
+from tokstat.export.layout import architecture, is_causal, is_masked, is_seq2seq
 from tokstat.export.origin import Origin
 from tokstat.export.token_counts import token_view
 from tokstat.render.formats import markdown_table
@@ -55,7 +55,7 @@ def _transformers_example(config: Mapping[str, Any], task: str | None) -> str:
         use = 'generate = pipeline("text-generation", model="MODEL")', 'print(generate("Hello", max_new_tokens=40))'
         return _code("python", "from transformers import pipeline", "", *use)
     kind = name if (name := architecture(config)).isidentifier() and "auto_map" not in config else "AutoModel"
-    writes = config.get("is_encoder_decoder") and kind.endswith("ForConditionalGeneration")
+    writes = kind != "AutoModel" and is_seq2seq(config)
     return _code(
         "python",
         f"from transformers import AutoTokenizer, {kind}",

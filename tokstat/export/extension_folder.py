@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from tokstat.errors import TokstatError
-from tokstat.export.layout import Layout, architecture, is_causal, unfit_for_lora
+from tokstat.export.layout import Layout, is_causal, is_seq2seq, unfit_for_lora
 from tokstat.export.row_map import MAP_FILE, Change, new_pieces, read_row_map, write_row_map
 from tokstat.export.tensors import Stream, Tensor, write_shard
 from tokstat.export.weights import NewWeights
@@ -121,8 +121,7 @@ def _write_peft_configs(
     folder: Path, layout: Layout, ids: Sequence[int], config: Mapping[str, Any], weights: Collection[str]
 ) -> None:
     """Write each config in its own folder. Next to the weights, it would make transformers load an adapter."""
-    writes_from_input = config.get("is_encoder_decoder") and architecture(config).endswith("ForConditionalGeneration")
-    task = "CAUSAL_LM" if is_causal(config) else "SEQ_2_SEQ_LM" if writes_from_input else None
+    task = "CAUSAL_LM" if is_causal(config) else "SEQ_2_SEQ_LM" if is_seq2seq(config) else None
     rows = {"peft_type": "TRAINABLE_TOKENS", "target_modules": layout.modules, "token_indices": ids}
     lora = {
         "peft_type": "LORA",

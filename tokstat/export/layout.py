@@ -86,6 +86,11 @@ def is_causal(config: Mapping[str, Any]) -> bool:
     return architecture(config).endswith(_CAUSAL_CLASSES) and not (bidirectional or config.get("is_encoder_decoder"))
 
 
+def is_seq2seq(config: Mapping[str, Any]) -> bool:
+    """Whether it is an encoder-decoder that writes text."""
+    return bool(config.get("is_encoder_decoder")) and architecture(config).endswith("ForConditionalGeneration")
+
+
 def is_masked(config: Mapping[str, Any]) -> bool:
     return architecture(config).endswith(("ForMaskedLM", "ForPreTraining"))
 

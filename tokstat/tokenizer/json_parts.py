@@ -39,9 +39,9 @@ def names_in(model: Document) -> dict[int, str]:
     return {id: name for name, id in model["vocab"].items()}
 
 
-def merges_in(model: Document) -> list[list[str]]:
-    """Return a BPE model's merges as pairs. Older files write each as one string."""
-    return [merge.split(" ") if isinstance(merge, str) else merge for merge in model.get("merges", ())]
+def merges_in(model: Document) -> Iterator[list[str]]:
+    """Yield a BPE model's merges as pairs. Older files write each as one string."""
+    return (merge.split(" ") if isinstance(merge, str) else merge for merge in model.get("merges", ()))
 
 
 def split_step(pattern: str) -> Document:

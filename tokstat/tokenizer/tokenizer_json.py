@@ -26,7 +26,15 @@ from tokstat.tokenizer.base import (
     Vocabulary,
     check_ids,
 )
-from tokstat.tokenizer.json_parts import BYTE_LEVEL, all_merges, byte_level_name, keeps_matches, names_in, steps
+from tokstat.tokenizer.json_parts import (
+    BYTE_LEVEL,
+    all_merges,
+    byte_level_name,
+    keeps_matches,
+    merges_in,
+    names_in,
+    steps,
+)
 from tokstat.tokenizer.pre_tokenizer import count_pretokens, with_pattern
 
 _FROM_BYTE_LEVEL = {ord(character): byte for byte, character in BYTE_LEVEL.items()}
@@ -65,7 +73,7 @@ def _for_ordinary_text(document: dict[str, Any]) -> dict[str, Any]:
         if model.get("unk_token"):
             model["unk_token"] = hide(model["unk_token"])
         if "merges" in model:
-            pairs = (merge.split(" ") if isinstance(merge, str) else merge for merge in model["merges"])
+            pairs = merges_in(model)
             model["merges"] = [pair for pair in pairs if control.isdisjoint(pair) and pair[0] + pair[1] not in control]
     added = [{**token, "content": hide(token["content"])} for token in document.get("added_tokens") or ()]
     return document | {
@@ -371,7 +379,7 @@ class JsonTokenizer(Tokenizer):
         merges = self.document["model"]["merges"]
         as_text = bool(merges) and isinstance(merges[0], str)
         if gone := {old[token.id] for token in tokens if token.replaces is not None}:
-            pairs = (merge.split(" ") if as_text else merge for merge in merges)
+            pairs = merges_in(self.document["model"])
             merges = [
                 merge for merge, pair in zip(merges, pairs, strict=True) if gone.isdisjoint([*pair, "".join(pair)])
             ]
