@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Generic, Self, TypeVar
 
 import numpy as np
 import regex
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 _SCRIPT_TABLE = Path(__file__).with_name("unicode_scripts.tsv").read_text(encoding="utf-8")
 SCRIPT_NAMES = dict(line.split("\t") for line in _SCRIPT_TABLE.splitlines() if not line.startswith("#"))
@@ -49,15 +49,23 @@ class CharacterTable(Generic[Fact]):
     """
 
     def __init__(self, fact: Callable[[str], int], dtype: type[Fact]) -> None:
-        self._fact, self._unseen = fact, np.iinfo(dtype).max
+        self._facts: Callable[[list[str]], ArrayLike] = lambda characters: list(map(fact, characters))
+        self._unseen = np.iinfo(dtype).max
         self._table = np.full(0x110000, self._unseen, dtype)
+
+    @classmethod
+    def in_bulk(cls, facts: Callable[[list[str]], ArrayLike], dtype: type[Fact]) -> Self:
+        """Make a table whose function takes many characters at once."""
+        table = cls(ord, dtype)
+        table._facts = facts
+        return table
 
     def __getitem__(self, code_points: NDArray[np.integer]) -> NDArray[Fact]:
         facts = self._table.take(code_points)
         if facts.max(initial=0) < self._unseen:
             return facts
         unseen = np.flatnonzero(np.bincount(code_points[facts == self._unseen]))
-        self._table[unseen] = [self._fact(chr(code_point)) for code_point in unseen.tolist()]
+        self._table[unseen] = self._facts(list(map(chr, unseen.tolist())))
         return self._table.take(code_points)
 
 

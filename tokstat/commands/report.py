@@ -16,11 +16,12 @@ from tokstat.commands.words import top_rows
 from tokstat.corpus import Batch, CorpusSpec, ReadingOptions
 from tokstat.errors import TokstatError
 from tokstat.files import check_file, write_file
+from tokstat.measure.batch_counts import Counts
 from tokstat.measure.counting import TokenCounts, count_by_script, count_tokens
 from tokstat.measure.encoding import Encoding, tokenized
 from tokstat.measure.metrics import Row, word_unit
 from tokstat.measure.ranking import Verdict, cheapest
-from tokstat.measure.survey import Counts, Engine, Survey, survey
+from tokstat.measure.survey import Engine, Survey, survey
 from tokstat.measure.tally import Integers, Tally
 from tokstat.measure.word_counts import Neighbours, WordCounts, count_words, cut_table
 from tokstat.measure.words import Words, WordUnit

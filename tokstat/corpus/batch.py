@@ -92,6 +92,6 @@ class Batch:
         return np.flatnonzero(np.frombuffer(self.data, np.int8) >= -0x40)
 
     @cached_property
-    def alphabet(self) -> NDArray[np.intp]:
-        """The distinct code points, in ascending order."""
-        return np.flatnonzero(np.bincount(self.code_points))
+    def character_bounds(self) -> NDArray[np.intp]:
+        """The offset of each segment in `code_points`, followed by the length of `code_points`."""
+        return np.cumsum([0, *map(len, self.texts)], dtype=np.intp) + np.arange(len(self.texts) + 1)

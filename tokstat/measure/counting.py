@@ -16,6 +16,10 @@ from tokstat.measure.encoding import Encoding, opens_piece
 from tokstat.measure.tally import Blocks, Histogram, Integers, Tally, sum_by
 from tokstat.measure.words import Indexes, Words, spread
 
+TEXT_FIELDS = ("characters", "visible", "words", "syllabic", "uncut")
+"""What each row of the array from `text_by_segment` counts."""
+TOKEN_FIELDS = ("tokens", "unk_tokens", "partial_tokens", "lost_characters", "split_words")
+"""The same for `tokens_by_segment`."""
 SCRIPT_FIELDS = (
     "characters",
     "visible",
@@ -99,20 +103,38 @@ class MorphemeCounts(Tally):
     """Token boundaries that fall on a gold boundary."""
 
 
-def count_text(words: Words, position: int) -> TextCounts:
-    batch, classes = words.batch, words.classes
+def _between(places: Indexes, bounds: Indexes) -> Indexes:
+    """Count the `places`, which are in ascending order, from each bound up to the next."""
+    return np.diff(np.searchsorted(places, bounds))
+
+
+def _flagged(flags: NDArray[np.integer] | NDArray[np.bool_], bounds: Indexes) -> Indexes:
+    """Count the flags that are set from each bound up to the next."""
+    return _between(np.flatnonzero(flags), bounds) if flags.any() else np.zeros(len(bounds) - 1, np.intp)
+
+
+def text_by_segment(words: Words) -> Integers:
+    """Return a row for each of TEXT_FIELDS and a column for each segment."""
+    classes, bounds = words.classes, words.batch.character_bounds
+    with_line_feed = np.diff(bounds)
+    visible = with_line_feed - _flagged(classes == SPACE, bounds)
+    flagged = (_flagged(classes & flag, bounds) for flag in (SYLLABIC, UNCUT))
+    return np.stack([with_line_feed - 1, visible, _between(words.first, bounds), *flagged])
+
+
+def sum_text(batch: Batch, by_segment: Integers, position: int) -> TextCounts:
     return TextCounts(
         segments=len(batch.texts),
         records=len(batch.texts) if batch.records is None else batch.records[-1] - batch.records[0] + 1,
         bytes=len(batch.data) - len(batch.texts),
-        characters=len(classes) - len(batch.texts),
-        visible=int(np.count_nonzero(classes != SPACE)),
-        words=len(words),
-        syllabic=int(np.count_nonzero(classes & SYLLABIC)),
-        uncut=int(np.count_nonzero(classes & UNCUT)),
+        **dict(zip(TEXT_FIELDS, by_segment.sum(axis=1).tolist(), strict=True)),
         digest=sum(map(xxhash.xxh3_128_intdigest, batch.encoded, count(position))),
         grouping=_grouping(batch, position),
     )
+
+
+def count_text(words: Words, position: int) -> TextCounts:
+    return sum_text(words.batch, text_by_segment(words), position)
 
 
 def _units(batch: Batch, position: int) -> Indexes:
@@ -148,17 +170,31 @@ def token_words(words: Words, encoding: Encoding) -> Indexes:
     return np.where(np.append(words.starts, np.iinfo(np.intp).max).take(following) < reach, following, -1)
 
 
-def count_tokens(words: Words, encoding: Encoding, position: int) -> TokenCounts:
-    vocabulary, ids, documents = encoding.tokenizer.vocabulary, encoding.ids, words.batch.documents
-    return TokenCounts(
-        tokens=len(ids.flat),
-        unk_tokens=0 if encoding.lossless else int(np.count_nonzero(ids.flat == vocabulary.unk_id)),
-        partial_tokens=int(np.count_nonzero(vocabulary.partial.take(ids.flat))),
-        lost_characters=len(encoding.lost),
-        split_words=int(np.count_nonzero(split_words(words, encoding))),
-        blocks=Blocks.of(_units(words.batch, position), ids.counts, documents is not None),
-        conversations=_count_conversations(words.batch, ids.counts),
+def tokens_by_segment(words: Words, encoding: Encoding) -> Integers:
+    """Return a row for each of TOKEN_FIELDS and a column for each segment."""
+    vocabulary, ids, bounds = encoding.tokenizer.vocabulary, encoding.ids, words.batch.character_bounds
+    return np.stack(
+        [
+            ids.counts,
+            _flagged(ids.flat == (-1 if vocabulary.unk_id is None else vocabulary.unk_id), ids.bounds),
+            _flagged(vocabulary.partial.take(ids.flat), ids.bounds),
+            _between(encoding.lost, bounds),
+            _between(words.first[split_words(words, encoding)], bounds),
+        ]
     )
+
+
+def sum_tokens(batch: Batch, by_segment: Integers, position: int) -> TokenCounts:
+    tokens = by_segment[TOKEN_FIELDS.index("tokens")]
+    return TokenCounts(
+        **dict(zip(TOKEN_FIELDS, by_segment.sum(axis=1).tolist(), strict=True)),
+        blocks=Blocks.of(_units(batch, position), tokens, batch.documents is not None),
+        conversations=_count_conversations(batch, tokens),
+    )
+
+
+def count_tokens(words: Words, encoding: Encoding, position: int) -> TokenCounts:
+    return sum_tokens(words.batch, tokens_by_segment(words, encoding), position)
 
 
 def _by_record(batch: Batch, values: NDArray[np.integer] | NDArray[np.bool_]) -> Integers:

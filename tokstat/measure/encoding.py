@@ -1,8 +1,7 @@
 """Encodes a batch, and finds the text that each token covers: as offsets for counting, and as pieces for showing."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 from typing import TypedDict, TypeVar
 
@@ -23,7 +22,7 @@ _NO_UNK = "It lacks a character and has no UNK token for it: train it with one, 
 
 
 class DisagreementError(Exception):
-    """The fast encoder and the tokenizer's own library gave different ids. The argument is the tokenizer's name."""
+    """The same text got different tokens, whole and in chunks, or twice. The argument is the tokenizer's name."""
 
 
 @dataclass(frozen=True)
@@ -39,51 +38,46 @@ class Encoding:
     ids: Ids
     starts: Indexes
     ends: Indexes
-    changed: NDArray[np.bool_]
-    """For each segment, whether the bytes of its tokens differ from its own."""
-    dropped: Indexes
-    """The text that a model without UNK left out, as (start, end) rows that index `batch.code_points`."""
+    lost: Indexes
+    """The lost characters, as indexes into `batch.code_points`. A character is lost if the model does not know it, or
+    if it is visible and the tokens do not spell it. White space is never lost."""
+    lossless: bool
+    """True only if the tokens are known to spell the text."""
 
-    @property
-    def lossless(self) -> bool:
-        return not self.changed.any()
 
-    @cached_property
-    def lost(self) -> Indexes:
-        """The lost characters, as indexes into `batch.code_points`.
+def _with_losses(encoding: Encoding, changed: NDArray[np.bool_], dropped: Indexes) -> Encoding:
+    """Find the lost characters.
 
-        A character is lost if the model does not know it, or if it is visible and the tokens do not spell it. White
-        space is never lost.
-        """
-        if self.lossless:
-            return np.zeros(0, np.intp)
-        code_points, at = self.batch.code_points, self.batch.character_starts
-        is_unk = self.ids.flat == self.tokenizer.vocabulary.unk_id
-        unknown = np.searchsorted(at, np.column_stack([self.starts[is_unk], self.ends[is_unk]]))
-        lost = _covered(np.concatenate([unknown, self.dropped]), len(code_points))
-        lost[self._unspelled(lost, is_unk)] = True
-        return np.flatnonzero(lost & (CLASSES[code_points] != SPACE))
+    Args:
+        changed: For each segment, whether the bytes of its tokens differ from its own.
+        dropped: The text that a model without UNK left out, as (start, end) rows that index `batch.code_points`.
+    """
+    code_points, at = encoding.batch.code_points, encoding.batch.character_starts
+    is_unk = encoding.ids.flat == encoding.tokenizer.vocabulary.unk_id
+    unknown = np.searchsorted(at, np.column_stack([encoding.starts[is_unk], encoding.ends[is_unk]]))
+    lost = _covered(np.concatenate([unknown, dropped]), len(code_points))
+    characters = np.flatnonzero(np.repeat(changed, np.diff(encoding.batch.character_bounds)) & ~lost)
+    lost[_unspelled(encoding, characters, np.flatnonzero(np.repeat(changed, encoding.ids.counts) & ~is_unk))] = True
+    return replace(encoding, lost=np.flatnonzero(lost & (CLASSES[code_points] != SPACE)), lossless=False)
 
-    def _unspelled(self, unknown: NDArray[np.bool_], is_unk: NDArray[np.bool_]) -> Indexes:
-        """Compare the changed segments with the text of their tokens, and return the characters that are missing.
 
-        Both sides are split wherever a token or a segment starts.
-        """
-        batch, vocabulary = self.batch, self.tokenizer.vocabulary
-        segment_starts = np.searchsorted(batch.character_starts, batch.starts)
-        characters = np.flatnonzero(np.repeat(self.changed, np.diff(segment_starts)) & ~unknown)
-        tokens = np.flatnonzero(np.repeat(self.changed, self.ids.counts) & ~is_unk)
-        ids, starts = self.ids.flat.take(tokens), np.maximum.accumulate(self.starts.take(tokens))
-        offsets = np.concatenate([[0], np.cumsum(vocabulary.lengths.take(ids))])
-        first_tokens = np.searchsorted(starts, batch.starts)
-        text_cuts = np.insert(starts, first_tokens, batch.starts)
-        spelling_cuts = np.insert(offsets[:-1], first_tokens, offsets.take(first_tokens))
-        text = Stretches(
-            batch.code_points.take(characters), np.searchsorted(batch.character_starts.take(characters), text_cuts)
-        )
-        spelling = Stretches.of_bytes(b"".join(vocabulary.piece_array.take(ids).tolist()), spelling_cuts)
-        segments = np.repeat(np.arange(len(batch.texts)), np.diff(first_tokens) + 1)
-        return characters.take(missing(text, spelling, segments))
+def _unspelled(encoding: Encoding, characters: Indexes, tokens: Indexes) -> Indexes:
+    """Compare these characters with the text of these tokens, and return the characters that are missing.
+
+    Both sides are split wherever a token or a segment starts.
+    """
+    batch, vocabulary = encoding.batch, encoding.tokenizer.vocabulary
+    ids, starts = encoding.ids.flat.take(tokens), np.maximum.accumulate(encoding.starts.take(tokens))
+    offsets = np.concatenate([[0], np.cumsum(vocabulary.lengths.take(ids))])
+    first_tokens = np.searchsorted(starts, batch.starts)
+    text_cuts = np.insert(starts, first_tokens, batch.starts)
+    spelling_cuts = np.insert(offsets[:-1], first_tokens, offsets.take(first_tokens))
+    text = Stretches(
+        batch.code_points.take(characters), np.searchsorted(batch.character_starts.take(characters), text_cuts)
+    )
+    spelling = Stretches.of_bytes(vocabulary.spell(ids), spelling_cuts)
+    segments = np.repeat(np.arange(len(batch.texts)), np.diff(first_tokens) + 1)
+    return characters.take(missing(text, spelling, segments))
 
 
 def _covered(spans: Indexes, size: int) -> NDArray[np.bool_]:
@@ -94,23 +88,24 @@ def _covered(spans: Indexes, size: int) -> NDArray[np.bool_]:
     return np.asarray(np.cumsum(depth[:size]) > 0)
 
 
-def encode(tokenizer: Tokenizer, batch: Batch, ids: Ids | None = None) -> Encoding:
-    """Encode a batch and find its tokens' offsets. If the fast encoder has given `ids`, only find the offsets."""
-    everything = range(len(batch.texts))
+def encode(tokenizer: Tokenizer, batch: Batch) -> Encoding:
+    """Encode each segment of a batch whole, and find the tokens' offsets."""
+    everything, nothing = range(len(batch.texts)), np.zeros(0, np.intp)
     if not tokenizer.keeps_spaces:
         located = ask(tokenizer, tokenizer.locate, batch, everything)
+        ids, changed = located.ids, np.ones(len(everything), np.bool_)
         starts, ends, dropped = _place(tokenizer, batch, np.array(everything), located)
-        return Encoding(tokenizer, batch, located.ids, starts, ends, np.ones(len(everything), np.bool_), dropped)
-    ids = ids or ask(tokenizer, tokenizer.ids, batch, everything)
-    starts, ends, changed = _spans_from_lengths(tokenizer, batch, ids)
-    dropped = _NO_SPANS
-    if changed.any():
+    else:
+        ids = ask(tokenizer, tokenizer.ids, batch, everything)
+        starts, ends, changed = _spans_from_lengths(tokenizer, batch, ids)
+        if not changed.any():
+            return Encoding(tokenizer, batch, ids, starts, ends, nothing, lossless=True)
         located = ask(tokenizer, tokenizer.locate, batch, np.flatnonzero(changed).tolist())
         theirs = np.repeat(changed, ids.counts)
         if not np.array_equal(located.ids.flat, ids.flat[theirs]):
             raise DisagreementError(tokenizer.name)
         starts[theirs], ends[theirs], dropped = _place(tokenizer, batch, np.flatnonzero(changed), located)
-    return Encoding(tokenizer, batch, ids, starts, ends, changed, dropped)
+    return _with_losses(Encoding(tokenizer, batch, ids, starts, ends, nothing, lossless=False), changed, dropped)
 
 
 def ask(tokenizer: Tokenizer, call: Callable[[Sequence[str]], T], batch: Batch, segments: Sequence[int]) -> T:
@@ -161,13 +156,19 @@ def _place(tokenizer: Tokenizer, batch: Batch, segments: Indexes, located: Locat
     """Convert the library's offsets within `segments` to the `starts`, `ends` and `dropped` of an `Encoding`."""
     ids, at = located.ids, batch.character_starts
     characters = np.fromiter(chain.from_iterable(chain.from_iterable(located.spans)), np.intp, 2 * len(ids.flat))
-    segment_starts = np.searchsorted(at, batch.starts.take(segments))
+    segment_starts = batch.character_bounds.take(segments)
     shift = np.repeat(segment_starts, ids.counts)
     first, after = characters[::2] + shift, characters[1::2] + shift
     # The libraries give an added space the span of the next character. Here its span is empty.
-    added_space = tokenizer.vocabulary.blank.take(ids.flat) & (CLASSES[batch.code_points.take(first)] != SPACE)
+    is_added = CLASSES[batch.code_points.take(first)] != SPACE
+    is_added[:-1] |= (first[1:] == first[:-1]) & (after[:-1] == first[:-1] + 1)
+    after = np.where(is_added & tokenizer.vocabulary.blank.take(ids.flat), first, after)
+    # A pre-tokenizer may drop a space and then mark the next word with one. That token covers the space.
+    is_free = batch.code_points.take(first - 1) == ord(" ")
+    is_free[1:] &= after[:-1] < first[1:]
+    first -= is_free & tokenizer.vocabulary.opens_with_space.take(ids.flat)
     dropped = [np.array(spans, np.intp) + segment_starts[index] for index, spans in located.dropped.items()]
-    return at.take(first), at.take(np.where(added_space, first, after)), np.concatenate([_NO_SPANS, *dropped])
+    return at.take(first), at.take(after), np.concatenate([_NO_SPANS, *dropped])
 
 
 class Piece(TypedDict):
@@ -205,7 +206,7 @@ def cut_segments(encoding: Encoding) -> list[list[Piece]]:
         return Piece(text=text[start:end], tokens=tokens, lost=[at - start for at in range(start, end) if at in lost])
 
     segments = []
-    segment_starts = np.searchsorted(batch.character_starts, batch.starts).tolist()
+    segment_starts = batch.character_bounds.tolist()
     for (low, high), (done, following) in zip(pairwise(encoding.ids.bounds), pairwise(segment_starts), strict=True):
         pieces = []
         for token, next_opener in pairwise([*(token for token in range(low, high) if opens[token]), int(high)]):

@@ -9,34 +9,18 @@ from typing import Any, BinaryIO, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from tokstat.characters import SPACE, UNCUT
-from tokstat.corpus.batch import ROLES
+from tokstat.corpus.batch import ROLES, Batch
 from tokstat.errors import TokstatError
 from tokstat.escapes import encodable, printable, spreadsheet
 from tokstat.files import staged_file
-from tokstat.measure.counting import split_words
-from tokstat.measure.encoding import Encoding
+from tokstat.measure.counting import TEXT_FIELDS, TOKEN_FIELDS
 from tokstat.measure.metrics import UNCUT_ABOVE
-from tokstat.measure.words import Indexes, Words, WordUnit
+from tokstat.measure.tally import Integers
+from tokstat.measure.words import WordUnit
 
 Columns = dict[str, NDArray[np.integer]]
+_WRITTEN = ("tokens", "unk_tokens", "lost_characters", "split_words")
 _EXTENSIONS = (".csv", ".tsv", ".jsonl")
-
-
-def _between(places: Indexes, bounds: Indexes) -> Indexes:
-    """Count the `places`, which are in ascending order, from each bound up to the next."""
-    return np.diff(np.searchsorted(places, bounds))
-
-
-def count_segments(words: Words, encoding: Encoding) -> Columns:
-    """Return one tokenizer's counts for each segment of a batch."""
-    batch, ids = words.batch, encoding.ids
-    return {
-        "tokens": ids.counts,
-        "unk_tokens": _between(np.flatnonzero(ids.flat == encoding.tokenizer.vocabulary.unk_id), ids.bounds),
-        "lost_characters": _between(batch.character_starts.take(encoding.lost), batch.starts),
-        "split_words": _between(words.starts[split_words(words, encoding)], batch.starts),
-    }
 
 
 @dataclass(frozen=True)
@@ -53,24 +37,18 @@ class SegmentCounts:
     by_tokenizer: Mapping[str, Columns]
 
     @classmethod
-    def of(cls, words: Words, unit: WordUnit, position: int, by_tokenizer: Mapping[str, Columns]) -> Self:
-        batch = words.batch
+    def of(cls, batch: Batch, unit: WordUnit, position: int, text: Integers, tokens: Mapping[str, Integers]) -> Self:
+        """`text` is from `text_by_segment`, and `tokens` has what `tokens_by_segment` gives for each tokenizer."""
         segments = position + 1 + np.arange(len(batch.texts))
         places: Columns = {
             "line": segments if batch.lines is None else np.fromiter(batch.lines, np.int64),
             "record": batch.record_numbers(position) + 1,
             "segment": segments,
         }
-        sizes: Columns = {
-            "bytes": np.diff(batch.starts) - 1,
-            "characters": _between(batch.character_starts, batch.starts) - 1,
-            "words": _between(words.starts, batch.starts),
-        }
-        uncut, visible = (
-            _between(batch.character_starts[chosen], batch.starts)
-            for chosen in (words.classes & UNCUT > 0, words.classes != SPACE)
-        )
-        has_words = (uncut <= UNCUT_ABOVE * visible) | (unit != "unicode")
+        own = dict(zip(TEXT_FIELDS, text, strict=True))
+        sizes: Columns = {"bytes": np.diff(batch.starts) - 1, "characters": own["characters"], "words": own["words"]}
+        has_words = (own["uncut"] <= UNCUT_ABOVE * own["visible"]) | (unit != "unicode")
+        by_tokenizer = {name: {key: rows[TOKEN_FIELDS.index(key)] for key in _WRITTEN} for name, rows in tokens.items()}
         return cls(batch.language, batch.source, places, batch.roles, sizes, has_words, by_tokenizer)
 
 

@@ -2,23 +2,22 @@
 
 import hashlib
 import os
-from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import partial
 from pathlib import Path
 from typing import Any, Generic, Literal, TypeVar, get_args
 
-from tokstat.corpus import Batch, Corpus
+from tokstat.corpus import Corpus
 from tokstat.errors import TokstatError
-from tokstat.measure.counting import TextCounts, count_text
-from tokstat.measure.encoding import DisagreementError, Encoding, encode
-from tokstat.measure.fast import fast_ids, repays_start_up
-from tokstat.measure.segments import SegmentCounts, count_segments, segment_writer
+from tokstat.measure.batch_counts import Counting, Counts, placed
+from tokstat.measure.encoding import DisagreementError, Encoding
+from tokstat.measure.segments import SegmentCounts, segment_writer
 from tokstat.measure.signature import sign
-from tokstat.measure.tally import Tally, add
-from tokstat.measure.words import Words, WordUnit, find_words
+from tokstat.measure.tally import add
+from tokstat.measure.words import Words, WordUnit
 from tokstat.progress import notice, progress
 from tokstat.tokenizer.base import Tokenizer
 
@@ -26,54 +25,8 @@ T = TypeVar("T")
 Engine = Literal["auto", "reference"]
 MAX_THREADS = 16
 """More threads would only wait for the interpreter lock, and each holds a batch's arrays in memory."""
-
-
-@dataclass(frozen=True)
-class Counts(Tally, Generic[T]):
-    """One language's counts."""
-
-    text: TextCounts
-    by_tokenizer: dict[str, T]
-    segments: tuple[SegmentCounts, ...] = ()
-    """Each segment's own counts, if they are wanted. They are written and dropped before the counts are summed."""
-
-
-@dataclass(frozen=True)
-class Counting(Generic[T]):
-    """What to count. `count` takes the words, one tokenizer's encoding and the batch's position in its language."""
-
-    tokenizers: Sequence[Tokenizer]
-    count: Callable[[Words, Encoding, int], T]
-    words: WordUnit
-    fast: frozenset[str] = frozenset()
-    """The tokenizers for which the fast encoder is tried."""
-    by_segment: bool = False
-
-    def batch(self, batch: Batch, position: int) -> dict[str, Counts[T]]:
-        words = find_words(batch, self.words)
-        counts, by_segment = {}, {}
-        for tokenizer in self.tokenizers:
-            encoding = self._encode(tokenizer, batch, position)
-            counts[tokenizer.name] = self.count(words, encoding, position)
-            if self.by_segment:
-                by_segment[tokenizer.name] = count_segments(words, encoding)
-        segments = (SegmentCounts.of(words, self.words, position, by_segment),) if by_segment else ()
-        return {batch.language: Counts(count_text(words, position), counts, segments)}
-
-    def _encode(self, tokenizer: Tokenizer, batch: Batch, position: int) -> Encoding:
-        return encode(tokenizer, batch, fast_ids(tokenizer, batch, position) if tokenizer.name in self.fast else None)
-
-    def __call__(self, batches: Iterable[Batch], before: Mapping[str, int]) -> dict[str, Counts[T]]:
-        """Count on this thread. `before` has the number of segments of each language before these batches."""
-        return reduce(add, (self.batch(*placed) for placed in _placed(batches, before)), {})
-
-
-def _placed(batches: Iterable[Batch], before: Mapping[str, int]) -> Iterator[tuple[Batch, int]]:
-    """Yield (batch, the number of segments of its language before it)."""
-    positions = Counter(before)
-    for batch in batches:
-        yield batch, positions[batch.language]
-        positions[batch.language] += len(batch.texts)
+WORTHWHILE_BYTES = 1 << 20
+"""On less text, setting up the cache of chunks costs more than it saves."""
 
 
 def _written(write: Callable[[SegmentCounts], None], found: dict[str, Counts[T]]) -> dict[str, Counts[T]]:
@@ -112,8 +65,8 @@ def _count_on_threads(
                     total[language] = add(total.get(language), counts)
                     advance(counts.text.bytes + counts.text.segments)
 
-            for placed in _placed(corpus.batches(), {}):
-                waiting.append(pool.submit(counting.batch, *placed))
+            for batch, position in placed(corpus.batches(), {}):
+                waiting.append(pool.submit(counting.batch, batch, position))
                 if len(waiting) > threads + 1:
                     collect()
             while waiting:
@@ -188,15 +141,15 @@ def survey(
     for option, value, kind in (("words", words, WordUnit), ("engine", engine, Engine)):
         if value not in get_args(kind):
             raise TokstatError(f"{option} is {value!r}. Use {' or '.join(get_args(kind))}.")
-    counting = Counting(tokenizers, count, words, by_segment=segments is not None)
-    if engine == "auto":
-        counting = replace(counting, fast=frozenset(t.name for t in tokenizers if repays_start_up(t, corpus.size)))
+    in_chunks = engine == "auto" and (corpus.size is None or corpus.size >= WORTHWHILE_BYTES)
+    chunked = frozenset(tokenizer.name for tokenizer in tokenizers if in_chunks)
+    counting = Counting(tokenizers, count, words, chunked, by_segment=segments is not None)
     while True:
         try:
             return Survey(corpus, tokenizers, words, _count_all(corpus, counting, cluster, segments))
         except DisagreementError as disagreement:
             name = disagreement.args[0]
-            if name not in counting.fast:
+            if name not in counting.chunked:
                 raise TokstatError(f"{name} gives different ids for the same text, so it cannot be measured.") from None
-            notice(f"the fast encoder and {name}'s own library disagree on this text; counting again with the library.")
-            counting = replace(counting, fast=counting.fast - {name})
+            notice(f"{name} encodes this text differently when it is cut at spaces, so it is counted again, uncut.")
+            counting = replace(counting, chunked=counting.chunked - {name})

@@ -154,8 +154,7 @@ def _gold_words(batch: Batch, classes: NDArray[np.uint8]) -> tuple[Indexes, Inde
     if batch.gold_words is None:
         raise TokstatError(f"{batch.source} has no gold words: --words gold needs a CoNLL-U file.")
     spans = np.array([span for segment in batch.gold_words for span in segment], np.intp).reshape(-1, 2)
-    segment_starts = np.searchsorted(batch.character_starts, batch.starts[:-1])
-    spans += np.repeat(segment_starts, [len(segment) for segment in batch.gold_words])[:, None]
+    spans += np.repeat(batch.character_bounds[:-1], [len(segment) for segment in batch.gold_words])[:, None]
     letters_before = np.concatenate([[0], np.cumsum(classes & KIND == LETTER)])
     spans = spans[letters_before[spans[:, 1]] > letters_before[spans[:, 0]]]
     return spans[:, 0], spans[:, 1]

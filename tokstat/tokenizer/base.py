@@ -83,6 +83,14 @@ class Vocabulary:
         """`pieces`, for indexing by an array of ids."""
         return np.array(self.pieces, np.object_)
 
+    def spell(self, ids: NDArray[np.intp]) -> bytes:
+        """Join the pieces of these tokens."""
+        return b"".join(self.piece_array.take(ids).tolist())
+
+    @cached_property
+    def opens_with_space(self) -> NDArray[np.bool_]:
+        return np.array([piece[:1] == b" " for piece in self.pieces])
+
     @cached_property
     def blank(self) -> NDArray[np.bool_]:
         """Whether the token is only ASCII white space."""

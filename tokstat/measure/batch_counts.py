@@ -1,0 +1,133 @@
+"""Counts one batch under every tokenizer: from the cache of chunks where that is exact, and otherwise whole."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial, reduce
+from typing import Any, Generic, TypeVar, cast
+
+import numpy as np
+import xxhash
+
+from tokstat.corpus import Batch
+from tokstat.measure.chunk_cache import ChunkCache, CountStore, TokenStore
+from tokstat.measure.chunk_encoder import ChunkEncoder
+from tokstat.measure.counting import (
+    TextCounts,
+    count_tokens,
+    sum_text,
+    sum_tokens,
+    text_by_segment,
+    tokens_by_segment,
+)
+from tokstat.measure.encoding import DisagreementError, Encoding, ask, encode
+from tokstat.measure.segments import SegmentCounts
+from tokstat.measure.tally import Integers, Tally, add
+from tokstat.measure.words import Words, WordUnit, find_words
+from tokstat.tokenizer.base import Tokenizer
+
+T = TypeVar("T")
+CHECK_ONE_IN = 250
+"""One segment in this many is also encoded whole, as a check on the chunks."""
+_ALWAYS_CHECKED_BYTES = 1 << 13
+"""Every batch has a segment checked, unless that segment is longer than this."""
+
+
+@dataclass(frozen=True)
+class Counts(Tally, Generic[T]):
+    """One language's counts."""
+
+    text: TextCounts
+    by_tokenizer: dict[str, T]
+    segments: tuple[SegmentCounts, ...] = ()
+    """Each segment's own counts, if they are wanted. They are written and dropped before the counts are summed."""
+
+
+@dataclass(frozen=True)
+class Counting(Generic[T]):
+    """What to count. `count` takes the words, one tokenizer's encoding and the batch's position in its language."""
+
+    tokenizers: Sequence[Tokenizer]
+    count: Callable[[Words, Encoding, int], T]
+    words: WordUnit
+    chunked: frozenset[str] = frozenset()
+    """The tokenizers whose text is cut into chunks, if they allow it."""
+    by_segment: bool = False
+
+    def __call__(self, batches: Iterable[Batch], before: Mapping[str, int]) -> dict[str, Counts[T]]:
+        """Count on this thread. `before` has the number of segments of each language before these batches."""
+        return reduce(add, (self.batch(batch, position) for batch, position in placed(batches, before)), {})
+
+    @property
+    def _adds_up(self) -> bool:
+        """Whether all that is counted is a sum over chunks. A treebank's word may hold a space."""
+        return self.count is cast(Any, count_tokens) and self.words != "gold"
+
+    @cached_property
+    def _cache(self) -> ChunkCache[Any] | None:
+        """Made on first use, so that each worker of a cluster has its own."""
+        found = (ChunkEncoder.of(tokenizer) for tokenizer in self.tokenizers if tokenizer.name in self.chunked)
+        encoders = [encoder for encoder in found if encoder]
+        store = partial(CountStore, self.words) if self._adds_up else TokenStore
+        return ChunkCache(encoders, store) if encoders else None
+
+    def batch(self, batch: Batch, position: int) -> dict[str, Counts[T]]:
+        counts: dict[str, Any] = {}
+        text, tokens = self._cached_counts(batch, position) if self._adds_up else (None, {})
+        if text is None or len(tokens) < len(self.tokenizers):
+            words = find_words(batch, self.words)
+            text = text_by_segment(words)
+            cached = {} if self._adds_up else self._cached_encodings(batch, position)
+            for tokenizer in (tokenizer for tokenizer in self.tokenizers if tokenizer.name not in tokens):
+                encoding = cached[tokenizer.name]() if tokenizer.name in cached else encode(tokenizer, batch)
+                if not self._adds_up:
+                    counts[tokenizer.name] = self.count(words, encoding, position)
+                if self._adds_up or self.by_segment:
+                    tokens[tokenizer.name] = tokens_by_segment(words, encoding)
+        tokens = {tokenizer.name: tokens[tokenizer.name] for tokenizer in self.tokenizers if tokens}
+        if self._adds_up:
+            counts = {name: sum_tokens(batch, by_segment, position) for name, by_segment in tokens.items()}
+        segments = (SegmentCounts.of(batch, self.words, position, text, tokens),) if self.by_segment else ()
+        return {batch.language: Counts(sum_text(batch, text, position), counts, segments)}
+
+    def _cached_counts(self, batch: Batch, position: int) -> tuple[Integers | None, dict[str, Integers]]:
+        """Return each segment's counts: those of its text, and those under each tokenizer of the cache."""
+        if not self._cache or not (found := self._cache.get(batch)):
+            return None, {}
+        text, *tokens = found
+        if sample := _sample(batch, position):
+            words = find_words(Batch(batch.language, [batch.texts[segment] for segment in sample]), self.words)
+            for tokenizer, ours in zip(self._cache.tokenizers, tokens, strict=True):
+                theirs = tokens_by_segment(words, encode(tokenizer, words.batch))
+                if not np.array_equal(ours[:, sample], theirs):
+                    raise DisagreementError(tokenizer.name)
+        return text, {tokenizer.name: ours for tokenizer, ours in zip(self._cache.tokenizers, tokens, strict=True)}
+
+    def _cached_encodings(self, batch: Batch, position: int) -> dict[str, Callable[[], Encoding]]:
+        if not self._cache or not (found := self._cache.get(batch)):
+            return {}
+        pairs = zip(self._cache.tokenizers, found, strict=True)
+        return {tokenizer.name: partial(_checked, make, _sample(batch, position)) for tokenizer, make in pairs}
+
+
+def _sample(batch: Batch, position: int) -> list[int]:
+    """Choose the segments to check. The same text always gives the same choice."""
+    draw, size = xxhash.xxh3_64_intdigest(batch.encoded[0], position), len(batch.texts)
+    sample = list(range(draw % CHECK_ONE_IN, size, CHECK_ONE_IN))
+    return sample or ([draw % size] if len(batch.encoded[draw % size]) <= _ALWAYS_CHECKED_BYTES else [])
+
+
+def _checked(make: Callable[[], Encoding], sample: list[int]) -> Encoding:
+    encoding = make()
+    tokenizer, ours = encoding.tokenizer, [encoding.ids[segment].tolist() for segment in sample]
+    if ask(tokenizer, tokenizer.ids, encoding.batch, sample).tolist() != ours:
+        raise DisagreementError(tokenizer.name)
+    return encoding
+
+
+def placed(batches: Iterable[Batch], before: Mapping[str, int]) -> Iterator[tuple[Batch, int]]:
+    """Yield (batch, the number of segments of its language before it)."""
+    positions = Counter(before)
+    for batch in batches:
+        yield batch, positions[batch.language]
+        positions[batch.language] += len(batch.texts)

@@ -1,0 +1,79 @@
+"""Cuts a batch into chunks at spaces. A chunk is usually a word with its punctuation and the space before it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokstat.characters import CharacterTable
+from tokstat.corpus.batch import Batch
+from tokstat.measure.words import Indexes
+
+_OPENS, _SEPARATOR = b"\xfe", b"\xff"
+"""UTF-8 has neither byte."""
+
+
+def ranges(starts: Indexes, counts: Indexes) -> Indexes:
+    """Join the ranges of `counts[i]` numbers from `starts[i]`."""
+    ends = np.cumsum(counts)
+    numbers = np.repeat(starts - ends + counts, counts)
+    numbers += np.arange(len(numbers))
+    return numbers
+
+
+@dataclass(frozen=True)
+class ChunkTexts:
+    """Some chunks, each as a segment of a batch."""
+
+    batch: Batch
+    is_first: NDArray[np.bool_]
+    """Whether a chunk starts its segment. Any other starts with a space."""
+    is_solid: NDArray[np.bool_]
+    """Whether a chunk ends in a solid character. Any other ends its segment."""
+
+
+@dataclass(frozen=True)
+class Chunks:
+    """A batch's chunks. Chunk `i` is `data[edges[i]:edges[i + 1]]`, and segment `j` has those from `bounds[j]`.
+
+    `data` is the batch's, moved up by one byte. It has _OPENS before each segment, in place of the line feeds, since a
+    tokenizer may treat the start of a text differently.
+    """
+
+    batch: Batch
+    solid: CharacterTable[np.uint8]
+    data: NDArray[np.uint8]
+    edges: Indexes
+    bounds: Indexes
+
+    @classmethod
+    def of(cls, batch: Batch, solid: CharacterTable[np.uint8]) -> Self:
+        """Cut before each space that follows a solid character."""
+        data = np.frombuffer(bytearray(_OPENS) + batch.data, np.uint8)
+        data[batch.starts] = ord(_OPENS)
+        is_edge, code_points = data == 0x20, batch.code_points
+        before = code_points.take(np.flatnonzero(code_points == 0x20) - 1)
+        if len(uncut := np.flatnonzero(solid[before] == 0)):
+            is_edge[np.flatnonzero(is_edge).take(uncut)] = False
+        is_edge[batch.starts] = True
+        edges = np.flatnonzero(is_edge)
+        return cls(batch, solid, data, edges, np.searchsorted(edges, batch.starts))
+
+    @cached_property
+    def starts(self) -> Indexes:
+        """The offset of each chunk in the batch's `data`."""
+        starts = self.edges[:-1] - 1
+        starts[self.bounds[:-1]] += 1
+        return starts
+
+    def texts(self, chosen: Indexes) -> ChunkTexts:
+        starts, ends = self.edges.take(chosen), self.edges.take(chosen + 1)
+        is_first = self.data.take(starts) == ord(_OPENS)
+        starts += is_first
+        data = self.data.take(ranges(starts, ends - starts + 1))
+        data[np.cumsum(ends - starts + 1) - 1] = ord(_SEPARATOR)
+        batch = Batch(self.batch.language, list(map(bytes.decode, data[:-1].tobytes().split(_SEPARATOR))))
+        last = batch.code_points.take(batch.character_bounds[1:] - 2)
+        return ChunkTexts(batch, is_first, self.solid[last] > 0)

@@ -1,0 +1,106 @@
+"""Where a text may be cut so that its parts get the same tokens as the whole.
+
+Text is cut only before a space, and only after a *solid* character: one that is not white space, that the normalizer
+neither deletes nor turns into white space, and that no token or pattern can join to a space. Each format proves from
+its own pipeline that this is enough, and has no `CutRule` if it cannot.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import regex
+
+from tokstat.tokenizer.patterns import can_match, read_pattern
+
+# A Prepend character forms one grapheme with the space after it. SentencePiece reads a literal ▁ as a space.
+_NEVER_SOLID = regex.compile(r"[\s\x1c-\x1f▁\p{Grapheme_Cluster_Break=Prepend}]")
+_PROPERTY = regex.compile(r"\\[pPwWdD]|\[:")
+
+
+class NoCutsError(Exception):
+    """It cannot be proved that a tokenizer's text may be cut at spaces. The argument says why."""
+
+
+@dataclass(frozen=True)
+class CutRule:
+    normalizers: Sequence[Callable[[str], str]] = ()
+    """The normalizer's steps. A character must be solid before and after each."""
+    atoms: frozenset[str] = frozenset()
+    """A character that matches one of these parts of a pattern is not solid."""
+    endings: frozenset[bytes] = frozenset()
+    """Nor is one whose UTF-8 ends with one of these."""
+
+    @cached_property
+    def _known(self) -> dict[str, bool]:
+        return {}
+
+    def _is_solid(self, character: str) -> bool:
+        if character not in self._known:
+            self._known[character] = not (
+                _NEVER_SOLID.match(character)
+                or any(character.encode()[start:] in self.endings for start in range(4))
+                or any(can_match(atom, character) for atom in self.atoms)
+            )
+        return self._known[character]
+
+    def ends_solid(self, text: str) -> bool:
+        """Whether a space after this text may be cut."""
+        for normalize in self.normalizers:
+            if not (text and self._is_solid(text[-1])):
+                return False
+            text = normalize(text)
+        return bool(text) and self._is_solid(text[-1])
+
+    def with_added_tokens(self, tokens: Collection[str]) -> Self:
+        """Allow for tokens that are cut out of the text first. What follows one is encoded as a text of its own."""
+        last = {token[at - 1].encode() for token in tokens for at in _stops(token)}
+        return replace(self, endings=self.endings | last)
+
+    def with_pattern(self, pattern: str, space: str = " ") -> tuple[Self, bool]:
+        """Allow for a split pattern, and say whether a match of it then starts at every cut."""
+        found = read_pattern(pattern)
+        if found.looks_back or found.can_be_empty:
+            raise NoCutsError("its pattern looks back, or matches empty text")
+        return self.with_atoms(found.before(space)), found.always_matches(space)
+
+    def with_atoms(self, atoms: set[str]) -> Self:
+        if any(map(_PROPERTY.search, atoms)):
+            raise NoCutsError("the libraries differ on which characters its pattern can join to a space")
+        return replace(self, atoms=self.atoms | atoms)
+
+    def with_merges(self, pieces: Iterable[bytes]) -> Self:
+        """Allow for BPE that runs across spaces. A merge across a cut would make a token with a space inside it."""
+        data = b"\xff" * 4 + b"\xff".join(pieces)  # no UTF-8 text holds this byte
+        codes = np.frombuffer(data, np.uint8)
+        inner = np.flatnonzero((codes[1:] == 0x20) & (codes[:-1] != 0xFF) & (codes[:-1] != 0x20)) + 1
+        before = {data[at - 4 : at].rpartition(b"\xff")[2] for at in inner.tolist()}
+        return replace(self, endings=self.endings | set(map(_last_character, before)))
+
+
+def _stops(token: str) -> list[int]:
+    """Return the offsets in a token at which a cut could fall: before a space, and at its end."""
+    return [at for at in range(1, len(token) + 1) if token[at : at + 1] in ("", " ", "▁")]
+
+
+def _last_character(data: bytes) -> bytes:
+    """Return the bytes of the last character, or as many of them as there are."""
+    return data[max((at for at, byte in enumerate(data) if byte & 0xC0 != 0x80), default=0) :]
+
+
+def charsmap_reads_spaces(charsmap: bytes) -> bool:
+    """Whether a rule of SentencePiece's normalizer has a space in the text that it replaces.
+
+    The rules are a darts-clone double array: a node's children are at `base ^ label`, and hold that label.
+    """
+    units = np.frombuffer(charsmap, "<u4", int.from_bytes(charsmap[:4], "little") // 4, offset=4).astype(np.intp)
+    places, labels = np.arange(len(units)), units & 0x800000FF
+    bases = places ^ (units >> 10 << ((units & 0x200) >> 6))
+    parents = np.where((labels > 0) & (labels < 0x100), places ^ labels, -1)
+    reached, new = np.zeros(len(units), np.bool_), places == 0
+    while new.any():
+        reached |= new
+        new = np.isin(parents, bases[new]) & ~reached
+    return bool((labels[reached] == 0x20).any())

@@ -1,0 +1,111 @@
+"""Proves, step by step, that a tokenizer.json's pipeline may be cut at spaces. cuts.py says what a cut is."""
+
+import json
+from base64 import b64decode
+from collections.abc import Callable
+from dataclasses import replace
+
+import tokenizers
+
+from tokstat.tokenizer.base import Document
+from tokstat.tokenizer.cuts import CutRule, NoCutsError, charsmap_reads_spaces
+from tokstat.tokenizer.json_parts import new_document, steps
+from tokstat.tokenizer.patterns import can_match, read_pattern
+from tokstat.tokenizer.pre_tokenizer import BUILT_IN_PATTERN
+
+_BY_CHARACTER = ("BertNormalizer", "Lowercase", "NFC", "NFD", "NFKC", "NFKD", "Nmt", "StripAccents")
+"""These change one character, or one with its marks, at a time. They leave a space as it is."""
+_AT_THE_ENDS = ("Prepend", "Strip")
+"""These change only the ends of a text, which stay its ends."""
+_SPLIT_AT_SPACES = ("BertPreTokenizer", "Whitespace", "WhitespaceSplit")
+_SPLIT_BY_CHARACTER = ("CharDelimiterSplit", "Digits", "Punctuation")
+STRIP_SPACES = r"\A +| +\z"
+"""The one pattern that may delete a space, since it matches only at the ends of a text."""
+
+
+def pipeline_rule(document: Document) -> tuple[CutRule, bool]:
+    """Return the rule for all that comes before the model, and whether a pre-token ends at every cut."""
+    rule, space = CutRule(), " "
+    for step in steps(document.get("normalizer")):
+        rule, space = _with_normalizer(rule, space, step)
+    rule = _with_added_tokens(rule, document.get("added_tokens") or [])
+    is_in_bytes = False
+    for step in steps(document.get("pre_tokenizer")):
+        if is_in_bytes:
+            raise NoCutsError("a step follows ByteLevel")
+        rule, splits = _with_pre_tokenizer(rule, space, step)
+        if splits:  # the later steps, like the model, see one pre-token at a time
+            return rule, True
+        is_in_bytes = step["type"] == "ByteLevel"
+        space = step["replacement"] if step["type"] == "Metaspace" else space
+    if space not in (" ", "▁"):
+        raise NoCutsError(f"it writes a space as {space!r}")
+    return rule, False
+
+
+def _with_normalizer(rule: CutRule, space: str, step: Document) -> tuple[CutRule, str]:
+    """Add a step to the rule. `space` is how a cut's space is written before it; return how it is written after."""
+    if step["type"] in _AT_THE_ENDS:
+        return rule, space
+    normalize = _normalizer(step)
+    written = normalize(space)
+    if step["type"] == "Replace":
+        pattern = read_pattern(text := _pattern_of(step))
+        # No match can hold a solid character, so none reaches across a cut.
+        rule = rule.with_atoms(pattern.atoms)
+        if text == STRIP_SPACES:
+            written = space
+        elif pattern.can_be_empty or (
+            any(can_match(atom, space) for atom in pattern.atoms) and step["content"] != written
+        ):
+            raise NoCutsError("its normalizer can remove a space")
+    elif step["type"] == "Precompiled":
+        # The library applies it to one grapheme at a time, and a space can start one.
+        if space != " " or charsmap_reads_spaces(b64decode(step["precompiled_charsmap"])):
+            raise NoCutsError("its normalizer has a rule for spaces")
+    elif step["type"] not in _BY_CHARACTER:
+        raise NoCutsError(f"it has the normalizer {step['type']}")
+    if written not in (" ", "▁"):
+        raise NoCutsError(f"it writes a space as {written!r}")
+    return replace(rule, normalizers=[*rule.normalizers, normalize]), written
+
+
+def _normalizer(step: Document) -> Callable[[str], str]:
+    document = new_document({"type": "BPE", "vocab": {}, "merges": []}, normalizer=step)
+    normalize: Callable[[str], str] = tokenizers.Tokenizer.from_str(json.dumps(document)).normalizer.normalize_str
+    return normalize
+
+
+def _pattern_of(step: Document) -> str:
+    literal = step["pattern"].get("String")
+    return str(step["pattern"]["Regex"]) if literal is None else "".join(f"\\x{{{ord(c):x}}}" for c in literal)
+
+
+def _with_added_tokens(rule: CutRule, added: list[Document]) -> CutRule:
+    """A special token is never cut out of ordinary text, but one with a space in it can hide another token."""
+    matched = [token for token in added if not token.get("special") or " " in token["content"]]
+    contents = {token["content"] for token in matched}
+    for token in matched:
+        content = token["content"]
+        for normalize in rule.normalizers if token.get("normalized") else ():
+            contents.add(content := normalize(content))
+        if token.get("single_word") and content[:1] in (" ", "▁"):
+            raise NoCutsError("an added token depends on the character before a space")
+    return rule.with_added_tokens(contents)
+
+
+def _with_pre_tokenizer(rule: CutRule, space: str, step: Document) -> tuple[CutRule, bool]:
+    """Add a step to the rule, and say whether it splits the text at every cut."""
+    kind = step["type"]
+    if kind in _SPLIT_AT_SPACES and space == " ":
+        return rule, True
+    if kind == "Metaspace":
+        return rule, step.get("split", True) and space in (" ", step["replacement"])
+    if kind == "ByteLevel":
+        return rule.with_pattern(BUILT_IN_PATTERN, space) if step.get("use_regex", True) else (rule, False)
+    if kind == "Split":
+        rule, matches = rule.with_pattern(_pattern_of(step), space)
+        return rule, matches and step["behavior"] in ("Isolated", "Removed")
+    if kind in _SPLIT_BY_CHARACTER:
+        return rule, False
+    raise NoCutsError(f"it has the pre-tokenizer {kind}")

@@ -1,0 +1,152 @@
+"""Reads a tokenizer's regular expression, to find out what it can do at a space.
+
+An *atom* is a part of a pattern that matches one character: a literal, an escape or a class.
+"""
+
+import re
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import product
+from typing import NamedTuple
+
+import regex
+
+_PART = regex.compile(
+    r"""
+      (?P<open>     \( (?: \? (?: i?: | > | <?[=!] ) | (?!\?) ) )
+    | (?P<close>    \) )
+    | (?P<bar>      \| )
+    | (?P<repeat>   [*+?] [+?]? | \{ \d* ,? \d* \} [+?]? )
+    | (?P<start>    \^ | \\A )
+    | (?P<end>      \$ | \\[zZ] )
+    | (?P<atom>     (?P<class> \[ \^? (?: \\[^hH] | [^\\\[\]] | (?&class) )++ \] )
+                  | \\ (?: [pPxuU]\{[^}]+\} | x[0-9A-Fa-f]{2} | u[0-9A-Fa-f]{4} | [sSdDwWrntfv] | \W )
+                  | [^\\(\[] )
+    | (?P<unknown>  . )
+    """,
+    regex.VERBOSE | regex.DOTALL,
+)
+_LOOKS_AHEAD = ""
+"""Stands for a lookahead or `$`, which can tell a space from the end of the text."""
+
+
+class UnknownSyntaxError(Exception):
+    """The pattern has a part that is not read here, such as `\\b` or a backreference."""
+
+
+def in_python(pattern: str) -> str:
+    """Write a pattern so that `regex` reads it as tiktoken and tokenizers do.
+
+    That takes set operations such as `&&`, simple case folding, and `\\x{…}` for a code point.
+    """
+
+    def escape(found: re.Match[str]) -> str:
+        return f"\\U{int(found[1], 16):08x}" if found[1] else found[0]
+
+    return "(?V1-f)" + re.sub(r"\\(?:[xuU]\{([0-9A-Fa-f]+)\}|.)", escape, pattern)
+
+
+@cache
+def _compiled(atom: str) -> list["regex.Pattern[str]"]:
+    try:
+        return [regex.compile(in_python(atom), regex.DOTALL | case) for case in (0, regex.IGNORECASE)]
+    except regex.error as error:
+        raise UnknownSyntaxError(atom) from error
+
+
+def can_match(atom: str, character: str) -> bool:
+    """Whether the atom matches the character, with or without `(?i)`."""
+    if len(atom) == 1 and atom != ".":  # most atoms, and much quicker than compiling them
+        return atom.casefold() == character.casefold()
+    return any(compiled.match(character) for compiled in _compiled(atom))
+
+
+class _Ends(NamedTuple):
+    """The atoms that can match the first and the last character of a part of a pattern."""
+
+    first: frozenset[str] = frozenset()
+    last: frozenset[str] = frozenset()
+    can_be_empty: bool = True
+
+
+@dataclass
+class Pattern:
+    """What `read_pattern` finds."""
+
+    atoms: set[str] = field(default_factory=set)
+    pairs: set[tuple[str, str]] = field(default_factory=set)
+    """Each two atoms that can match neighbouring characters."""
+    enough: set[str] = field(default_factory=set)
+    """The atoms that are a whole alternative of the pattern, alone or with `+`."""
+    looks_back: bool = False
+    can_be_empty: bool = False
+
+    def before(self, space: str) -> set[str]:
+        """Return the atoms after which a match can take in `space`, or can depend on it."""
+        seeing = {atom for atom in {right for _, right in self.pairs} if atom == _LOOKS_AHEAD or can_match(atom, space)}
+        return {left for left, right in self.pairs if right in seeing}
+
+    def always_matches(self, space: str) -> bool:
+        """Whether a match starts at `space`, whatever follows it."""
+        return any(atom != "." and _compiled(atom)[0].match(space) for atom in self.enough)
+
+    def _alternatives(self, parts: list[tuple[str, str]], is_whole: bool = False) -> _Ends:
+        """Take parts off the end of the list, up to a closing bracket."""
+        found = []
+        while True:
+            remaining, opening = len(parts), parts[:-3:-1]
+            found.append(self._sequence(parts))
+            taken = opening[: remaining - len(parts)] if remaining - len(parts) <= 2 else []
+            if is_whole and taken and taken[0][0] == "atom" and taken[1:] in ([], [("repeat", "+")]):
+                self.enough.add(taken[0][1])
+            if not parts or parts[-1][0] == "close":
+                firsts, lasts, empties = zip(*found, strict=True)
+                return _Ends(frozenset().union(*firsts), frozenset().union(*lasts), any(empties))
+            parts.pop()
+
+    def _sequence(self, parts: list[tuple[str, str]]) -> _Ends:
+        so_far = _Ends()
+        while parts and parts[-1][0] not in ("bar", "close"):
+            item = self._item(parts)
+            while parts and parts[-1][0] == "repeat":
+                item = self._repeated(item, parts.pop()[1])
+            self.pairs.update(product(so_far.last, item.first))
+            so_far = _Ends(
+                so_far.first | item.first if so_far.can_be_empty else so_far.first,
+                so_far.last | item.last if item.can_be_empty else item.last,
+                so_far.can_be_empty and item.can_be_empty,
+            )
+        return so_far
+
+    def _item(self, parts: list[tuple[str, str]]) -> _Ends:
+        kind, text = parts.pop()
+        if kind == "atom":
+            self.atoms.add(text)
+            return _Ends(frozenset([text]), frozenset([text]), can_be_empty=False)
+        if kind == "open":
+            inside = self._alternatives(parts)
+            if not parts:
+                raise UnknownSyntaxError(text)
+            parts.pop()
+            if text[-1] not in "=!":
+                return inside
+        elif kind not in ("start", "end"):
+            raise UnknownSyntaxError(text)
+        self.looks_back |= kind == "start" or "<" in text
+        return _Ends(first=frozenset([_LOOKS_AHEAD]))
+
+    def _repeated(self, item: _Ends, repeat: str) -> _Ends:
+        if repeat[0] != "?":
+            self.pairs.update(product(item.last, item.first))
+        is_needed = re.fullmatch(r"\+.?|\{[1-9].*\}\+?", repeat)
+        return item._replace(can_be_empty=item.can_be_empty or not is_needed)
+
+
+def read_pattern(text: str) -> Pattern:
+    """Read a regular expression. The result may allow more than the pattern can do, but never less."""
+    parts = [(str(found.lastgroup), found[0]) for found in _PART.finditer(text)][::-1]
+    pattern = Pattern()
+    pattern.can_be_empty = pattern._alternatives(parts, is_whole=True).can_be_empty
+    if parts:
+        raise UnknownSyntaxError(parts[-1][1])
+    return pattern
