@@ -52,7 +52,7 @@ class CountStore:
     def put(self, numbers: Indexes, encodings: Sequence[Encoding]) -> None:
         words = find_words(encodings[0].batch, self._words)
         rows = np.concatenate([text_by_segment(words), *(tokens_by_segment(words, found) for found in encodings)])
-        self._rows[numbers] = rows.T
+        self._rows[numbers] = rows.T.astype(np.int32, order="C")
         self.size += len(numbers) * self._rows[0].nbytes
 
     def get(self, chunks: Chunks, numbers: Indexes) -> list[Integers]:

@@ -21,10 +21,8 @@ from tokstat.tokenizer.cuts import CutRule
 from tokstat.tokenizer.tmp_rules import cut_rule
 
 _ANCHORS = "a1e.,"
-_GROUP = 48
+_GROUP = 100
 """This many chunks go to the library as one text, which saves most of the cost of a call."""
-_LONG = 96
-"""A chunk of more bytes is worth a call of its own."""
 _CONTEXT = 32
 """How many of a chunk's last characters are normalized to see how it ends."""
 
@@ -56,23 +54,21 @@ class ChunkEncoder:
     @classmethod
     def of(cls, tokenizer: Tokenizer) -> Self | None:
         """Return None if the tokenizer's text cannot be cut, or if there would be too few cuts to gain by it."""
-        if not (rule := cut_rule(tokenizer)):
+        if not (rule := cut_rule(tokenizer)) or rule.spans_words:
             return None
         for anchor in filter(rule.ends_solid, _ANCHORS):
             try:
-                spelled = tokenizer.vocabulary.spell(tokenizer.ids([anchor, f"{anchor} {anchor}"])[0])
+                spelled = tokenizer.vocabulary.spell(tokenizer.ids([f"{anchor} {anchor}"]).flat)
             except Exception:  # noqa: BLE001 (tokenizers raises plain Exception if it has no token and no UNK)
                 continue
-            if spelled.strip() == anchor.encode():
+            if spelled.replace(b" ", b"") == 2 * anchor.encode():
                 return cls(tokenizer, rule, anchor)
         return None
 
     def encode(self, chunks: ChunkTexts) -> Encoding:
         """Encode the chunks in groups, and one by one those that their tokens may not spell."""
-        batch = chunks.batch
-        is_plain = ~chunks.is_first & chunks.is_solid & (np.diff(batch.starts) <= _LONG)
-        is_plain[self._with_changed_characters(batch, is_plain)] = False
-        grouped = self._in_groups(batch, np.flatnonzero(is_plain), _GROUP)
+        batch, alphabet = chunks.batch, chunks.alphabet
+        grouped = self._in_groups(batch, chunks.joinable_without(alphabet[self._changes[alphabet] > 0]), _GROUP)
         is_left = np.ones(len(batch.texts), np.bool_)
         is_left[grouped.chunks] = False
         if not is_left.any():
@@ -86,13 +82,6 @@ class ChunkEncoder:
         is_changed = np.ones(len(characters), np.bool_)
         is_changed[self._in_groups(probes, np.arange(len(characters)), 1).chunks] = False
         return is_changed
-
-    def _with_changed_characters(self, batch: Batch, among: NDArray[np.bool_]) -> Indexes:
-        is_tested = np.repeat(among, np.diff(batch.character_bounds))
-        is_tested[batch.character_bounds[:-1]] = is_tested[batch.character_bounds[1:] - 1] = False
-        tested = np.flatnonzero(is_tested)
-        changed = tested[self._changes[batch.code_points.take(tested)] > 0]
-        return np.searchsorted(batch.character_bounds, changed, side="right") - 1
 
     def _in_groups(self, batch: Batch, chosen: Indexes, size: int) -> _Tokens:
         """Encode `size` chunks at a time, and keep the groups that their tokens spell. Offsets follow from lengths."""
@@ -110,12 +99,7 @@ class ChunkEncoder:
         last = np.minimum(np.arange(1, len(groups) + 1) * size, len(chosen)) - 1
         is_spelled = ends.take(last) == running.take(ids.bounds[1:])
         if not tokenizer.verbatim:
-            pieces, bounds = vocabulary.piece_array.take(ids.flat).tolist(), pairwise(ids.bounds.tolist())
-            wanted = (text[1:].replace(" ", "") if gap else text[1:] for text in groups)
-            pairs = zip(bounds, wanted, strict=True)
-            is_spelled &= np.array(
-                [b"".join(pieces[a:b]) == self._opening + text.encode() for (a, b), text in pairs], bool
-            )
+            is_spelled &= self._spell_the_same(groups, ids)
         kept = np.flatnonzero(is_spelled.take(group_of))
         chosen, starts, ends = chosen.take(kept), (ends - lengths).take(kept), ends.take(kept)
         first, after = np.searchsorted(running, starts), np.searchsorted(running, ends)
@@ -123,6 +107,13 @@ class ChunkEncoder:
             raise DisagreementError(tokenizer.name)
         shifts = batch.starts.take(chosen) + gap - starts
         return _Tokens(chosen, first, after - first, shifts, ids.flat, running[:-1], running[1:])
+
+    def _spell_the_same(self, groups: list[str], ids: Ids) -> NDArray[np.bool_]:
+        vocabulary = self.tokenizer.vocabulary
+        spelled, ends = vocabulary.spell(ids.flat), np.cumsum(np.append(0, vocabulary.lengths.take(ids.flat)))
+        wanted = (group[1:].replace(" ", "") if self._drops_spaces else group[1:] for group in groups)
+        pairs = zip(pairwise(ends.take(ids.bounds).tolist()), wanted, strict=True)
+        return np.array([spelled[start:end] == self._opening + text.encode() for (start, end), text in pairs], np.bool_)
 
     def _one_by_one(self, chunks: ChunkTexts, chosen: Indexes) -> tuple[_Tokens, Indexes, bool]:
         """Encode each chunk as a segment. Also return the lost characters, and whether the tokens spell every chunk."""

@@ -13,6 +13,8 @@ from tokstat.measure.words import Indexes
 
 _OPENS, _SEPARATOR = b"\xfe", b"\xff"
 """UTF-8 has neither byte."""
+_FILLER = np.uint32(0)
+_LONG_BYTES = 96
 
 
 def ranges(starts: Indexes, counts: Indexes) -> Indexes:
@@ -32,6 +34,32 @@ class ChunkTexts:
     """Whether a chunk starts its segment. Any other starts with a space."""
     is_solid: NDArray[np.bool_]
     """Whether a chunk ends in a solid character. Any other ends its segment."""
+
+    @cached_property
+    def _is_joinable(self) -> NDArray[np.bool_]:
+        """Whether a chunk can stand between any two others, and is too short to be worth a call of its own."""
+        return np.asarray(~self.is_first & self.is_solid & (np.diff(self.batch.starts) <= _LONG_BYTES))
+
+    @cached_property
+    def _inside(self) -> NDArray[np.uint32]:
+        """The batch's code points, with a filler for all but those that follow a joinable chunk's space."""
+        bounds = self.batch.character_bounds
+        inside = np.where(np.repeat(self._is_joinable, np.diff(bounds)), self.batch.code_points, _FILLER)
+        inside[bounds[:-1]] = inside[bounds[1:] - 1] = _FILLER
+        return inside
+
+    @cached_property
+    def alphabet(self) -> Indexes:
+        """The distinct characters of the joinable chunks."""
+        return np.flatnonzero(np.bincount(self._inside)[1:]) + 1
+
+    def joinable_without(self, characters: Indexes) -> Indexes:
+        """Return the joinable chunks that hold none of these characters."""
+        is_chosen = self._is_joinable.copy()
+        if len(characters):
+            places = np.flatnonzero(np.isin(self._inside, characters, kind="table"))
+            is_chosen[np.searchsorted(self.batch.character_bounds, places, side="right") - 1] = False
+        return np.flatnonzero(is_chosen)
 
 
 @dataclass(frozen=True)

@@ -13,15 +13,12 @@ from typing import Self
 import numpy as np
 import regex
 
-from tokstat.tokenizer.patterns import can_match, read_pattern
+from tokstat.tokenizer.patterns import NoCutsError, can_match, read_pattern
 
 # A Prepend character forms one grapheme with the space after it. SentencePiece reads a literal ▁ as a space.
 _NEVER_SOLID = regex.compile(r"[\s\x1c-\x1f▁\p{Grapheme_Cluster_Break=Prepend}]")
+_FEW_LETTERS = 8
 _PROPERTY = regex.compile(r"\\[pPwWdD]|\[:")
-
-
-class NoCutsError(Exception):
-    """It cannot be proved that a tokenizer's text may be cut at spaces. The argument says why."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +50,11 @@ class CutRule:
                 return False
             text = normalize(text)
         return bool(text) and self._is_solid(text[-1])
+
+    @property
+    def spans_words(self) -> bool:
+        """Whether tokens join many different letters to a space, as phrases do. Then there are few cuts."""
+        return sum(ending.decode(errors="ignore").isalpha() for ending in self.endings) > _FEW_LETTERS
 
     def with_added_tokens(self, tokens: Collection[str]) -> Self:
         """Allow for tokens that are cut out of the text first. What follows one is encoded as a text of its own."""

@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from tokstat.errors import TokstatError
 from tokstat.progress import notice
 from tokstat.tokenizer.base import Document, Ids, Located, Source, Span, Tokenizer, Vocabulary
+from tokstat.tokenizer.cuts import CutRule
 from tokstat.tokenizer.gguf_header import Header, read_header
 from tokstat.tokenizer.gguf_models import build_model
 from tokstat.tokenizer.gguf_rules import rules
 from tokstat.tokenizer.gguf_settings import CONTROL, UNKNOWN, UNUSED, USER_DEFINED, Settings, read_settings, unsupported
-from tokstat.tokenizer.json_parts import added_token, pre_tokenizer_steps
-from tokstat.tokenizer.pre_tokenizer import BUILT_IN_PATTERN
+from tokstat.tokenizer.patterns import NoCutsError
 
 _ASCII_SPACES = " \t\n\v\f\r"
 
@@ -86,10 +86,10 @@ class GgufTokenizer(Tokenizer):
         pieces, own = self.vocabulary.pieces, self.model.vocabulary.pieces
         return self.model.verbatim and all(pieces[token.id] == own[token.id] for token in user.values())
 
-    @cached_property
-    def is_plain_bpe(self) -> bool:  # type: ignore[override]
-        rule, placeholders = self.settings.pre_tokenizer, self.model.byte_tokens()[self._size :]
-        return (rule.fast if rule else self.algorithm == "bpe") and not placeholders.any()
+    def _prove_cuts(self) -> CutRule:
+        if not (rule := self.model.cut_rule):
+            raise NoCutsError("its model cannot be cut")
+        return rule.with_added_tokens(self.settings.user_tokens)
 
     def _read_vocabulary(self) -> Vocabulary:
         tokens, types, user = self.settings.tokens, self.settings.types, self.settings.user_tokens
@@ -260,33 +260,9 @@ class GgufTokenizer(Tokenizer):
             "the model that it was made from, and convert the result to GGUF."
         )
 
-    # For the fast encoder
-
-    def to_json(self, added: Mapping[int, Document] | None = None, for_gigatoken: bool = False) -> Document:
-        """Only gigatoken can use it, since the ids of `ambiguous_ids` must be checked."""
-        if not for_gigatoken:
-            self.check_extendable()
-        document = self.model.to_json(for_gigatoken=True)
-        vocab = {name: id for name, id in document["model"]["vocab"].items() if id < self._size}
-        rule, user = self.settings.pre_tokenizer, self.settings.user_tokens
-        pre_tokenizer = pre_tokenizer_steps(rule.patterns, byte_level=True) if rule and rule.byte_level else None
-        if pre_tokenizer and rule and rule.patterns == [BUILT_IN_PATTERN]:  # gigatoken knows it only in this form
-            pre_tokenizer = pre_tokenizer["pretokenizers"][-1] | {"use_regex": True}
-        return document | {
-            "model": document["model"] | {"vocab": vocab, "unk_token": None},
-            "added_tokens": [added_token(token.id, name, special=False) for name, token in user.items()],
-            "pre_tokenizer": pre_tokenizer,
-        }
-
-    def ambiguous_ids(self, merges: Sequence[Sequence[str]]) -> list[int]:
-        # gigatoken takes the leftmost user-defined token first, which is the same only for runs of one character.
-        user = self.settings.user_tokens.items()
-        ids = [token.id for name, token in user if len(set(name)) > 1 or "▁" in name or token.strips_right]
-        if self.byte_level:  # it reads 'ſ as the contraction 's
-            ids += [id for id in self.model.ids(["'ſ"]).flat.tolist() if b"\xc5" in self.vocabulary.pieces[id]]
-        elif self.settings.pre:  # it does not split at line feeds
-            ids += [id for id, token in enumerate(self.settings.tokens) if "\n" in token and token.strip("\n")]
-        return ids + self.model.ambiguous_ids(merges)
+    def to_json(self, added: Mapping[int, Document] | None = None) -> Document:
+        self.check_extendable()
+        raise NotImplementedError
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.source, self.header, self.settings)

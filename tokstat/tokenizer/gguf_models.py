@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from sentencepiece import SentencePieceProcessor
 
 from tokstat.tokenizer.base import Ids, Located, Source, Span, Tokenizer, Vocabulary
+from tokstat.tokenizer.cuts import CutRule
 from tokstat.tokenizer.gguf_rules import PreTokenizer, as_in_llama_cpp, newer_characters
 from tokstat.tokenizer.gguf_settings import NORMAL, NOT_UTF8, UNUSED, USER_DEFINED, Settings
 from tokstat.tokenizer.json_parts import BYTE_LEVEL, BYTE_PIECES, new_document, pre_tokenizer_steps
@@ -207,6 +208,9 @@ class _WordPiece(Tokenizer):
 
     def normalize(self, text: str) -> str:
         return "".join(map(_for_wordpiece, text))
+
+    def _prove_cuts(self) -> CutRule:
+        return CutRule()  # it changes one character at a time, and splits at every space
 
     def _match(self, word: str) -> list[tuple[int, int]]:
         """Return each token's id, and where in the word it ends."""

@@ -19,7 +19,6 @@ class PreTokenizer:
     looks_up_words: bool = False
     looks_up_lines: bool = False
     byte_level: bool = True
-    fast: bool = False
     later: str | None = None
 
 

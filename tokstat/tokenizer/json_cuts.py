@@ -8,9 +8,9 @@ from dataclasses import replace
 import tokenizers
 
 from tokstat.tokenizer.base import Document
-from tokstat.tokenizer.cuts import CutRule, NoCutsError, charsmap_reads_spaces
+from tokstat.tokenizer.cuts import CutRule, charsmap_reads_spaces
 from tokstat.tokenizer.json_parts import new_document, steps
-from tokstat.tokenizer.patterns import can_match, read_pattern
+from tokstat.tokenizer.patterns import NoCutsError, can_match, read_pattern
 from tokstat.tokenizer.pre_tokenizer import BUILT_IN_PATTERN
 
 _BY_CHARACTER = ("BertNormalizer", "Lowercase", "NFC", "NFD", "NFKC", "NFKD", "Nmt", "StripAccents")
@@ -29,14 +29,14 @@ def pipeline_rule(document: Document) -> tuple[CutRule, bool]:
     for step in steps(document.get("normalizer")):
         rule, space = _with_normalizer(rule, space, step)
     rule = _with_added_tokens(rule, document.get("added_tokens") or [])
-    is_in_bytes = False
-    for step in steps(document.get("pre_tokenizer")):
-        if is_in_bytes:
-            raise NoCutsError("a step follows ByteLevel")
+    pre_tokenizer = list(steps(document.get("pre_tokenizer")))
+    _check_added_spaces(pre_tokenizer)
+    for index, step in enumerate(pre_tokenizer):
         rule, splits = _with_pre_tokenizer(rule, space, step)
         if splits:  # the later steps, like the model, see one pre-token at a time
             return rule, True
-        is_in_bytes = step["type"] == "ByteLevel"
+        if step["type"] == "ByteLevel" and pre_tokenizer[index + 1 :]:
+            raise NoCutsError("a step reads the text in ByteLevel's alphabet")
         space = step["replacement"] if step["type"] == "Metaspace" else space
     if space not in (" ", "▁"):
         raise NoCutsError(f"it writes a space as {space!r}")
@@ -45,10 +45,8 @@ def pipeline_rule(document: Document) -> tuple[CutRule, bool]:
 
 def _with_normalizer(rule: CutRule, space: str, step: Document) -> tuple[CutRule, str]:
     """Add a step to the rule. `space` is how a cut's space is written before it; return how it is written after."""
-    if step["type"] in _AT_THE_ENDS:
-        return rule, space
     normalize = _normalizer(step)
-    written = normalize(space)
+    written = space if step["type"] in _AT_THE_ENDS else normalize(space)
     if step["type"] == "Replace":
         pattern = read_pattern(text := _pattern_of(step))
         # No match can hold a solid character, so none reaches across a cut.
@@ -63,7 +61,7 @@ def _with_normalizer(rule: CutRule, space: str, step: Document) -> tuple[CutRule
         # The library applies it to one grapheme at a time, and a space can start one.
         if space != " " or charsmap_reads_spaces(b64decode(step["precompiled_charsmap"])):
             raise NoCutsError("its normalizer has a rule for spaces")
-    elif step["type"] not in _BY_CHARACTER:
+    elif step["type"] not in _BY_CHARACTER + _AT_THE_ENDS:
         raise NoCutsError(f"it has the normalizer {step['type']}")
     if written not in (" ", "▁"):
         raise NoCutsError(f"it writes a space as {written!r}")
@@ -92,6 +90,17 @@ def _with_added_tokens(rule: CutRule, added: list[Document]) -> CutRule:
         if token.get("single_word") and content[:1] in (" ", "▁"):
             raise NoCutsError("an added token depends on the character before a space")
     return rule.with_added_tokens(contents)
+
+
+def _check_added_spaces(pre_tokenizer: list[Document]) -> None:
+    """Refuse steps after which it is unclear which of the tokens' spaces are the text's own."""
+    for index, step in enumerate(pre_tokenizer):
+        earlier = {one["type"] for one in pre_tokenizer[:index]} - set(_SPLIT_AT_SPACES)
+        if step["type"] not in ("Metaspace", "ByteLevel"):
+            continue
+        adds_spaces = step.get("add_prefix_space", step.get("prepend_scheme", "always") == "always")
+        if "ByteLevel" in earlier or (earlier and adds_spaces):
+            raise NoCutsError("it adds spaces between pre-tokens that keep their own")
 
 
 def _with_pre_tokenizer(rule: CutRule, space: str, step: Document) -> tuple[CutRule, bool]:

@@ -30,8 +30,12 @@ _LOOKS_AHEAD = ""
 """Stands for a lookahead or `$`, which can tell a space from the end of the text."""
 
 
-class UnknownSyntaxError(Exception):
-    """The pattern has a part that is not read here, such as `\\b` or a backreference."""
+class NoCutsError(Exception):
+    """It cannot be proved that a tokenizer's text may be cut at spaces. The argument says why."""
+
+
+def _unknown(part: str) -> NoCutsError:
+    return NoCutsError(f"its pattern has {part}, which is not read here")
 
 
 def in_python(pattern: str) -> str:
@@ -51,7 +55,7 @@ def _compiled(atom: str) -> list["regex.Pattern[str]"]:
     try:
         return [regex.compile(in_python(atom), regex.DOTALL | case) for case in (0, regex.IGNORECASE)]
     except regex.error as error:
-        raise UnknownSyntaxError(atom) from error
+        raise _unknown(atom) from error
 
 
 def can_match(atom: str, character: str) -> bool:
@@ -126,12 +130,12 @@ class Pattern:
         if kind == "open":
             inside = self._alternatives(parts)
             if not parts:
-                raise UnknownSyntaxError(text)
+                raise _unknown(text)
             parts.pop()
             if text[-1] not in "=!":
                 return inside
         elif kind not in ("start", "end"):
-            raise UnknownSyntaxError(text)
+            raise _unknown(text)
         self.looks_back |= kind == "start" or "<" in text
         return _Ends(first=frozenset([_LOOKS_AHEAD]))
 
@@ -148,5 +152,5 @@ def read_pattern(text: str) -> Pattern:
     pattern = Pattern()
     pattern.can_be_empty = pattern._alternatives(parts, is_whole=True).can_be_empty
     if parts:
-        raise UnknownSyntaxError(parts[-1][1])
+        raise _unknown(parts[-1][1])
     return pattern

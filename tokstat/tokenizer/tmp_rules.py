@@ -1,6 +1,6 @@
 from tokstat.tokenizer.cuts import *
 from tokstat.tokenizer.json_cuts import pipeline_rule
-from tokstat.tokenizer.patterns import UnknownSyntaxError
+from tokstat.tokenizer.patterns import NoCutsError
 def _rule(t):
     if t.format == "tokenizer.json":
         rule, splits = pipeline_rule(t.document)
@@ -17,4 +17,4 @@ def _rule(t):
     raise NoCutsError("format")
 def cut_rule(t):
     try: return _rule(t)
-    except (NoCutsError, UnknownSyntaxError): return None
+    except NoCutsError: return None
