@@ -4,7 +4,7 @@ BIN := .venv/bin
 PARALLEL := -n auto --dist loadfile
 # These tests need no extra.
 CORE_TESTS := tests/test_core_install.py tests/test_files.py tests/test_languages.py tests/test_store.py \
-	tests/cli/test_options.py tests/corpus tests/measure/test_fast_encoder.py tests/measure/test_segments.py \
+	tests/cli/test_options.py tests/corpus tests/measure/test_chunks.py tests/measure/test_segments.py \
 	$(wildcard tests/render/*.py) \
 	tests/tokenizer/test_catalog.py
 

@@ -14,7 +14,7 @@ from transformers import ByT5Tokenizer
 
 import tokstat
 from tokstat.corpus import Batch
-from tokstat.measure import fast
+from tokstat.measure import survey
 from tokstat.measure.encoding import encode
 from tokstat.tokenizer.hub import hub_file
 
@@ -216,8 +216,8 @@ def test_what_a_bpe_model_without_unk_drops_moves_no_offset(load):
 
 
 @pytest.mark.parametrize("step", [pre_tokenizers.Split("www.", "removed"), normalizers.Replace("www.", "")])
-def test_the_fast_encoder_hides_no_loss(step, load, monkeypatch):
-    monkeypatch.setattr(fast, "WORTHWHILE_BYTES", 0)
+def test_chunks_hide_no_loss(step, load, monkeypatch):
+    monkeypatch.setattr(survey, "WORTHWHILE_BYTES", 0)
     library = Tokenizer.from_file(str(load("gpt2").source.path))
     split = pre_tokenizers.Split(Regex(load("llama3").pattern), "isolated")
     own = [split, pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)]

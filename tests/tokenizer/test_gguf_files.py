@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 import tokstat
 from tokstat.corpus import Batch
 from tokstat.errors import TokstatError
-from tokstat.measure.encoding import tokenized
-from tokstat.measure.fast import fast_ids
+from tokstat.measure.chunk_cache import ChunkCache, TokenStore
+from tokstat.measure.chunk_encoder import ChunkEncoder
+from tokstat.measure.encoding import encode, tokenized
 from tokstat.tokenizer.json_parts import BYTE_LEVEL
 
 TINY = {"model": "gpt2", "pre": "qwen2", "tokens": [*BYTE_LEVEL.values(), "ab", "<eos>"], "merges": ["a b"]}
@@ -114,24 +115,29 @@ def test_sentencepiece_without_a_byte_fails_as_llama_cpp_does(write_gguf):
         tokenized(tokenizer, ["b"])
 
 
-@pytest.mark.parametrize(("name", "pre"), [("gpt2", "gpt-2"), ("gpt2", "qwen2"), ("mistral", None), ("t5", None)])
+@pytest.mark.parametrize(
+    ("name", "pre"), [("gpt2", "gpt-2"), ("gpt2", "qwen2"), ("mistral", None), ("t5", None), ("mbert", None)]
+)
 def test_awkward_text_with_user_defined_tokens(name, pre, gguf_fields, write_gguf):
     fields = with_user_tokens(gguf_fields(name), ["<think>", "  ", "    ", "a\n", "\n\nb"])
     tokenizer = tokstat.load_tokenizer(write_gguf(fields, pre=pre))
     copy = pickle.loads(pickle.dumps(tokenizer))
-    assert tokenizer.is_plain_bpe == (name != "t5")
+    encoder = ChunkEncoder.of(tokenizer)
+    assert (encoder is None) == (name == "t5")
+    cache = encoder and ChunkCache([encoder], TokenStore)
     assert tokenizer.token_id("<think>") in tokenizer.ids(["a<think>b"]).flat
 
     @given(TEXTS)
     def check(texts):
         ids = tokenizer.ids(texts).tolist()
         assert copy.ids(texts).tolist() == tokenizer.pretokenize(texts)[0].tolist() == ids
-        if tokenizer.is_plain_bpe:
-            assert fast_ids(tokenizer, Batch("und", texts), 0).tolist() == ids
+        if cache:
+            in_chunks = cache.get(batch := Batch("und", texts))[0]()
+            assert (in_chunks.ids.tolist(), in_chunks.lost.tolist()) == (ids, encode(tokenizer, batch).lost.tolist())
         for text, row, pieces in zip(texts, ids, tokenized(tokenizer, texts), strict=True):
             assert "".join(piece["text"] for piece in pieces) == text
             assert sum(piece["tokens"] for piece in pieces) == len(row)
-            assert name == "t5" or "▁" in text or not any(piece["lost"] for piece in pieces)
+            assert name in ("t5", "mbert") or "▁" in text or not any(piece["lost"] for piece in pieces)
 
     check()
 

@@ -16,7 +16,6 @@ import tokstat
 from tokstat.corpus import Batch
 from tokstat.extend.conventions import read_conventions
 from tokstat.measure.encoding import cut_segments, encode, tokenized
-from tokstat.measure.fast import FastEncoder
 from tokstat.store import sample_lines
 from tokstat.tokenizer.nfc import origins
 
@@ -49,18 +48,13 @@ def expected(qwen):
 
 
 @pytest.fixture(scope="module")
-def fast(qwen):
-    return FastEncoder(qwen)
-
-
-@pytest.fixture(scope="module")
 def decomposed():
     return [unicodedata.normalize("NFD", line) for line in sample_lines()[::4]]
 
 
 @pytest.mark.parametrize("engine", ["auto", "reference"])
 def test_flores_has_the_counts_of_qwens_own_code(engine, qwen, mirror, monkeypatch):
-    monkeypatch.setattr("tokstat.measure.fast.WORTHWHILE_BYTES", 0)
+    monkeypatch.setattr("tokstat.measure.survey.WORTHWHILE_BYTES", 0)
     rows = tokstat.compare("ukr,ben", qwen, "flores", engine=engine).rows
     assert [(row["tokens"], row["lost_character_rate"]) for row in rows] == [(68_988, 0), (138_814, 0)]
 
@@ -78,10 +72,10 @@ def test_a_tiktoken_object_with_the_same_ranks_is_measured_as_it_encodes(qwen):
 
 
 @given(TEXTS)
-def test_text_that_is_not_nfc_has_the_same_ids_in_both_engines_and_loses_nothing(qwen, fast, expected, texts):
+def test_text_that_is_not_nfc_has_tiktokens_ids_and_loses_nothing(qwen, expected, texts):
     batch = Batch("und", texts)
     encoding = encode(qwen, batch)
-    assert encoding.ids.tolist() == fast.ids(qwen, batch, 0).tolist() == expected(texts)
+    assert encoding.ids.tolist() == expected(texts)
     assert not len(encoding.lost)
     pieces = cut_segments(encoding)
     assert ["".join(piece["text"] for piece in segment) for segment in pieces] == texts
