@@ -1,5 +1,6 @@
 import io
 import sys
+import time
 
 from tqdm import std
 
@@ -8,7 +9,8 @@ from tokstat.progress import progress
 
 def test_long_work_reports_whole_lines_to_a_log_and_quick_work_nothing(monkeypatch):
     now = [0.0]
-    monkeypatch.setattr(std, "time", lambda: now[0])
+    for module in (std, time):
+        monkeypatch.setattr(module, "time", lambda: now[0])
     monkeypatch.setattr(sys, "stderr", io.StringIO())
     with progress("quick", 4, "part") as advance:
         advance(4)

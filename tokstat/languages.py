@@ -8,6 +8,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
 from itertools import product
+from pathlib import Path
 from string import ascii_lowercase
 
 from tokstat.characters import SCRIPT_NAMES, script_code
@@ -73,8 +74,26 @@ def _plain(name: str) -> str:
 
 
 @cache
+def _common() -> dict[str, tuple[str, str, str | None, str]]:
+    """Return (ISO 639-3 code, name, macrolanguage, usual script) of the common languages, by each of their codes.
+
+    iso639 and langcodes give the same answers, but take longer to import than a small text takes to measure.
+    """
+    lines = Path(__file__).with_name("common_languages.tsv").read_text(encoding="utf-8").splitlines()
+    rows = (line.split("\t") for line in lines if not line.startswith("#"))
+    return {
+        key: (code, name, macro or None, script)
+        for code, short, macro, script, name in rows
+        for key in (code, short)
+        if key
+    }
+
+
+@cache
 def _entry(code: str) -> tuple[str, str, str | None] | None:
     """Return (ISO 639-3 code, name, macrolanguage) for a two- or three-letter code, or None if it is unknown."""
+    if code in _common():
+        return _common()[code][:3]
     from iso639 import Lang
     from iso639.exceptions import DeprecatedLanguageValue, InvalidLanguageValue
 
@@ -101,10 +120,23 @@ def _codes_by_name() -> dict[str, str]:
 
 
 def _likely_script(tag: str) -> str | None:
+    if tag in _common():
+        return _common()[tag][3]
     from langcodes import Language
 
     likely = Language.get(tag).maximize()
     return "Hang" if likely.script == "Kore" else likely.script
+
+
+def has_usual_script(code: str) -> bool:
+    """Whether langcodes knows the script of this language. It takes any other to be written in Latin."""
+    if code in _common():
+        return True
+    from langcodes import Language
+    from langcodes.data_dicts import LIKELY_SUBTAGS
+
+    tag = Language.get(code)
+    return bool({tag.language, tag.prefer_macrolanguage().language} & LIKELY_SUBTAGS.keys())
 
 
 @lru_cache(maxsize=4096)

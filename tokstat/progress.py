@@ -3,8 +3,9 @@
 import logging
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cache
 from typing import Any
 
@@ -50,16 +51,40 @@ class _LineWriter:
         """Do nothing, since `write` flushes each line."""
 
 
+class _LateBar:
+    """Makes its tqdm only after `delay` seconds, when that would first show, so quick work never imports the library."""
+
+    def __init__(self, delay: float, options: dict[str, Any]) -> None:
+        self._start, self._delay, self._options = time.time(), delay, options
+        self._done, self._lock = 0, threading.Lock()
+        self._bar: Any = None
+
+    def update(self, amount: int) -> None:
+        with self._lock:
+            if self._bar is None:
+                self._done += amount
+                if time.time() < self._start + self._delay:
+                    return
+                self._bar, amount = _bar_class()(**self._options), self._done
+                self._bar.start_t = self._bar.last_print_t = self._start
+            self._bar.update(amount)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+
 @contextmanager
 def progress(description: str, total: int | None = None, unit: str = "B") -> Iterator[Callable[[int], object]]:
     """Yield a function that advances a progress bar. Quick work shows no bar, and a log file gets few updates."""
     live = sys.stderr.isatty()
-    with _bar_class()(
+    delay = 0.5 if live else 3
+    options = dict(
         desc=printable(description),
         total=total,
         unit=unit,
         unit_scale=unit == "B" or (total or 0) > 9999,
-        delay=0.5 if live else 3,
+        delay=delay,
         miniters=1,
         mininterval=0.1 if live else 10,
         file=sys.stderr if live else _LineWriter(),
@@ -67,5 +92,6 @@ def progress(description: str, total: int | None = None, unit: str = "B") -> Ite
         position=None if live else 0,
         leave=False,
         disable=not log.isEnabledFor(logging.WARNING),
-    ) as bar:
+    )
+    with closing(_LateBar(delay, options)) as bar:
         yield bar.update

@@ -2,8 +2,6 @@
 
 import io
 import tomllib
-import zipfile
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -206,6 +204,9 @@ def _read_archive(members: list[str]) -> list[bytes]:
 
     A tar.gz must be read from its start. In a zip, each file can be read alone and has a checksum.
     """
+    import zipfile
+    import zlib
+
     entry = catalog()["flores"]
     path = store.cache_path(entry["sha256"], f"{entry['folder']}.zip")
     try:
@@ -228,6 +229,7 @@ def _read_archive(members: list[str]) -> list[bytes]:
 
 def _repack(archive: Path, folder: str) -> io.BytesIO:
     import tarfile
+    import zipfile
 
     content = io.BytesIO()
     with (

@@ -37,10 +37,12 @@ def _families() -> dict[str, str]:
 @cache
 def family_of(code: str) -> str | None:
     """Return a language's top-level family. Glottolog lacks most macrolanguages: they have their members' family."""
+    if code in _families():
+        return _families()[code]
     from iso639 import Lang, is_language
 
-    if code in _families() or not is_language(code, "pt3"):
-        return _families().get(code)
+    if not is_language(code, "pt3"):
+        return None
     relatives = [member.pt3 for member in Lang(code).individuals()] or [macrolanguage(code)]
     found = {_families()[relative] for relative in relatives if relative in _families()}
     return found.pop() if len(found) == 1 else None

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokstat.errors import TokstatError
+from tokstat.tokenizer.joined import Joined
 
 Algorithm = Literal["bpe", "unigram", "wordpiece", "other"]
 Span = tuple[int, int]
@@ -57,21 +58,39 @@ def check_ids(source: Source, ids: Collection[int]) -> None:
 class Vocabulary:
     """Facts about tokens, indexed by id."""
 
-    pieces: list[bytes]
+    texts: list[bytes] | Joined
     """The text that each id stands for: a space is a space, not `▁` or `Ġ`, and `##` is gone. A special token has
-    its spelling, and an id that is not in use has no bytes."""
+    its spelling, and an id that is not in use has no bytes. Read it as `pieces`, or as `data` and `lengths`."""
     special: NDArray[np.bool_]
     """Control tokens, UNK and unused ids: they spell no text."""
     unk_id: int | None = None
+
+    @cached_property
+    def _joined(self) -> Joined:
+        return self.texts if isinstance(self.texts, Joined) else Joined.of(self.texts)
+
+    @cached_property
+    def pieces(self) -> list[bytes]:
+        return self.texts.tolist() if isinstance(self.texts, Joined) else self.texts
+
+    @property
+    def data(self) -> bytes:
+        """All the pieces, joined in the order of their ids."""
+        return self._joined.data
+
+    @property
+    def bounds(self) -> NDArray[np.intp]:
+        """Piece `i` is `data[bounds[i]:bounds[i + 1]]`."""
+        return self._joined.bounds
 
     @cached_property
     def last_token(self) -> int:
         """The highest id that text is encoded to."""
         return int((~self.special).nonzero()[0][-1])
 
-    @cached_property
+    @property
     def lengths(self) -> NDArray[np.intp]:
-        return np.fromiter(map(len, self.pieces), np.intp, len(self.pieces))
+        return self._joined.lengths
 
     @cached_property
     def text_lengths(self) -> NDArray[np.intp]:
@@ -86,17 +105,18 @@ class Vocabulary:
     @cached_property
     def blank(self) -> NDArray[np.bool_]:
         """Whether the token is only ASCII white space."""
-        return np.fromiter(map(bytes.isspace, self.pieces), np.bool_, len(self.pieces))
+        data = np.frombuffer(self.data + b"x", np.uint8)  # with a byte for the last bound to point at
+        is_space = (data == ord(" ")) | ((data >= ord("\t")) & (data <= ord("\r")))
+        return np.asarray(np.logical_and.reduceat(is_space, self.bounds)[:-1] & (self.lengths > 0))
 
     @cached_property
     def partial(self) -> NDArray[np.bool_]:
         """Whether the token begins or ends inside a character."""
-        data = np.frombuffer(b"".join([*self.pieces, b"   "]), np.uint8)
-        ends = np.cumsum(self.lengths)
-        inside = (data[ends - self.lengths] & 0xC0 == 0x80) & (self.lengths > 0)
+        data, ends = np.frombuffer(self.data + b"   ", np.uint8), self.bounds[1:]
+        inside = (data.take(self.bounds[:-1]) & 0xC0 == 0x80) & (self.lengths > 0)
         # A lead byte among the last three opens a character that the token has no room to finish.
         for back, lead in ((1, 0xC0), (2, 0xE0), (3, 0xF0)):
-            inside |= (data[ends - back] >= lead) & (self.lengths >= back)
+            inside |= (data.take(ends - back) >= lead) & (self.lengths >= back)
         return np.asarray(inside)
 
 

@@ -3,10 +3,8 @@
 import os
 import re
 import shutil
-import subprocess
 import sys
 import tomllib
-import zipfile
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -184,6 +182,9 @@ def read_from_wheel(requirement: str, member: str, target: Path) -> None:
 
     pip downloads the wheel, since it knows the user's index, proxy and certificates. Nothing is installed or run.
     """
+    import subprocess
+    import zipfile
+
     with TemporaryDirectory(dir=target.parent) as folder:
         # Without -P, `-m` would run any pip.py in the working folder.
         command = [sys.executable, "-P", "-m", "pip", "download", requirement, "--dest", folder, "--no-deps"]

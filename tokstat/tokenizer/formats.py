@@ -1,4 +1,4 @@
-"""Load a tokenizer file of any format. The format is detected from the content."""
+"""Load a tokenizer file of any format. The format is detected from the content, and only its library is imported."""
 
 import codecs
 import hashlib
@@ -10,10 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from tokstat.errors import TokstatError
-from tokstat.tokenizer import catalog, gguf, gguf_header, ranks, sentencepiece
+from tokstat.tokenizer import catalog
 from tokstat.tokenizer.base import Source, Tokenizer, reason
-from tokstat.tokenizer.tekken import TekkenTokenizer
-from tokstat.tokenizer.tokenizer_json import JsonTokenizer
 
 MAX_FILE_BYTES = 256 << 20
 
@@ -26,9 +24,11 @@ def load_file(path: Path, source: Source, pattern: str | None = None) -> Tokeniz
     """Load `path`, and complete `source` with its hash and what the catalog knows about that hash."""
     try:
         with path.open("rb") as file:
-            is_gguf = file.read(len(gguf_header.MAGIC)) == gguf_header.MAGIC
+            is_gguf = file.read(4) == b"GGUF"
         if is_gguf:
             with _explaining_failure(path):
+                from tokstat.tokenizer import gguf
+
                 return gguf.load(path, source)
         if path.stat().st_size > MAX_FILE_BYTES:
             raise TokstatError(f"{path} is over {MAX_FILE_BYTES >> 20} MB, too large for a tokenizer file.")
@@ -39,8 +39,10 @@ def load_file(path: Path, source: Source, pattern: str | None = None) -> Tokeniz
     if known := catalog.by_hash(source.sha256):
         source = replace(source, next_id=known.next_id, special_tokens=known.all_special_tokens)
         pattern = known.pattern
-    elif ranks.recognises(content):
-        pattern = ranks.saved_pattern(path) or pattern
+    elif _is_rank_file(content):
+        with _explaining_failure(path):
+            from tokstat.tokenizer.ranks import saved_pattern
+        pattern = saved_pattern(path) or pattern
     with _explaining_failure(path):
         return _parse(content, source, pattern)
 
@@ -59,25 +61,49 @@ def _explaining_failure(path: Path) -> Iterator[None]:
         raise DamagedFileError(f"{path} is damaged or not a tokenizer: {reason(error)}. Get the file again.") from error
 
 
+def _is_sentencepiece(content: bytes) -> bool:
+    """Whether the file starts like a model's protobuf: with a piece, or trainer or normalizer settings."""
+    return content[:1] in (b"\n", b"\x12", b"\x1a") and not content[:64].lstrip().startswith(b"{")
+
+
+def _is_rank_file(content: bytes) -> bool:
+    return re.match(rb"[A-Za-z0-9+/]+=* \d+\r?\n", content) is not None
+
+
 def _parse(content: bytes, source: Source, pattern: str | None) -> Tokenizer:
-    if sentencepiece.recognises(content):
-        return sentencepiece.SentencePieceTokenizer(source, content)
+    if _is_sentencepiece(content):
+        from tokstat.tokenizer.sentencepiece import SentencePieceTokenizer
+
+        return SentencePieceTokenizer(source, content)
     content = content.removeprefix(codecs.BOM_UTF8)
-    if ranks.recognises(content):
+    if _is_rank_file(content):
+        from tokstat.tokenizer import ranks
+
         pattern = ranks.resolve_pattern(source, pattern)
         return ranks.RankTokenizer(source, ranks.read_ranks(content), pattern, source.special_tokens)
     if content.startswith(b"version https://git-lfs"):
         raise TokstatError(f"{source.path} is a Git LFS pointer, not the file itself. Run `git lfs pull`.")
-    document = json.loads(content) if re.match(rb"[\s\0\xfe\xff]*\{", content) else {}
-    if "model" in document:
-        tokenizer = JsonTokenizer(source, document)
-        _ = tokenizer.adds_space  # encodes, so that a damaged file fails here
+    if re.match(rb"[\s\0\xfe\xff]*\{", content) and (tokenizer := _parse_json(content, source)):
         return tokenizer
-    if isinstance(document.get("config"), dict):
-        tekken = TekkenTokenizer.from_document(source, document)
-        _ = tekken.encoding  # compiles the pattern, so that a damaged one fails here
-        return tekken
     raise DamagedFileError(
         f"{source.path} is not a SentencePiece model, tokenizer.json, rank file, tekken file or GGUF file. "
         "For vocab.txt or vocab.json, give the model's folder, with its configs."
     )
+
+
+def _parse_json(content: bytes, source: Source) -> Tokenizer | None:
+    from tokstat.tokenizer.tokenizer_json import JsonTokenizer
+
+    tokenizer = JsonTokenizer.from_content(source, content)
+    document = {} if tokenizer else json.loads(content)
+    if tokenizer or "model" in document:
+        tokenizer = tokenizer or JsonTokenizer(source, document)
+        _ = tokenizer.adds_space  # encodes, so that a damaged file fails here
+        return tokenizer
+    if isinstance(document.get("config"), dict):
+        from tokstat.tokenizer.tekken import TekkenTokenizer
+
+        tekken = TekkenTokenizer.from_document(source, document)
+        _ = tekken.encoding  # compiles the pattern, so that a damaged one fails here
+        return tekken
+    return None

@@ -5,8 +5,6 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, AnyStr, Self
 
-import tokenizers
-
 from tokstat.progress import progress
 from tokstat.tokenizer.base import Document
 
@@ -134,6 +132,8 @@ class Framing:
     @classmethod
     def of(cls, post_processor: dict[str, Any] | None) -> Self:
         """Find the framing by running a tokenizer.json's post-processor."""
+        import tokenizers
+
         model = {"type": "WordLevel", "vocab": {"$A": 0, "$B": 1}, "unk_token": "$A"}
         probe = tokenizers.Tokenizer.from_str(json.dumps({"model": model, "post_processor": post_processor}))
         encodings = probe.encode("$A"), probe.encode("$A", "$B")

@@ -18,6 +18,7 @@ from tokstat.tokenizer import catalog, ollama
 from tokstat.tokenizer.base import Source, Tokenizer
 from tokstat.tokenizer.formats import DamagedFileError, load_file
 from tokstat.tokenizer.hub import hub_file, parse_hub_id
+from tokstat.tokenizer.kept import keep
 from tokstat.tokenizer.model_folder import (
     CLASS_FILES,
     CLASS_MARKERS,
@@ -27,7 +28,6 @@ from tokstat.tokenizer.model_folder import (
     ModelFolder,
 )
 from tokstat.tokenizer.specs import read_specs, typed_name
-from tokstat.tokenizer.tekken import disagreement, has_tekkens_layout
 
 TokenizerSpec = str | os.PathLike[str] | Tokenizer | object
 """An alias, a Hub id, a folder, a file, or an object of tokenizers, transformers, sentencepiece or tiktoken."""
@@ -112,9 +112,12 @@ def _from_alias(entry: catalog.Entry, name: str) -> Tokenizer:
 
 def _from_model(model: ModelFolder, pattern: str | None) -> Tokenizer:
     tokenizer = load_from(model, pattern)
+    if not model.is_unlisted:
+        return tokenizer
+    from tokstat.tokenizer.tekken import has_tekkens_layout
+
     # A tekken.json takes priority, so it must be known whether there is one. `hub_file` raises if it is not.
-    may_have_tekken = model.is_unlisted and has_tekkens_layout(tokenizer)
-    if may_have_tekken and hub_file(str(model.repository), "tekken.json", model.revision):
+    if has_tekkens_layout(tokenizer) and hub_file(str(model.repository), "tekken.json", model.revision):
         return load_from(model, pattern)
     return tokenizer
 
@@ -158,6 +161,8 @@ def load_member(model: ModelFolder, name: str, pattern: str | None = None) -> To
 
 
 def _compare_with_conversion(tekken: Tokenizer, model: ModelFolder) -> None:
+    from tokstat.tokenizer.tekken import disagreement
+
     try:
         difference = disagreement(tekken, load_member(model, "tokenizer.json"))
     except TokstatError:
@@ -250,4 +255,5 @@ def load_tokenizers(specs: TokenizerSpecs | None, pattern: str | None = None) ->
         loaded[tokenizer.name] = tokenizer
     if not loaded:
         raise TokstatError("\n".join(failures) or "--tokenizers names no tokenizer. `tokstat list` shows the aliases.")
+    keep(*loaded.values())
     return list(loaded.values()), failures

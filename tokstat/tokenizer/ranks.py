@@ -42,10 +42,6 @@ from tokstat.tokenizer.nfc import nfc, origins
 SETTINGS_FILE = "tiktoken.json"
 
 
-def recognises(content: bytes) -> bool:
-    return re.match(rb"[A-Za-z0-9+/]+=* \d+\r?\n", content) is not None
-
-
 def read_ranks(content: bytes) -> dict[bytes, int]:
     """Parse a rank file, in which each line holds a token in base64 and its rank."""
     fields = content.split()
@@ -108,14 +104,16 @@ class RankTokenizer(Tokenizer):
         return tiktoken.Encoding(self.name, pat_str=self.pattern, mergeable_ranks=self.ranks, special_tokens={})
 
     def _read_vocabulary(self) -> Vocabulary:
-        pieces = [b""] * (max([*self.ranks.values(), *self.special_tokens.values()]) + 1)
+        ids = np.fromiter(self.ranks.values(), np.intp, len(self.ranks))
+        pieces = np.full(max([ids.max(), *self.special_tokens.values()]) + 1, b"", np.object_)
         for name, id_ in self.special_tokens.items():
             pieces[id_] = name.encode()
-        for token, id_ in self.ranks.items():
-            pieces[id_] = token
+        pieces[ids] = np.fromiter(self.ranks, np.object_, len(ids))
         special = np.ones(len(pieces), np.bool_)
-        special[[id_ for token, id_ in self.ranks.items() if token]] = False
-        return Vocabulary(pieces, special)
+        special[ids] = False
+        if b"" in self.ranks:
+            special[self.ranks[b""]] = True
+        return Vocabulary(pieces.tolist(), special)
 
     def normalize(self, text: str) -> str:
         return nfc(text) if self.applies_nfc else text
@@ -266,6 +264,8 @@ def resolve_pattern(source: Source, pattern: str | None) -> str:
             f"{source.path} is a rank file, which does not say how text is split. "
             f"Add --pattern with its regular expression, or with the name of one: {', '.join(known)}."
         )
+    if pattern in known.values():
+        return pattern
     entry = catalog.by_alias(pattern)
     if entry and not entry.pattern:
         raise TokstatError(f"--pattern {pattern}: that tokenizer is not a rank file. These are: {', '.join(known)}.")

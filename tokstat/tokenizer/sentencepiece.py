@@ -4,26 +4,23 @@ import base64
 import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import tokenizers
 from numpy.typing import NDArray
 from sentencepiece import SentencePieceProcessor
 
 from tokstat.errors import TokstatError
 from tokstat.tokenizer.base import Algorithm, Document, Ids, Located, NewToken, Source, Tokenizer, Vocabulary
+from tokstat.tokenizer.joined import Joined
 from tokstat.tokenizer.json_parts import Framing, added_token, last_merge, list_merges, new_document
+from tokstat.tokenizer.sentencepiece_pieces import Pieces, read_pieces
 
 _ALGORITHMS: dict[int, Algorithm] = {1: "unigram", 2: "bpe"}
-
-
-def recognises(content: bytes) -> bool:
-    """Whether the file starts like a model's protobuf: with a piece, or trainer or normalizer settings."""
-    return content[:1] in (b"\n", b"\x12", b"\x1a") and not content[:64].lstrip().startswith(b"{")
 
 
 def model_proto() -> Any:
@@ -49,8 +46,12 @@ class SentencePieceTokenizer(Tokenizer):
     def __init__(self, source: Source, content: bytes) -> None:
         super().__init__(source)
         self.content = content
-        self.processor = SentencePieceProcessor(model_proto=content)
-        self.proto = model_proto().FromString(content)
+        with ThreadPoolExecutor(1) as pool:  # the library loads without the interpreter lock
+            loading = pool.submit(SentencePieceProcessor, model_proto=content)
+            try:
+                self.proto = model_proto().FromString(content)
+            finally:  # if both fail, the library's error is the one to report
+                self.processor = loading.result()
         self.algorithm = _ALGORITHMS.get(self.proto.trainer_spec.model_type, "other")
         self.merges_any_parts = self.algorithm == "bpe"
         normalizer = self.proto.normalizer_spec
@@ -64,18 +65,20 @@ class SentencePieceTokenizer(Tokenizer):
         self.is_plain_bpe = self.algorithm == "bpe" and self.verbatim and self.proto.trainer_spec.byte_fallback
 
     @cached_property
-    def piece_types(self) -> np.ndarray[tuple[int], np.dtype[np.int8]]:
+    def _pieces(self) -> Pieces:
+        return read_pieces(self.content, self.proto)
+
+    @property
+    def piece_types(self) -> NDArray[np.int8]:
         """Each id's `ModelProto.SentencePiece.Type`."""
-        return np.array([piece.type for piece in self.proto.pieces], np.int8)
+        return self._pieces.types
 
     def _read_vocabulary(self) -> Vocabulary:
-        kind = self.proto.SentencePiece
-        names = self.processor.id_to_piece(list(range(len(self.processor))))
-        pieces = [name.replace("▁", " ").encode() for name in names]
-        for id_ in np.flatnonzero(self.piece_types == kind.BYTE).tolist():
-            pieces[id_] = bytes.fromhex(names[id_][3:5])
-        special = np.isin(self.piece_types, [kind.CONTROL, kind.UNKNOWN, kind.UNUSED])
-        return Vocabulary(pieces, special, self.processor.unk_id())
+        kind, types = self.proto.SentencePiece, self.piece_types
+        pieces = Joined.split(self._pieces.names.replace("▁".encode(), b" "))
+        fallback = {id: bytes.fromhex(pieces[id][3:5].decode()) for id in np.flatnonzero(types == kind.BYTE).tolist()}
+        special = (types == kind.CONTROL) | (types == kind.UNKNOWN) | (types == kind.UNUSED)
+        return Vocabulary(pieces.replaced(fallback), special, self.processor.unk_id())
 
     def ids(self, texts: Sequence[str]) -> Ids:
         return Ids.of(self.processor.encode(list(texts), return_type="numpy", num_threads=1))
@@ -270,6 +273,8 @@ def _exempt_from_prefix(names: list[str], normalizers: list[Document]) -> set[st
     SentencePiece matches these pieces in normalized text. tokenizers also normalizes the piece itself, which must not
     gain the prefix. Returns the names that the normalizers change in other ways: those are matched in the raw text.
     """
+    import tokenizers
+
     document = new_document({"type": "BPE", "vocab": {}, "merges": []})
     document["normalizer"] = {"type": "Sequence", "normalizers": normalizers}
     normalize = tokenizers.Tokenizer.from_str(json.dumps(document)).normalizer.normalize_str

@@ -1,9 +1,9 @@
 """Hugging Face's tokenizer.json: BPE, Unigram and WordPiece."""
 
 import json
-import re
 from base64 import b64decode
 from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import chain, product
 from pathlib import Path
@@ -26,6 +26,9 @@ from tokstat.tokenizer.base import (
     Vocabulary,
     check_ids,
 )
+from tokstat.tokenizer.joined import separated
+from tokstat.tokenizer.json_file import JsonFile
+from tokstat.tokenizer.json_ordinary import HIDDEN, file_for_ordinary_text, for_ordinary_text
 from tokstat.tokenizer.json_parts import (
     BYTE_LEVEL,
     BYTE_PIECES,
@@ -36,81 +39,67 @@ from tokstat.tokenizer.json_parts import (
     names_in,
     steps,
 )
+from tokstat.tokenizer.json_spelling import IS_BYTE_LEVEL, Spelling
 from tokstat.tokenizer.pre_tokenizer import count_pretokens, with_pattern
 
-_FROM_BYTE_LEVEL = {ord(character): byte for byte, character in BYTE_LEVEL.items()}
-_IS_BYTE_LEVEL = re.compile(f"[{re.escape(''.join(BYTE_LEVEL.values()))}]*")
 _IN_UTF8 = [*range(0xC0), *range(0xC2, 0xF5)]
-_BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
-_BRACKETED = re.compile(r"<.+>|\[.+\]")
 _ALGORITHMS: dict[str, Algorithm] = {"BPE": "bpe", "Unigram": "unigram", "WordPiece": "wordpiece"}
 _IN_NO_VOCABULARY = "\U000103a0 \U00012000\U00013000"  # Old Persian, cuneiform and a hieroglyph
-# A prefix of noncharacters, which no text should contain, hides a piece from the model and keeps its id.
-_HIDDEN = "\U0010fffe\ufdd0"
-
-
-def _for_ordinary_text(document: dict[str, Any]) -> dict[str, Any]:
-    """Copy the file without padding, truncation, BOS, EOS or dropout, and with its control tokens renamed.
-
-    Otherwise the model itself could produce a control token from text: XLM-R's `<s>` is also a Unigram piece.
-    A special token that doubles as an ordinary piece (CLIP pads with `!`) keeps its name.
-    """
-    model = {key: value for key, value in document["model"].items() if key != "dropout"}
-    special = {token["content"] for token in document.get("added_tokens") or () if token.get("special")}
-    if model.get("byte_fallback"):  # a trainer takes the fallback bytes only as special tokens
-        special = {name for name in special if not _BYTE_PIECE.fullmatch(name)}
-    control = set(filter(_BRACKETED.fullmatch, special))
-
-    def hide(name: str) -> str:
-        return _HIDDEN + name if name in control else name
-
-    if isinstance(model["vocab"], list):
-        control |= {name for name, score in model["vocab"] if score == 0 and name in special}
-        model["vocab"] = [[hide(name), score] for name, score in model["vocab"]]
-    else:
-        model["vocab"] = dict(model["vocab"])
-        for name in control & model["vocab"].keys():
-            model["vocab"][hide(name)] = model["vocab"].pop(name)
-        if model.get("unk_token"):
-            model["unk_token"] = hide(model["unk_token"])
-        if "merges" in model:
-            pairs = merges_in(model)
-            model["merges"] = [pair for pair in pairs if control.isdisjoint(pair) and pair[0] + pair[1] not in control]
-    added = [{**token, "content": hide(token["content"])} for token in document.get("added_tokens") or ()]
-    return document | {
-        "model": model,
-        "added_tokens": added,
-        "padding": None,
-        "truncation": None,
-        "post_processor": None,
-    }
 
 
 class JsonTokenizer(Tokenizer):
-    """`document` is the file as parsed. `backend` is the tokenizers library's object, set up for ordinary text."""
+    """`document` is the file as parsed. `backend` is the tokenizers library's object, set up for ordinary text.
+
+    `outline` is `document` without the model's `vocab` and `merges`. Prefer it: parsing those two takes long.
+    """
 
     format = "tokenizer.json"
     filename = "tokenizer.json"
 
-    def __init__(self, source: Source, document: dict[str, Any]) -> None:
+    def __init__(self, source: Source, document: Document | JsonFile) -> None:
         super().__init__(source)
-        self.document = document
-        if isinstance(vocab := document["model"]["vocab"], dict):
-            check_ids(source, vocab.values())
-        check_ids(source, [token["id"] for token in document.get("added_tokens") or ()])
-        normalizer, pre_tokenizer = [*steps(document.get("normalizer"))], [*steps(document.get("pre_tokenizer"))]
+        self._file = document if isinstance(document, JsonFile) else None
+        if isinstance(document, JsonFile):
+            check_ids(source, [len(document.quotes) - 1])
+            self.outline = outline = document.outline
+        else:
+            self.document, model = document, document["model"]
+            if isinstance(model["vocab"], dict):
+                check_ids(source, model["vocab"].values())
+            settings = {key: value for key, value in model.items() if key not in ("vocab", "merges")}
+            self.outline = outline = document | {"model": settings}
+        check_ids(source, [token["id"] for token in outline.get("added_tokens") or ()])
+        normalizer, pre_tokenizer = [*steps(outline.get("normalizer"))], [*steps(outline.get("pre_tokenizer"))]
         pipeline = normalizer + pre_tokenizer
-        self.looks_up_words = bool(document["model"].get("ignore_merges"))
+        self.looks_up_words = bool(outline["model"].get("ignore_merges"))
         self.byte_level = any(step["type"] == "ByteLevel" for step in pipeline)
         markers = [step["replacement"] for step in pre_tokenizer if step["type"] == "Metaspace"]
         markers += [step["content"] for step in normalizer if step.get("pattern") == {"String": " "}]
         self.space = next(filter(None, markers), " ")
         """How the vocabulary writes a space, where it is not byte-level."""
 
+    @classmethod
+    def from_content(cls, source: Source, content: bytes) -> Self | None:
+        """Load a file without parsing all of it in Python. For an unusual or damaged one, return None: parse that."""
+        with suppress(Exception):  # tokenizers raises plain Exception
+            tokenizer = cls(source, file := JsonFile.read(content))
+            if tokenizer.backend.get_vocab_size(with_added_tokens=False) == len(file.quotes):  # no token is repeated
+                return tokenizer
+        return None
+
+    @cached_property
+    def document(self) -> Document:
+        assert self._file
+        document: Document = json.loads(self._file.content)
+        return document
+
     # Built on first use, so that a tokenizer that is only saved never pays for it.
     @cached_property
     def backend(self) -> Any:
-        backend = tokenizers.Tokenizer.from_str(json.dumps(_for_ordinary_text(self.document), ensure_ascii=False))
+        if self._file:
+            backend = tokenizers.Tokenizer.from_buffer(file_for_ordinary_text(self._file))
+        else:
+            backend = tokenizers.Tokenizer.from_str(json.dumps(for_ordinary_text(self.document), ensure_ascii=False))
         backend.encode_special_tokens = True
         return backend
 
@@ -120,19 +109,19 @@ class JsonTokenizer(Tokenizer):
 
     @cached_property
     def keeps_spaces(self) -> bool:  # type: ignore[override]
-        return self.algorithm != "wordpiece" and not self.document["model"].get("end_of_word_suffix")
+        return self.algorithm != "wordpiece" and not self.outline["model"].get("end_of_word_suffix")
 
     @cached_property
     def adds_space(self) -> bool:  # type: ignore[override]
-        return self.keeps_spaces and self._spell(self.backend.encode("a").tokens).startswith(b" ")
+        return self.keeps_spaces and self._spelling.join(self.backend.encode("a").tokens).startswith(b" ")
 
     @cached_property
     def verbatim(self) -> bool:  # type: ignore[override]
-        return self.byte_level and not any(steps(self.document.get("normalizer"))) and not self.adds_space
+        return self.byte_level and not any(steps(self.outline.get("normalizer"))) and not self.adds_space
 
     @cached_property
     def marks_word_edges(self) -> bool:  # type: ignore[override]
-        markers = map(self.document["model"].get, ["continuing_subword_prefix", "end_of_word_suffix"])
+        markers = map(self.outline["model"].get, ["continuing_subword_prefix", "end_of_word_suffix"])
         return self.algorithm == "bpe" and any(markers)
 
     @cached_property
@@ -155,33 +144,34 @@ class JsonTokenizer(Tokenizer):
             return bool(step.get("use_regex", True)) == is_alone
         return bool(step["type"] == "NFC")
 
-    def _piece(self, name: str) -> bytes:
-        if self.byte_level and _IS_BYTE_LEVEL.fullmatch(name):
-            return name.translate(_FROM_BYTE_LEVEL).encode("latin-1")
-        if self.document["model"].get("byte_fallback") and (byte := _BYTE_PIECE.fullmatch(name)):
-            return bytes.fromhex(byte[1])
-        return name.replace(self.space, " ").encode()
+    @cached_property
+    def _spelling(self) -> Spelling:
+        model = self.outline["model"]
+        prefix, suffix = model.get("continuing_subword_prefix") or "", model.get("end_of_word_suffix") or ""
+        return Spelling(self.byte_level, bool(model.get("byte_fallback")), self.space, prefix, suffix)
 
-    def _spell(self, names: Sequence[str]) -> bytes:
-        return b"".join(map(self._piece, names))
+    def _model_names(self) -> tuple[bytes, NDArray[np.bool_]]:
+        """Return the model's tokens by id, as a separated text, and whether each of those ids is in use."""
+        if self._file:
+            return self._file.names, np.ones(len(self._file.quotes), np.bool_)
+        names = names_in(self.document["model"])
+        in_use = np.zeros(max(names, default=-1) + 1, np.bool_)
+        in_use[list(names)] = True
+        return separated([names.get(id_, "") for id_ in range(len(in_use))]), in_use
 
     def _read_vocabulary(self) -> Vocabulary:
-        model = self.document["model"]
-        prefix, suffix = model.get("continuing_subword_prefix") or "", model.get("end_of_word_suffix") or ""
-        names = {id_: name for name, id_ in self.backend.get_vocab(with_added_tokens=False).items()}
-        if isinstance(model["vocab"], list):  # a Unigram vocabulary may list a piece twice
-            names = {id_: name for id_, (name, _) in enumerate(model["vocab"])} | names
         added = self.backend.get_added_tokens_decoder()
-        pieces = [b""] * (max([*names, *added]) + 1)
-        special = np.ones(len(pieces), np.bool_)
-        special[list(names)] = False
-        for id_, name in names.items():
-            pieces[id_] = self._piece(name.removeprefix(prefix).removesuffix(suffix) or name)
+        names, in_use = self._model_names()
+        special = np.ones(max([len(in_use) - 1, *added]) + 1, np.bool_)
+        special[: len(in_use)] = ~in_use
+        as_written = {}
         for id_, token in added.items():
-            if token.content.startswith(_HIDDEN) or id_ not in names:
+            if token.content.startswith(HIDDEN) or special[id_]:
                 special[id_] = token.special
-            if special[id_] or id_ not in names or not _IS_BYTE_LEVEL.fullmatch(token.content):
-                pieces[id_] = token.content.removeprefix(_HIDDEN).replace(self.space, " ").encode()
+            elif IS_BYTE_LEVEL.fullmatch(token.content):
+                continue
+            as_written[id_] = token.content.removeprefix(HIDDEN).replace(self.space, " ").encode()
+        pieces = self._spelling.pieces(names).replaced(as_written)
         unk_id = self._unk_id()
         if unk_id is not None:
             special[unk_id] = True
@@ -190,7 +180,7 @@ class JsonTokenizer(Tokenizer):
     @cached_property
     def _has_every_byte(self) -> bool:
         """Whether it is byte-level and has a token for each byte of UTF-8, at any place in a word."""
-        model = self.document["model"]
+        model = self.outline["model"]
         prefixes, suffixes = ({"", model.get(key) or ""} for key in ("continuing_subword_prefix", "end_of_word_suffix"))
         names = map("".join, product(prefixes, map(BYTE_LEVEL.__getitem__, _IN_UTF8), suffixes))
         return self.byte_level and all(self.backend.token_to_id(name) is not None for name in names)
@@ -199,7 +189,7 @@ class JsonTokenizer(Tokenizer):
         if self._has_every_byte:
             return None  # the file may name an UNK token, but no text can produce it
         name = getattr(self.backend.model, "unk_token", None)
-        unk_id: int | None = self.backend.token_to_id(name) if name else self.document["model"].get("unk_id")
+        unk_id: int | None = self.backend.token_to_id(name) if name else self.outline["model"].get("unk_id")
         return unk_id
 
     def ids(self, texts: Sequence[str]) -> Ids:
@@ -225,7 +215,7 @@ class JsonTokenizer(Tokenizer):
 
     @cached_property
     def _precompiled(self) -> list[Any]:
-        found = (step for step in steps(self.document.get("normalizer")) if step["type"] == "Precompiled")
+        found = (step for step in steps(self.outline.get("normalizer")) if step["type"] == "Precompiled")
         return [tokenizers.normalizers.Precompiled(b64decode(step["precompiled_charsmap"])) for step in found]
 
     def _deleted_by_precompiled(self, texts: Sequence[str]) -> set[str]:
@@ -238,15 +228,16 @@ class JsonTokenizer(Tokenizer):
     @cached_property
     def _symbols(self) -> "JsonTokenizer | None":
         """For a BPE model that can drop text: the same tokenizer with an UNK token and no merges."""
-        model = self.document["model"]
         if self.algorithm != "bpe" or self.vocabulary.unk_id is not None:
             return None
         if self._has_every_byte:
             return None
-        if model.get("byte_fallback") and all(f"<0x{byte:02X}>" in model["vocab"] for byte in _IN_UTF8):
+        fallback = (self.backend.model.token_to_id(BYTE_PIECES[byte]) for byte in _IN_UTF8)
+        if self.outline["model"].get("byte_fallback") and None not in fallback:
             return None
-        vocab = model["vocab"] | {_HIDDEN: len(self.vocabulary.pieces) + 1}
-        model = model | {"vocab": vocab, "merges": [], "unk_token": _HIDDEN, "fuse_unk": False}
+        model = self.document["model"]
+        vocab = model["vocab"] | {HIDDEN: len(self.vocabulary.lengths) + 1}
+        model = model | {"vocab": vocab, "merges": [], "unk_token": HIDDEN, "fuse_unk": False}
         return JsonTokenizer(self.source, self.document | {"model": model})
 
     def byte_tokens(self) -> NDArray[np.bool_]:
@@ -279,7 +270,7 @@ class JsonTokenizer(Tokenizer):
         return Ids.of([segment.ids for segment in found]), np.diff(words, prepend=-1) != 0
 
     def count_pretokens(self, texts: Sequence[str]) -> list[int]:
-        return count_pretokens(self.document, texts)
+        return count_pretokens(self.outline, texts)
 
     def _name(self, piece: bytes) -> str:
         """Spell a plan's piece as this vocabulary does."""
@@ -308,7 +299,7 @@ class JsonTokenizer(Tokenizer):
 
     @property
     def _added_names(self) -> dict[int, str]:
-        return {token["id"]: token["content"] for token in self.document.get("added_tokens") or ()}
+        return {token["id"]: token["content"] for token in self.outline.get("added_tokens") or ()}
 
     def token_id(self, name: str) -> int | None:
         vocab, added = self.document["model"]["vocab"], {name: id for id, name in self._added_names.items()}
@@ -322,7 +313,7 @@ class JsonTokenizer(Tokenizer):
         roles = {}
         if (unk_id := self.vocabulary.unk_id) is not None and (unk := self._added_names.get(unk_id)):
             roles["unk_token"] = unk
-        if padding := self.document.get("padding"):
+        if padding := self.outline.get("padding"):
             roles["pad_token"] = padding["pad_token"]
         return roles
 
@@ -333,8 +324,7 @@ class JsonTokenizer(Tokenizer):
         return [score for _, score in self.document["model"]["vocab"]]
 
     def pipeline(self) -> object:
-        settings = {key: value for key, value in self.document["model"].items() if key not in ("vocab", "merges")}
-        return self.document | {"model": settings}
+        return self.outline
 
     def check_extendable(self) -> None:
         super().check_extendable()
@@ -408,7 +398,7 @@ class JsonTokenizer(Tokenizer):
         return self.document
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.source, self.document)
+        return type(self), (self.source, self._file or self.document)
 
 
 def _spans_from_symbols(tokenizer: JsonTokenizer, ids: Ids, symbols: JsonTokenizer, texts: Sequence[str]) -> Located:
