@@ -1,13 +1,17 @@
 import re
+from pathlib import Path
 
 import pytest
 import regex
-from iso639 import iter_langs
+from iso639 import Lang, iter_langs
+from langcodes import Language
+from langcodes.data_dicts import LIKELY_SUBTAGS
 
+import tokstat
 from tokstat import TokstatError
 from tokstat.characters import SCRIPT_NAMES, script_code, script_of
 from tokstat.corpus.named import named_corpus
-from tokstat.languages import language_name, matches, parse_language, scripts_of, select, spellings
+from tokstat.languages import has_usual_script, language_name, matches, parse_language, scripts_of, select, spellings
 
 FLORES = named_corpus("flores").languages
 
@@ -90,3 +94,19 @@ def test_the_table_of_names_has_every_script_that_regex_knows():
 
 def test_every_name_that_is_printed_finds_its_language():
     assert [one for one in FLORES if one not in matches(language_name(one), FLORES)] == []
+
+
+def test_the_table_of_common_languages_says_what_the_libraries_say():
+    lines = Path(tokstat.__file__).with_name("common_languages.tsv").read_text("utf-8").splitlines()
+    rows = [line.split("\t") for line in lines if not line.startswith("#")]
+    assert {"eng", "ukr", "zho"} < {row[0] for row in rows}
+    for row in rows:
+        language, tag = Lang(pt3=row[0]), Language.get(row[0])
+        members = " ".join(sorted(member.pt3 for member in language.individuals()))
+        macro, script = language.macro(), tag.maximize().script.replace("Kore", "Hang")
+        assert row == [language.pt3, language.pt1, macro.pt3 if macro else "", members, script, language.name]
+        assert {tag.language, tag.prefer_macrolanguage().language} & LIKELY_SUBTAGS.keys()
+
+
+def test_a_script_is_known_for_some_languages_outside_the_table():
+    assert [has_usual_script(code) for code in ("ukr", "chr", "qaa")] == [True, True, False]

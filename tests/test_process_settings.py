@@ -86,7 +86,7 @@ def test_importing_and_calling_the_library_changes_no_setting(tmp_path):
 def test_the_command_line_sets_up_its_own_process(tmp_path):
     changes = changes_made_by(call_the_command_line, tmp_path)
     assert {change for change, _ in changes} == {"gc.disable", "gc.set_threshold", "logger.addHandler", "signal.signal"}
-    assert {module for _, module in changes} == {"tokstat.cli"}
+    assert {module for _, module in changes} == {"tokstat.cli", "tokstat.cli.process"}
 
 
 if __name__ == "__main__":

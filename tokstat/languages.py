@@ -10,6 +10,7 @@ from functools import cache, lru_cache
 from itertools import product
 from pathlib import Path
 from string import ascii_lowercase
+from typing import NamedTuple
 
 from tokstat.characters import SCRIPT_NAMES, script_code
 from tokstat.errors import TokstatError, suggest
@@ -73,27 +74,33 @@ def _plain(name: str) -> str:
     return re.sub(r"[\u0300-\u036f]| \(.*", "", letters).strip()
 
 
+class _Common(NamedTuple):
+    """A line of common_languages.tsv."""
+
+    code: str
+    two_letters: str
+    macrolanguage: str
+    members: str
+    script: str
+    name: str
+
+
 @cache
-def _common() -> dict[str, tuple[str, str, str | None, str]]:
-    """Return (ISO 639-3 code, name, macrolanguage, usual script) of the common languages, by each of their codes.
+def _common() -> dict[str, _Common]:
+    """Return the common languages, by each of their codes.
 
     iso639 and langcodes give the same answers, but take longer to import than a small text takes to measure.
     """
     lines = Path(__file__).with_name("common_languages.tsv").read_text(encoding="utf-8").splitlines()
-    rows = (line.split("\t") for line in lines if not line.startswith("#"))
-    return {
-        key: (code, name, macro or None, script)
-        for code, short, macro, script, name in rows
-        for key in (code, short)
-        if key
-    }
+    rows = (_Common(*line.split("\t")) for line in lines if not line.startswith("#"))
+    return {code: row for row in rows for code in (row.code, row.two_letters) if code}
 
 
 @cache
 def _entry(code: str) -> tuple[str, str, str | None] | None:
     """Return (ISO 639-3 code, name, macrolanguage) for a two- or three-letter code, or None if it is unknown."""
-    if code in _common():
-        return _common()[code][:3]
+    if common := _common().get(code):
+        return common.code, common.name, common.macrolanguage or None
     from iso639 import Lang
     from iso639.exceptions import DeprecatedLanguageValue, InvalidLanguageValue
 
@@ -120,8 +127,8 @@ def _codes_by_name() -> dict[str, str]:
 
 
 def _likely_script(tag: str) -> str | None:
-    if tag in _common():
-        return _common()[tag][3]
+    if common := _common().get(tag):
+        return common.script
     from langcodes import Language
 
     likely = Language.get(tag).maximize()
@@ -196,6 +203,19 @@ def macrolanguage(code: str) -> str | None:
     """Return the code of the ISO 639 macrolanguage that a language belongs to, if any: `nor` for `nob`."""
     entry = _entry(code)
     return entry[2] if entry else None
+
+
+def relatives(code: str) -> list[str]:
+    """Return the members of a macrolanguage, or else the macrolanguage of a member. `code` is of ISO 639-3."""
+    if common := _common().get(code):
+        members = common.members.split()
+    else:
+        from iso639 import Lang, is_language
+
+        if not is_language(code, "pt3"):
+            return []
+        members = [member.pt3 for member in Lang(code).individuals()]
+    return members or [*filter(None, [macrolanguage(code)])]
 
 
 def matches(typed: str, available: Sequence[str]) -> list[str]:

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from tokstat.escapes import printable
@@ -51,11 +51,15 @@ class _LineWriter:
         """Do nothing, since `write` flushes each line."""
 
 
-class _LateBar:
-    """Makes its tqdm only after `delay` seconds, when that would first show, so quick work never imports the library."""
+def _new_bar(**options: Any) -> Any:
+    return _bar_class()(**options)
 
-    def __init__(self, delay: float, options: dict[str, Any]) -> None:
-        self._start, self._delay, self._options = time.time(), delay, options
+
+class _LateBar:
+    """Makes its tqdm only after `delay` seconds, when that would first show, so quick work never imports it."""
+
+    def __init__(self, delay: float, make: Callable[[], Any]) -> None:
+        self._start, self._delay, self._make = time.time(), delay, make
         self._done, self._lock = 0, threading.Lock()
         self._bar: Any = None
 
@@ -65,7 +69,7 @@ class _LateBar:
                 self._done += amount
                 if time.time() < self._start + self._delay:
                     return
-                self._bar, amount = _bar_class()(**self._options), self._done
+                self._bar, amount = self._make(), self._done
                 self._bar.start_t = self._bar.last_print_t = self._start
             self._bar.update(amount)
 
@@ -79,7 +83,8 @@ def progress(description: str, total: int | None = None, unit: str = "B") -> Ite
     """Yield a function that advances a progress bar. Quick work shows no bar, and a log file gets few updates."""
     live = sys.stderr.isatty()
     delay = 0.5 if live else 3
-    options = dict(
+    make = partial(
+        _new_bar,
         desc=printable(description),
         total=total,
         unit=unit,
@@ -93,5 +98,5 @@ def progress(description: str, total: int | None = None, unit: str = "B") -> Ite
         leave=False,
         disable=not log.isEnabledFor(logging.WARNING),
     )
-    with closing(_LateBar(delay, options)) as bar:
+    with closing(_LateBar(delay, make)) as bar:
         yield bar.update

@@ -14,7 +14,7 @@ from tokstat.corpus.fields import plain_name
 from tokstat.corpus.formats import EXTENSIONS
 from tokstat.errors import TokstatError, suggest
 from tokstat.files import expand_home
-from tokstat.languages import UNKNOWN_LANGUAGE, as_language, language_name, macrolanguage, matches, scripts_of
+from tokstat.languages import UNKNOWN_LANGUAGE, as_language, language_name, matches, relatives, scripts_of
 from tokstat.lists import abridged
 from tokstat.measure.metrics import Row
 from tokstat.progress import notice
@@ -39,12 +39,7 @@ def family_of(code: str) -> str | None:
     """Return a language's top-level family. Glottolog lacks most macrolanguages: they have their members' family."""
     if code in _families():
         return _families()[code]
-    from iso639 import Lang, is_language
-
-    if not is_language(code, "pt3"):
-        return None
-    relatives = [member.pt3 for member in Lang(code).individuals()] or [macrolanguage(code)]
-    found = {_families()[relative] for relative in relatives if relative in _families()}
+    found = {_families()[relative] for relative in relatives(code) if relative in _families()}
     return found.pop() if len(found) == 1 else None
 
 

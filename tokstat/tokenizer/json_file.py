@@ -123,7 +123,9 @@ def _tables(content: bytes, quotes: NDArray[np.intp]) -> dict[str, slice]:
 def _counts_from_zero(vocab: NDArray[np.uint8], opens: NDArray[np.intp], closes: NDArray[np.intp]) -> bool:
     """Whether the values of this JSON object are 0, 1, 2 and so on. Its keys are between `opens` and `closes`."""
     values = vocab[~in_spans(len(vocab), opens, closes + 1)].tobytes().translate(None, b"{:} \t\r\n")
-    return np.array_equal(np.loadtxt([values], np.int64, delimiter=",", ndmin=1), np.arange(len(opens)))
+    return bool(values) and np.array_equal(
+        np.loadtxt([values], np.int64, delimiter=",", ndmin=1), np.arange(len(opens))
+    )
 
 
 def _unescaped(strings: bytes) -> bytes:

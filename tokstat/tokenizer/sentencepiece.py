@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,7 +17,7 @@ from tokstat.errors import TokstatError
 from tokstat.tokenizer.base import Algorithm, Document, Ids, Located, NewToken, Source, Tokenizer, Vocabulary
 from tokstat.tokenizer.joined import Joined
 from tokstat.tokenizer.json_parts import Framing, added_token, last_merge, list_merges, new_document
-from tokstat.tokenizer.sentencepiece_pieces import Pieces, read_pieces
+from tokstat.tokenizer.sentencepiece_pieces import read_pieces
 
 _ALGORITHMS: dict[int, Algorithm] = {1: "unigram", 2: "bpe"}
 
@@ -38,7 +37,10 @@ def model_proto() -> Any:
 
 
 class SentencePieceTokenizer(Tokenizer):
-    """`content` is the model file, `processor` the library's object, and `proto` the parsed file."""
+    """`content` is the model file, `processor` the library's object, and `proto` the parsed file.
+
+    `piece_types` has each id's `ModelProto.SentencePiece.Type`.
+    """
 
     format = "sentencepiece"
     filename = "tokenizer.model"
@@ -50,6 +52,7 @@ class SentencePieceTokenizer(Tokenizer):
             loading = pool.submit(SentencePieceProcessor, model_proto=content)
             try:
                 self.proto = model_proto().FromString(content)
+                self._names, self.piece_types = read_pieces(content, self.proto)
             finally:  # if both fail, the library's error is the one to report
                 self.processor = loading.result()
         self.algorithm = _ALGORITHMS.get(self.proto.trainer_spec.model_type, "other")
@@ -64,18 +67,9 @@ class SentencePieceTokenizer(Tokenizer):
         self.marks_word_edges = self.proto.trainer_spec.treat_whitespace_as_suffix
         self.is_plain_bpe = self.algorithm == "bpe" and self.verbatim and self.proto.trainer_spec.byte_fallback
 
-    @cached_property
-    def _pieces(self) -> Pieces:
-        return read_pieces(self.content, self.proto)
-
-    @property
-    def piece_types(self) -> NDArray[np.int8]:
-        """Each id's `ModelProto.SentencePiece.Type`."""
-        return self._pieces.types
-
     def _read_vocabulary(self) -> Vocabulary:
         kind, types = self.proto.SentencePiece, self.piece_types
-        pieces = Joined.split(self._pieces.names.replace("▁".encode(), b" "))
+        pieces = Joined.split(self._names.replace("▁".encode(), b" "))
         fallback = {id: bytes.fromhex(pieces[id][3:5].decode()) for id in np.flatnonzero(types == kind.BYTE).tolist()}
         special = (types == kind.CONTROL) | (types == kind.UNKNOWN) | (types == kind.UNUSED)
         return Vocabulary(pieces.replaced(fallback), special, self.processor.unk_id())
