@@ -68,7 +68,8 @@ def test_a_published_tokenizer_json_has_its_librarys_tokens(name, load):
     }
     assert [piece.decode(errors="replace") for piece in tokenizer.vocabulary.pieces] == list(map(texts[name], names))
     tokstat.compare("ukr", [tokenizer], "sample")
-    assert name == "smollm2" or "document" not in vars(tokenizer)  # SmolLM2 lacks some bytes, and so can drop text
+    tokenizer.locate(["a\x04b"])  # SmolLM2 has no token for this byte
+    assert "document" not in vars(tokenizer)
 
 
 @pytest.mark.parametrize(

@@ -235,10 +235,17 @@ class JsonTokenizer(Tokenizer):
         fallback = (self.backend.model.token_to_id(BYTE_PIECES[byte]) for byte in _IN_UTF8)
         if self.outline["model"].get("byte_fallback") and None not in fallback:
             return None
-        model = self.document["model"]
-        vocab = model["vocab"] | {HIDDEN: len(self.vocabulary.lengths) + 1}
-        model = model | {"vocab": vocab, "merges": [], "unk_token": HIDDEN, "fuse_unk": False}
-        return JsonTokenizer(self.source, self.document | {"model": model})
+        vocab = {name: id for id, name in enumerate([*self._unmerged_names(), HIDDEN])}
+        model = {"type": "BPE", "vocab": vocab, "merges": [], "unk_token": HIDDEN, "fuse_unk": False}
+        return JsonTokenizer(self.source, self.outline | {"model": self.outline["model"] | model})
+
+    def _unmerged_names(self) -> Collection[str]:
+        """The model's tokens, without most of those that only a merge leads to."""
+        if self.looks_up_words:
+            return list(self.document["model"]["vocab"])
+        longest_character = 1 if self.byte_level and self.space == " " else 4
+        ids = [*np.flatnonzero(self.vocabulary.lengths <= longest_character).tolist(), *self.added_ids()]
+        return dict.fromkeys(name.removeprefix(HIDDEN) for name in map(self.backend.model.id_to_token, ids) if name)
 
     def byte_tokens(self) -> NDArray[np.bool_]:
         single = np.asarray(self.vocabulary.lengths == 1)
