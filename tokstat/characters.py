@@ -29,6 +29,7 @@ UNCUT = 0b10000
 """Written without spaces, in a language or script for which ICU has no dictionary, such as Shan."""
 
 _LETTER = regex.compile(r"[\p{L}\p{N}]")
+_ONLY_LETTER = regex.compile(r"\p{L}")
 _MARK = regex.compile(r"\p{M}")
 _FLAGS = {
     UNSPACED: regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}\u1361]"),
@@ -69,16 +70,20 @@ class CharacterTable(Generic[Fact]):
         return self._table.take(code_points)
 
 
+_USUAL = ("Latn", "Zyyy", "Zinh", "Cyrl", "Grek", "Hani", "Hira", "Kana", "Hang", "Arab", "Deva", "Thai")
+"""These are tried first, since the pattern for all scripts is slow to compile."""
+
+
 @cache
-def _script_pattern() -> regex.Pattern[str]:
+def _script_pattern(codes: tuple[str, ...]) -> regex.Pattern[str]:
     """Return a pattern that matches one character, in a group named for its script's code."""
-    return regex.compile("|".join(rf"(?P<{code}>\p{{Script={code}}})" for code in SCRIPT_NAMES))
+    return regex.compile("|".join(rf"(?P<{code}>\p{{Script={code}}})" for code in codes))
 
 
 @cache
 def script_of(character: str) -> str:
     """Return the name of a character's Unicode script. Marks that inherit their script count as `Common`."""
-    found = _script_pattern().match(character)
+    found = _script_pattern(_USUAL).match(character) or _script_pattern(tuple(SCRIPT_NAMES)).match(character)
     if not found:  # a script from a later version of Unicode than the table of names
         return "Unknown"
     return COMMON if found.lastgroup == "Zinh" else SCRIPT_NAMES[str(found.lastgroup)]
@@ -108,7 +113,7 @@ def _class_of(character: str) -> int:
 
 
 def _letter_script(character: str) -> int:
-    return SCRIPTS.index(script_of(character) if regex.match(r"\p{L}", character) else COMMON)
+    return SCRIPTS.index(script_of(character) if _ONLY_LETTER.match(character) else COMMON)
 
 
 CLASSES = CharacterTable(_class_of, np.uint8)

@@ -61,7 +61,7 @@ def test_heavy_libraries_are_imported_only_when_used():
 
     for arguments in (["--help"], ["--version"], ["tune", "--help"]):
         assert not imported(*arguments) & {"numpy", "rich", "polars", "tokstat.commands", "tokstat.corpus"}
-    heavy = {"torch", "transformers", "altair", "vl_convert", "gigatoken", "distributed", "polars", "pyarrow"}
+    heavy = {"torch", "transformers", "altair", "vl_convert", "distributed", "polars", "pyarrow"}
     assert imported("compare", "-l", "ukr", "-t", "mistral", "-c", "sample") & {"numpy", *heavy} == {"numpy"}
 
 

@@ -62,7 +62,10 @@ def assert_same_in_chunks():
                 whole = numbers(words, encode(tokenizer, batch))
                 assert whole["ids"] == tokenizer.ids(texts).tolist()
                 assert numbers(words, found[0]()) == whole
-                assert [rows.tolist() for rows in counts.get(batch)] == [text_by_segment(words).tolist(), whole["counts"]]
+                assert [rows.tolist() for rows in counts.get(batch)] == [
+                    text_by_segment(words).tolist(),
+                    whole["counts"],
+                ]
                 taken += 1
         return taken
 

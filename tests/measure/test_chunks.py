@@ -76,7 +76,7 @@ def made(sample, tmp_path_factory):
 
     def make(command, **options):
         out = tmp_path_factory.mktemp("made") / "out"
-        getattr(tokstat, command)(corpus=folder / "text.txt", output=out, **options)
+        getattr(tokstat, f"{command}_tokenizer")(corpus=folder / "text.txt", output=out, **options)
         return tokstat.load_tokenizer(out)
 
     return make
@@ -99,7 +99,9 @@ def test_tokens_that_span_words_leave_the_other_tokenizers_their_cuts(made, load
     phrases = made("extend", base="mistral", tokens=1500, phrases=True)
     assert any(b" " in piece.strip() for piece in phrases.vocabulary.pieces)
     assert ChunkEncoder.of(phrases) is None
-    auto, whole = (tokstat.compare("ukr", [phrases, load("mistral")], "sample", engine=e) for e in ("auto", "reference"))
+    auto, whole = (
+        tokstat.compare("ukr", [phrases, load("mistral")], "sample", engine=e) for e in ("auto", "reference")
+    )
     assert auto.render("json") == whole.render("json")
 
 

@@ -33,7 +33,10 @@ PRE_TOKENIZERS = [
     *[pre_tokenizers.ByteLevel(use_regex=False), pre_tokenizers.UnicodeScripts(), pre_tokenizers.FixedLength(3)],
     *[pre_tokenizers.Punctuation("merged_with_next"), pre_tokenizers.CharDelimiterSplit(" ")],
     *(Split(" ", behavior) for behavior in ("merged_with_previous", "merged_with_next", "removed", "isolated")),
-    *(Split(Regex(text), "isolated") for text in (r"[b-z]+ ?", r"[e.](?= )", r"\w+ ?", catalog.by_alias("qwen").pattern)),
+    *(
+        Split(Regex(text), "isolated")
+        for text in (r"[b-z]+ ?", r"[e.](?= )", r"\w+ ?", catalog.by_alias("qwen").pattern)
+    ),
 ]
 MODELS = [
     (partial(models.BPE, unk_token="<unk>", fuse_unk=True), trainers.BpeTrainer),
@@ -68,7 +71,9 @@ def test_random_pipelines_are_either_left_whole_or_exact_in_chunks(load, awkward
     assert 40 < cut < 160
 
 
-@pytest.mark.parametrize("entry", [entry for entry in catalog.entries() if entry.pattern], ids=lambda entry: entry.alias)
+@pytest.mark.parametrize(
+    "entry", [entry for entry in catalog.entries() if entry.pattern], ids=lambda entry: entry.alias
+)
 def test_the_catalogs_patterns_split_before_every_space_that_follows_a_visible_character(entry):
     pattern = read_pattern(entry.pattern)
     assert pattern.before(" ") == {r"\s"} and pattern.always_matches(" ") and not pattern.looks_back
@@ -101,7 +106,9 @@ def test_a_pattern_splits_as_before_when_text_is_cut_where_it_allows():
         if depth and draw.random() < 0.35:
             opening = draw.choice(["(?:", "(?:", "(?>", "(?=", "(?!"])
             return f"{opening}{alternatives(depth - 1)})" + (draw.choice(["", "?", "+"]) if opening[2] in ":>" else "")
-        return draw.choice(["a", "b", "c", " ", r"\s", r"\S", "[ab]", "[^a]"]) + draw.choice(["", "", "?", "+", "*+", "{2}"])
+        return draw.choice(["a", "b", "c", " ", r"\s", r"\S", "[ab]", "[^a]"]) + draw.choice(
+            ["", "", "?", "+", "*+", "{2}"]
+        )
 
     def alternatives(depth):
         return "|".join("".join(part(depth) for _ in range(draw.randint(1, 3))) for _ in range(draw.randint(1, 2)))

@@ -130,7 +130,7 @@ ENGINE = Option(
     "--engine",
     type=click.Choice(["auto", "reference"]),
     default="auto",
-    help="auto uses a faster encoder where it can; reference uses only each tokenizer's own library.",
+    help="auto encodes each distinct word once, where that is exact; reference encodes every segment whole.",
 )
 CLUSTER = Option(
     "--cluster",

@@ -14,12 +14,13 @@ from tokstat.corpus.batch import Batch
 from tokstat.errors import TokstatError
 from tokstat.measure.chunk_encoder import ChunkEncoder, UnsafeCutError
 from tokstat.measure.chunk_index import ChunkIndex, Keys
-from tokstat.measure.chunks import Chunks, ranges
+from tokstat.measure.chunks import Chunks
 from tokstat.measure.counting import TEXT_FIELDS, TOKEN_FIELDS, text_by_segment, tokens_by_segment
 from tokstat.measure.encoding import Encoding
 from tokstat.measure.tally import Integers
 from tokstat.measure.words import Indexes, WordUnit, find_words
 from tokstat.tokenizer.base import Ids, Tokenizer
+from tokstat.tokenizer.joined import ranges
 
 MAX_CHUNKS = 1 << 20
 MAX_TEXT_BYTES = 16 << 20

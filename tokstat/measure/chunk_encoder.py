@@ -5,7 +5,6 @@ step of the tokenizer takes it for the start of a text.
 """
 
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,12 +12,12 @@ from numpy.typing import NDArray
 
 from tokstat.characters import CharacterTable
 from tokstat.corpus.batch import Batch
-from tokstat.measure.chunks import ChunkTexts, ranges
+from tokstat.measure.chunks import ChunkTexts
 from tokstat.measure.encoding import DisagreementError, Encoding, ask, encode
 from tokstat.measure.words import Indexes
 from tokstat.tokenizer.base import Ids, Tokenizer
 from tokstat.tokenizer.cuts import CutRule
-from tokstat.tokenizer.tmp_rules import cut_rule
+from tokstat.tokenizer.joined import ranges
 
 _ANCHORS = "a1e.,"
 _GROUP = 100
@@ -54,7 +53,7 @@ class ChunkEncoder:
     @classmethod
     def of(cls, tokenizer: Tokenizer) -> Self | None:
         """Return None if the tokenizer's text cannot be cut, or if there would be too few cuts to gain by it."""
-        if not (rule := cut_rule(tokenizer)) or rule.spans_words:
+        if not (rule := tokenizer.cut_rule) or rule.spans_words:
             return None
         for anchor in filter(rule.ends_solid, _ANCHORS):
             try:
@@ -109,11 +108,9 @@ class ChunkEncoder:
         return _Tokens(chosen, first, after - first, shifts, ids.flat, running[:-1], running[1:])
 
     def _spell_the_same(self, groups: list[str], ids: Ids) -> NDArray[np.bool_]:
-        vocabulary = self.tokenizer.vocabulary
-        spelled, ends = vocabulary.spell(ids.flat), np.cumsum(np.append(0, vocabulary.lengths.take(ids.flat)))
         wanted = (group[1:].replace(" ", "") if self._drops_spaces else group[1:] for group in groups)
-        pairs = zip(pairwise(ends.take(ids.bounds).tolist()), wanted, strict=True)
-        return np.array([spelled[start:end] == self._opening + text.encode() for (start, end), text in pairs], np.bool_)
+        pairs = zip(self.tokenizer.vocabulary.spell_each(ids), wanted, strict=True)
+        return np.array([spelled == self._opening + text.encode() for spelled, text in pairs], np.bool_)
 
     def _one_by_one(self, chunks: ChunkTexts, chosen: Indexes) -> tuple[_Tokens, Indexes, bool]:
         """Encode each chunk as a segment. Also return the lost characters, and whether the tokens spell every chunk."""

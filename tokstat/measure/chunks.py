@@ -10,19 +10,12 @@ from numpy.typing import NDArray
 from tokstat.characters import CharacterTable
 from tokstat.corpus.batch import Batch
 from tokstat.measure.words import Indexes
+from tokstat.tokenizer.joined import SEPARATOR, ranges
 
-_OPENS, _SEPARATOR = b"\xfe", b"\xff"
-"""UTF-8 has neither byte."""
+_OPENS = b"\xfe"
+"""No UTF-8 holds this byte."""
 _FILLER = np.uint32(0)
 _LONG_BYTES = 96
-
-
-def ranges(starts: Indexes, counts: Indexes) -> Indexes:
-    """Join the ranges of `counts[i]` numbers from `starts[i]`."""
-    ends = np.cumsum(counts)
-    numbers = np.repeat(starts - ends + counts, counts)
-    numbers += np.arange(len(numbers))
-    return numbers
 
 
 @dataclass(frozen=True)
@@ -101,7 +94,7 @@ class Chunks:
         is_first = self.data.take(starts) == ord(_OPENS)
         starts += is_first
         data = self.data.take(ranges(starts, ends - starts + 1))
-        data[np.cumsum(ends - starts + 1) - 1] = ord(_SEPARATOR)
-        batch = Batch(self.batch.language, list(map(bytes.decode, data[:-1].tobytes().split(_SEPARATOR))))
+        data[np.cumsum(ends - starts + 1) - 1] = ord(SEPARATOR)
+        batch = Batch(self.batch.language, list(map(bytes.decode, data[:-1].tobytes().split(SEPARATOR))))
         last = batch.code_points.take(batch.character_bounds[1:] - 2)
         return ChunkTexts(batch, is_first, self.solid[last] > 0)

@@ -141,12 +141,8 @@ def _spans_from_lengths(tokenizer: Tokenizer, batch: Batch, ids: Ids) -> tuple[I
     before = running.take(ids.bounds)
     changed = np.diff(before) != np.diff(batch.starts) - 1
     if not tokenizer.verbatim:
-        pieces, prefix = vocabulary.piece_array.take(ids.flat).tolist(), b" " * tokenizer.adds_space
-        bounds = ids.bounds.tolist()
-        for segment in np.flatnonzero(~changed).tolist():
-            changed[segment] = (
-                b"".join(pieces[bounds[segment] : bounds[segment + 1]]) != prefix + batch.encoded[segment]
-            )
+        prefix, pairs = b" " * tokenizer.adds_space, zip(vocabulary.spell_each(ids), batch.encoded, strict=True)
+        changed |= np.array([spelled != prefix + text for spelled, text in pairs], np.bool_)
     ends = running[1:]
     ends += np.repeat(batch.starts[:-1] - before[:-1], counts)
     return np.subtract(ends, lengths, out=lengths), ends, changed

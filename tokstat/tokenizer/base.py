@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple, Self
@@ -13,7 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokstat.errors import TokstatError
-from tokstat.tokenizer.joined import Joined
+from tokstat.tokenizer.cuts import CutRule
+from tokstat.tokenizer.joined import Joined, ranges
+from tokstat.tokenizer.patterns import NoCutsError
 
 Algorithm = Literal["bpe", "unigram", "wordpiece", "other"]
 Span = tuple[int, int]
@@ -97,18 +99,19 @@ class Vocabulary:
         """Like `lengths`, but huge for special tokens, so that a sum that includes one never equals a text's length."""
         return np.where(self.special, 1 << 32, self.lengths)
 
-    @cached_property
-    def piece_array(self) -> NDArray[np.object_]:
-        """`pieces`, for indexing by an array of ids."""
-        return np.array(self.pieces, np.object_)
-
     def spell(self, ids: NDArray[np.intp]) -> bytes:
         """Join the pieces of these tokens."""
-        return b"".join(self.piece_array.take(ids).tolist())
+        return np.frombuffer(self.data, np.uint8).take(ranges(self.bounds.take(ids), self.lengths.take(ids))).tobytes()
+
+    def spell_each(self, ids: "Ids") -> list[bytes]:
+        """Join the pieces of each segment's tokens."""
+        spelled, ends = self.spell(ids.flat), np.concatenate([[0], np.cumsum(self.lengths.take(ids.flat))])
+        return [spelled[start:end] for start, end in pairwise(ends.take(ids.bounds).tolist())]
 
     @cached_property
     def opens_with_space(self) -> NDArray[np.bool_]:
-        return np.array([piece[:1] == b" " for piece in self.pieces])
+        first_bytes = np.frombuffer(self.data + b"x", np.uint8).take(self.bounds[:-1])
+        return np.asarray((first_bytes == ord(" ")) & (self.lengths > 0))
 
     @cached_property
     def blank(self) -> NDArray[np.bool_]:
@@ -240,8 +243,6 @@ class Tokenizer(ABC):
     """Whether BPE joins any two tokens that spell a third. A tokenizer.json joins only the pairs that it lists."""
     marks_word_edges: bool = False
     """Whether BPE tokens carry an end-of-word or continuation marker, or spaces follow words. `extend` refuses both."""
-    is_plain_bpe: bool = False
-    """Whether it is BPE that can encode any text and changes it by no more than NFC. gigatoken needs that."""
     can_reuse_ids: bool = True
     """Whether a new token can take the id of an old one."""
     can_skip_ids: bool = True
@@ -286,6 +287,27 @@ class Tokenizer(ABC):
     def locate(self, texts: Sequence[str]) -> Located:
         """Encode the texts, with each token's span. Only needed where the tokens do not spell the text."""
         raise ValueError("its tokens do not spell the text, and it gives no offsets")
+
+    @cached_property
+    def cut_rule(self) -> CutRule | None:
+        """Where its text may be cut without changing a token; None if that cannot be proved."""
+        try:
+            return self._prove_cuts()
+        except NoCutsError:
+            return None
+
+    def _prove_cuts(self) -> CutRule:
+        raise NoCutsError("its steps are not known")
+
+    def _with_merges(self, rule: CutRule) -> CutRule:
+        """Complete the rule of a tokenizer whose model sees the text on both sides of a space."""
+        # Unigram's scores add up along the text, so rounding can settle a tie in a word by what comes before it.
+        if self.algorithm != "bpe" or self.looks_up_words or self.marks_word_edges:
+            raise NoCutsError("only plain BPE encodes each side of a space by itself")
+        vocabulary = self.vocabulary
+        if not (vocabulary.opens_with_space & (vocabulary.lengths == 1) & ~vocabulary.special).any():
+            raise NoCutsError("a space could become part of an UNK token")
+        return rule.with_merges(vocabulary.data, vocabulary.bounds)
 
     def byte_tokens(self) -> NDArray[np.bool_]:
         """For each id, whether it is a single byte of a byte-level vocabulary, or a fallback byte such as `<0x41>`."""
@@ -403,15 +425,6 @@ class Tokenizer(ABC):
         """Write the tokenizer in its own format."""
         raise NotImplementedError
 
-    def to_json(self, added: Mapping[int, Document] | None = None, for_gigatoken: bool = False) -> Document:
-        """Convert it to a tokenizer.json that gives the same ids.
-
-        Args:
-            added: The model's added tokens by id, as its configs list them.
-            for_gigatoken: List one merge for each token, which loads faster, and use only what gigatoken can read.
-        """
+    def to_json(self, added: Mapping[int, Document] | None = None) -> Document:
+        """Convert it to a tokenizer.json that gives the same ids. `added` has the model's added tokens, by id."""
         raise NotImplementedError
-
-    def ambiguous_ids(self, merges: Sequence[Sequence[str]]) -> list[int]:
-        """The ids that a list of merges may place differently from the tokenizer's own library."""
-        return []

@@ -5,18 +5,21 @@ neither deletes nor turns into white space, and that no token or pattern can joi
 its own pipeline that this is enough, and has no `CutRule` if it cannot.
 """
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 import regex
+from numpy.typing import NDArray
 
 from tokstat.tokenizer.patterns import NoCutsError, can_match, read_pattern
 
 # A Prepend character forms one grapheme with the space after it. SentencePiece reads a literal ▁ as a space.
 _NEVER_SOLID = regex.compile(r"[\s\x1c-\x1f▁\p{Grapheme_Cluster_Break=Prepend}]")
+STRIP_SPACES = r"\A +| +\z"
+"""The one pattern that may delete a space, since it matches only at the ends of a text."""
 _FEW_LETTERS = 8
 _PROPERTY = regex.compile(r"\\[pPwWdD]|\[:")
 
@@ -73,12 +76,14 @@ class CutRule:
             raise NoCutsError("the libraries differ on which characters its pattern can join to a space")
         return replace(self, atoms=self.atoms | atoms)
 
-    def with_merges(self, pieces: Iterable[bytes]) -> Self:
+    def with_merges(self, pieces: bytes, bounds: NDArray[np.intp]) -> Self:
         """Allow for BPE that runs across spaces. A merge across a cut would make a token with a space inside it."""
-        data = b"\xff" * 4 + b"\xff".join(pieces)  # no UTF-8 text holds this byte
-        codes = np.frombuffer(data, np.uint8)
-        inner = np.flatnonzero((codes[1:] == 0x20) & (codes[:-1] != 0xFF) & (codes[:-1] != 0x20)) + 1
-        before = {data[at - 4 : at].rpartition(b"\xff")[2] for at in inner.tolist()}
+        is_space = np.frombuffer(pieces + b"x", np.uint8) == ord(" ")
+        is_inner = is_space & ~np.roll(is_space, 1)
+        is_inner[bounds] = False
+        inner = np.flatnonzero(is_inner)
+        starts = np.maximum(bounds.take(np.searchsorted(bounds, inner) - 1), inner - 4)
+        before = {pieces[start:end] for start, end in zip(starts.tolist(), inner.tolist(), strict=True)}
         return replace(self, endings=self.endings | set(map(_last_character, before)))
 
 
@@ -97,6 +102,8 @@ def charsmap_reads_spaces(charsmap: bytes) -> bool:
 
     The rules are a darts-clone double array: a node's children are at `base ^ label`, and hold that label.
     """
+    if not charsmap:
+        return False
     units = np.frombuffer(charsmap, "<u4", int.from_bytes(charsmap[:4], "little") // 4, offset=4).astype(np.intp)
     places, labels = np.arange(len(units)), units & 0x800000FF
     bases = places ^ (units >> 10 << ((units & 0x200) >> 6))

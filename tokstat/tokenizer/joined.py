@@ -18,6 +18,14 @@ def separated(strings: Sequence[str]) -> bytes:
     return SEPARATOR_CHARACTER.join(["", *strings, ""]).encode(errors="surrogateescape")
 
 
+def ranges(starts: NDArray[np.intp], counts: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Join the ranges of `counts[i]` numbers from `starts[i]`."""
+    ends = np.cumsum(counts)
+    numbers = np.repeat(starts - ends + counts, counts)
+    numbers += np.arange(len(numbers))
+    return numbers
+
+
 def in_spans(size: int, starts: NDArray[np.intp], ends: NDArray[np.intp]) -> NDArray[np.bool_]:
     """Return, for each of `size` positions, whether it is in one of the spans. They must be in order and apart."""
     edges = np.column_stack([starts, ends]).ravel()

@@ -8,7 +8,7 @@ from dataclasses import replace
 import tokenizers
 
 from tokstat.tokenizer.base import Document
-from tokstat.tokenizer.cuts import CutRule, charsmap_reads_spaces
+from tokstat.tokenizer.cuts import STRIP_SPACES, CutRule, charsmap_reads_spaces
 from tokstat.tokenizer.json_parts import new_document, steps
 from tokstat.tokenizer.patterns import NoCutsError, can_match, read_pattern
 from tokstat.tokenizer.pre_tokenizer import BUILT_IN_PATTERN
@@ -19,12 +19,13 @@ _AT_THE_ENDS = ("Prepend", "Strip")
 """These change only the ends of a text, which stay its ends."""
 _SPLIT_AT_SPACES = ("BertPreTokenizer", "Whitespace", "WhitespaceSplit")
 _SPLIT_BY_CHARACTER = ("CharDelimiterSplit", "Digits", "Punctuation")
-STRIP_SPACES = r"\A +| +\z"
-"""The one pattern that may delete a space, since it matches only at the ends of a text."""
 
 
-def pipeline_rule(document: Document) -> tuple[CutRule, bool]:
-    """Return the rule for all that comes before the model, and whether a pre-token ends at every cut."""
+def pipeline_rule(document: Document) -> tuple[CutRule, str | None]:
+    """Return the rule for all that comes before the model, and how the model sees the space at a cut.
+
+    That is None if a pre-token ends at every cut, so that the model never sees both sides of one.
+    """
     rule, space = CutRule(), " "
     for step in steps(document.get("normalizer")):
         rule, space = _with_normalizer(rule, space, step)
@@ -34,13 +35,11 @@ def pipeline_rule(document: Document) -> tuple[CutRule, bool]:
     for index, step in enumerate(pre_tokenizer):
         rule, splits = _with_pre_tokenizer(rule, space, step)
         if splits:  # the later steps, like the model, see one pre-token at a time
-            return rule, True
+            return rule, None
         if step["type"] == "ByteLevel" and pre_tokenizer[index + 1 :]:
             raise NoCutsError("a step reads the text in ByteLevel's alphabet")
         space = step["replacement"] if step["type"] == "Metaspace" else space
-    if space not in (" ", "▁"):
-        raise NoCutsError(f"it writes a space as {space!r}")
-    return rule, False
+    return rule, space
 
 
 def _with_normalizer(rule: CutRule, space: str, step: Document) -> tuple[CutRule, str]:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, AnyStr, Self
 
-from tokstat.progress import progress
 from tokstat.tokenizer.base import Document
 
 _VISIBLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
@@ -80,22 +79,9 @@ def all_merges(names: Iterable[str], vocabulary: Container[str]) -> Iterator[lis
                 yield [name[:cut], name[cut:]]
 
 
-def list_merges(tokenizer: str, ranks: Mapping[str, float], one_per_token: bool) -> list[list[str]]:
-    """Turn each token's rank into a list of merges, lowest rank first. `tokenizer` names the progress bar.
-
-    BPE always builds a token by the same steps as when it stands alone. So one merge per token gives the same ids as
-    all of them, from half the table. A file that is to be extended needs all of them.
-    """
-    names = sorted(ranks, key=ranks.__getitem__)
-    if not one_per_token:
-        return list(all_merges(names, ranks))
-    merges = []
-    with progress(f"preparing {tokenizer} for the fast encoder, once", len(names), "token") as advance:
-        for name in names:
-            if merge := last_merge(name, ranks):
-                merges.append(merge)
-            advance(1)
-    return merges
+def list_merges(ranks: Mapping[str, float]) -> list[list[str]]:
+    """Turn each token's rank into a list of merges, lowest rank first."""
+    return list(all_merges(sorted(ranks, key=ranks.__getitem__), ranks))
 
 
 def last_merge(piece: AnyStr, ranks: Mapping[AnyStr, float]) -> list[AnyStr] | None:

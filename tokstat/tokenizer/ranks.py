@@ -28,6 +28,7 @@ from tokstat.tokenizer.base import (
     reason,
 )
 from tokstat.tokenizer.configs import read_json
+from tokstat.tokenizer.cuts import CutRule
 from tokstat.tokenizer.json_parts import (
     BYTE_LEVEL_STEP,
     added_token,
@@ -38,6 +39,7 @@ from tokstat.tokenizer.json_parts import (
     pre_tokenizer_steps,
 )
 from tokstat.tokenizer.nfc import nfc, origins
+from tokstat.tokenizer.patterns import NoCutsError, in_python
 
 SETTINGS_FILE = "tiktoken.json"
 
@@ -71,7 +73,7 @@ class RankTokenizer(Tokenizer):
     format = "ranks"
     filename = "tokenizer.tiktoken"
     algorithm = "bpe"
-    byte_level = looks_up_words = merges_any_parts = is_plain_bpe = True
+    byte_level = looks_up_words = merges_any_parts = True
     can_reuse_ids = False
     pattern: str
 
@@ -127,15 +129,14 @@ class RankTokenizer(Tokenizer):
 
     @cached_property
     def splitter(self) -> "regex.Pattern[str]":
-        """The pattern, compiled to mean what it does in tiktoken, which does not expose its splits.
+        """The pattern, compiled to mean what it does in tiktoken, which does not expose its splits."""
+        return regex.compile(in_python(self.pattern))
 
-        That takes set operations such as `&&`, simple case folding, and `\\x{…}` for a code point.
-        """
-
-        def escape(found: re.Match[str]) -> str:
-            return f"\\U{int(found[1], 16):08x}" if found[1] else found[0]
-
-        return regex.compile("(?V1-f)" + re.sub(r"\\(?:[xuU]\{([0-9A-Fa-f]+)\}|.)", escape, self.pattern))
+    def _prove_cuts(self) -> CutRule:
+        rule, splits = CutRule([nfc] if self.applies_nfc else []).with_pattern(self.pattern)
+        if not splits:
+            raise NoCutsError("its pattern may skip a space")
+        return rule
 
     def locate(self, texts: Sequence[str]) -> Located:
         ids = self.ids(texts)
@@ -212,32 +213,23 @@ class RankTokenizer(Tokenizer):
             settings["normalizer"] = "NFC"
         path.with_name(SETTINGS_FILE).write_bytes(json.dumps(settings, indent=2).encode())
 
-    def to_json(self, added: Mapping[int, Document] | None = None, for_gigatoken: bool = False) -> Document:
+    def to_json(self, added: Mapping[int, Document] | None = None) -> Document:
         added = added or {}
         special = self._named_special_tokens({id: token["content"] for id, token in added.items()})
         vocab = {byte_level_name(piece): self.ranks[piece] for piece in sorted(self.ranks, key=self.ranks.__getitem__)}
-        merges = list_merges(self.name, vocab, one_per_token=for_gigatoken)
         return new_document(
             # tiktoken takes a whole pre-token that is in the vocabulary, whether or not merges lead to it.
-            {
-                "type": "BPE",
-                "ignore_merges": True,
-                "vocab": vocab if for_gigatoken else vocab | special,
-                "merges": merges,
-            },
+            {"type": "BPE", "ignore_merges": True, "vocab": vocab | special, "merges": list_merges(vocab)},
             added_tokens=[added.get(id) or added_token(id, name) for name, id in special.items()],
-            # gigatoken gets text that is normalised already, since its NFC is of another version of Unicode.
-            normalizer={"type": "NFC"} if self.applies_nfc and not for_gigatoken else None,
-            pre_tokenizer=self.json_pre_tokenizer(for_gigatoken),
+            normalizer={"type": "NFC"} if self.applies_nfc else None,
+            pre_tokenizer=self.json_pre_tokenizer(),
             decoder=dict(BYTE_LEVEL_STEP),
         )
 
-    def json_pre_tokenizer(self, for_gigatoken: bool = False) -> Document:
+    def json_pre_tokenizer(self) -> Document:
         """The pattern as a tokenizer.json's pre-tokenizer."""
-        pattern = self.pattern
-        if not for_gigatoken:
-            # tokenizers uses Oniguruma, where `{1,3}+` repeats the group and `$` matches at the end of any line.
-            pattern = re.sub(r"(?<=\d\})\+", "", pattern).replace("+$|", r"+\z|")
+        # tokenizers uses Oniguruma, where `{1,3}+` repeats the group and `$` matches at the end of any line.
+        pattern = re.sub(r"(?<=\d\})\+", "", self.pattern).replace("+$|", r"+\z|")
         return pre_tokenizer_steps([pattern], byte_level=True)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -2,7 +2,6 @@
 
 import base64
 import json
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
@@ -15,8 +14,10 @@ from sentencepiece import SentencePieceProcessor
 
 from tokstat.errors import TokstatError
 from tokstat.tokenizer.base import Algorithm, Document, Ids, Located, NewToken, Source, Tokenizer, Vocabulary
+from tokstat.tokenizer.cuts import STRIP_SPACES, CutRule, charsmap_reads_spaces
 from tokstat.tokenizer.joined import Joined
 from tokstat.tokenizer.json_parts import Framing, added_token, last_merge, list_merges, new_document
+from tokstat.tokenizer.patterns import NoCutsError
 from tokstat.tokenizer.sentencepiece_pieces import read_pieces
 
 _ALGORITHMS: dict[int, Algorithm] = {1: "unigram", 2: "bpe"}
@@ -65,7 +66,6 @@ class SentencePieceTokenizer(Tokenizer):
         )
         self.adds_space = normalizer.add_dummy_prefix
         self.marks_word_edges = self.proto.trainer_spec.treat_whitespace_as_suffix
-        self.is_plain_bpe = self.algorithm == "bpe" and self.verbatim and self.proto.trainer_spec.byte_fallback
 
     def _read_vocabulary(self) -> Vocabulary:
         kind, types = self.proto.SentencePiece, self.piece_types
@@ -86,6 +86,12 @@ class SentencePieceTokenizer(Tokenizer):
                 if offsets[index][0] == offsets[index][1] and segment["pieces"][index] != "▁":
                     offsets[index] = offsets[index + 1]
         return Located(Ids.of([segment["ids"] for segment in found]), spans)
+
+    def _prove_cuts(self) -> CutRule:
+        spec = self.proto.normalizer_spec
+        if not spec.escape_whitespaces or charsmap_reads_spaces(spec.precompiled_charsmap):
+            raise NoCutsError("its normalizer has its own rules for spaces")
+        return self._with_merges(CutRule([] if self.verbatim else [self.normalize]))
 
     def byte_tokens(self) -> NDArray[np.bool_]:
         return np.asarray(self.piece_types == self.proto.SentencePiece.BYTE)
@@ -149,21 +155,18 @@ class SentencePieceTokenizer(Tokenizer):
     def save(self, path: Path) -> None:
         path.write_bytes(self.content)
 
-    def to_json(self, added: Mapping[int, Document] | None = None, for_gigatoken: bool = False) -> Document:
+    def to_json(self, added: Mapping[int, Document] | None = None) -> Document:
         pieces, kind, bos = self.proto.pieces, self.proto.SentencePiece, self.processor.bos_id()
-        model, normalizers = self._json_model(for_gigatoken), _normalizers(self.proto.normalizer_spec)
+        model, normalizers = self._json_model(), _normalizers(self.proto.normalizer_spec)
         control = np.flatnonzero(np.isin(self.piece_types, [kind.CONTROL, kind.UNKNOWN])).tolist()
         user_defined = {id: pieces[id].piece for id in np.flatnonzero(self.piece_types == kind.USER_DEFINED).tolist()}
         tokens = {id: added_token(id, pieces[id].piece) for id in control}
-        if for_gigatoken:  # it matches added tokens in the raw text
-            tokens |= {id: added_token(id, name.replace("▁", " "), special=False) for id, name in user_defined.items()}
-        else:
-            in_raw_text = _exempt_from_prefix(list(user_defined.values()), normalizers) if self.adds_space else set()
-            tokens |= {
-                id: added_token(id, name, special=False, normalized=name not in in_raw_text)
-                for id, name in user_defined.items()
-            }
-            tokens |= {id: added_token(id, name) for name, id in self.source.special_tokens.items()}
+        in_raw_text = _exempt_from_prefix(list(user_defined.values()), normalizers) if self.adds_space else set()
+        tokens |= {
+            id: added_token(id, name, special=False, normalized=name not in in_raw_text)
+            for id, name in user_defined.items()
+        }
+        tokens |= {id: added_token(id, name) for name, id in self.source.special_tokens.items()}
         for id, token in sorted((added or {}).items()):
             is_reserved = id in tokens or id >= len(pieces)
             if is_reserved or self.vocabulary.special[id]:
@@ -182,22 +185,20 @@ class SentencePieceTokenizer(Tokenizer):
             decoder={"type": "Sequence", "decoders": decoders},
         )
 
-    def _json_model(self, for_gigatoken: bool) -> Document:
+    def _json_model(self) -> Document:
         pieces, kind, unk_id = self.proto.pieces, self.proto.SentencePiece, self.processor.unk_id()
         byte_fallback = self.proto.trainer_spec.byte_fallback
         if self.algorithm == "unigram":
             scored = [[piece.piece, piece.score] for piece in pieces]
             return {"type": "Unigram", "unk_id": unk_id, "byte_fallback": byte_fallback, "vocab": scored}
-        # SentencePiece also merges into unused pieces, and splits them again. `ambiguous_ids` must see such merges.
-        merging = (kind.NORMAL, kind.UNUSED) if for_gigatoken else (kind.NORMAL,)
-        ranks = {piece.piece: -piece.score for piece in pieces if piece.type in merging}
+        ranks = {piece.piece: -piece.score for piece in pieces if piece.type == kind.NORMAL}
         return {
             "type": "BPE",
             "unk_token": pieces[unk_id].piece,
             "fuse_unk": True,
             "byte_fallback": byte_fallback,
             "vocab": {piece.piece: id for id, piece in enumerate(pieces)},
-            "merges": list_merges(self.name, ranks, one_per_token=for_gigatoken),
+            "merges": list_merges(ranks),
         }
 
     def _rename(self, vocab: Any, id: int, name: str) -> None:
@@ -211,20 +212,6 @@ class SentencePieceTokenizer(Tokenizer):
             lowest = min(score for _, score in vocab)
             vocab += [[f"<|unused_{gap}|>", lowest] for gap in range(len(vocab), id + 1)]
         vocab[id][0] = name
-
-    def ambiguous_ids(self, merges: Sequence[Sequence[str]]) -> list[int]:
-        """Among merges with equal scores SentencePiece takes the leftmost, which a list of merges cannot express."""
-        ids = {piece.piece: id for id, piece in enumerate(self.proto.pieces)}
-        made, scores = [ids["".join(merge)] for merge in merges], self.scores()
-        is_unused = self.piece_types[made] == self.proto.SentencePiece.UNUSED
-        if is_unused.any() or any(part not in ids for merge in merges for part in merge):
-            raise ValueError("SentencePiece merges through pieces that it then splits again")
-        sharing = Counter(scores[id] for id in made)
-        tied = {id for id in made if sharing[scores[id]] > 1}
-        for left, right in sorted(merges, key=lambda merge: len("".join(merge))):
-            if ids[left] in tied or ids[right] in tied:
-                tied.add(ids[left + right])
-        return sorted(tied)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.source, self.content)
@@ -255,7 +242,7 @@ def _normalizers(spec: Any) -> list[Document]:
     if table := base64.b64encode(spec.precompiled_charsmap).decode():
         found.append({"type": "Precompiled", "precompiled_charsmap": table})
     if spec.remove_extra_whitespaces:
-        found += [_replace({"Regex": r"\A +| +\z"}, ""), _replace({"Regex": " {2,}"}, " ")]
+        found += [_replace({"Regex": STRIP_SPACES}, ""), _replace({"Regex": " {2,}"}, " ")]
     if spec.add_dummy_prefix:
         found.append({"type": "Prepend", "prepend": "▁"})
     return [*found, _replace({"String": " "}, "▁")]

@@ -26,7 +26,9 @@ from tokstat.tokenizer.base import (
     Vocabulary,
     check_ids,
 )
+from tokstat.tokenizer.cuts import CutRule
 from tokstat.tokenizer.joined import separated
+from tokstat.tokenizer.json_cuts import pipeline_rule
 from tokstat.tokenizer.json_file import JsonFile
 from tokstat.tokenizer.json_ordinary import HIDDEN, file_for_ordinary_text, for_ordinary_text
 from tokstat.tokenizer.json_parts import (
@@ -34,12 +36,12 @@ from tokstat.tokenizer.json_parts import (
     BYTE_PIECES,
     all_merges,
     byte_level_name,
-    keeps_matches,
     merges_in,
     names_in,
     steps,
 )
 from tokstat.tokenizer.json_spelling import IS_BYTE_LEVEL, Spelling
+from tokstat.tokenizer.patterns import NoCutsError
 from tokstat.tokenizer.pre_tokenizer import count_pretokens, with_pattern
 
 _IN_UTF8 = [*range(0xC0), *range(0xC2, 0xF5)]
@@ -124,25 +126,13 @@ class JsonTokenizer(Tokenizer):
         markers = map(self.outline["model"].get, ["continuing_subword_prefix", "end_of_word_suffix"])
         return self.algorithm == "bpe" and any(markers)
 
-    @cached_property
-    def is_plain_bpe(self) -> bool:  # type: ignore[override]
-        pipeline = [*steps(self.document.get("normalizer")), *steps(self.document.get("pre_tokenizer"))]
-        encodes_any_text = bool(self.byte_level or self.document["model"].get("byte_fallback"))
-        return self.algorithm == "bpe" and encodes_any_text and all(map(self._is_plain_step, pipeline))
-
-    def _is_plain_step(self, step: Document) -> bool:
-        """Whether gigatoken either runs this step or refuses it.
-
-        In a byte-level pre-tokenizer it reads only the regular expressions, and silently ignores everything else.
-        """
-        if not self.byte_level:
-            return step["type"] in ("NFC", "Prepend", "Replace", "Metaspace", "Split")
-        if step["type"] == "Split":
-            return keeps_matches(step)
-        if step["type"] == "ByteLevel":
-            is_alone = step == self.document.get("pre_tokenizer")
-            return bool(step.get("use_regex", True)) == is_alone
-        return bool(step["type"] == "NFC")
+    def _prove_cuts(self) -> CutRule:
+        rule, space = pipeline_rule(self.outline)
+        if space is None:
+            return rule
+        if space != (" " if self.byte_level else self.space) or space not in " ▁" or self._symbols:
+            raise NoCutsError("its model drops text, or writes a space in a way of its own")
+        return self._with_merges(rule)
 
     @cached_property
     def _spelling(self) -> Spelling:
@@ -401,7 +391,7 @@ class JsonTokenizer(Tokenizer):
     def save(self, path: Path) -> None:
         path.write_bytes(json.dumps(self.document, ensure_ascii=False).encode())
 
-    def to_json(self, added: Mapping[int, Document] | None = None, for_gigatoken: bool = False) -> Document:
+    def to_json(self, added: Mapping[int, Document] | None = None) -> Document:
         return self.document
 
     def __reduce__(self) -> tuple[Any, ...]:
