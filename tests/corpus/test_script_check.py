@@ -1,6 +1,6 @@
 import pytest
 
-from tokstat.corpus import Findings, batching, open_corpus
+from tokstat.corpus import Findings, open_corpus, script_check
 from tokstat.errors import TokstatError
 
 SERBIAN = "Dobar dan, kako ste danas? Nadam se da je sve u redu."
@@ -88,6 +88,6 @@ def test_parts_are_judged_together(both, write):
 
 
 def test_a_large_file_is_refused_before_its_end(both, monkeypatch):
-    monkeypatch.setattr(batching, "EARLY_LETTERS", 100)
+    monkeypatch.setattr(script_check, "EARLY_LETTERS", 100)
     with pytest.raises(TokstatError, match="wrong script"):
         next(open_corpus({"ukr": both["eng_Latn"]}).batches())

@@ -3,6 +3,7 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from functools import cache
 from typing import Literal, Unpack
 
 import numpy as np
@@ -15,10 +16,10 @@ from tokstat.errors import TokstatError
 from tokstat.measure.metrics import Row, is_lossy, word_cost, word_unit
 from tokstat.measure.survey import Engine, Survey, survey
 from tokstat.measure.tally import Histogram
-from tokstat.measure.word_counts import WordCounts, count_words, cut_table, read_cut, top_words
+from tokstat.measure.word_counts import SPLIT_CHARACTERS, WordCounts, count_words, cut_table, read_cut, top_words
 from tokstat.measure.words import WordUnit
 from tokstat.render.notes import LANGUAGE_AND_TOKENIZER, word_notes
-from tokstat.render.pieces import PIECES, legend, spell_text
+from tokstat.render.pieces import first_pieces, legend, spell, spell_text
 from tokstat.render.views import FEW_LANGUAGES, Column, View, label, share
 from tokstat.result import Result
 from tokstat.tokenizer.loading import TokenizerSpecs
@@ -72,6 +73,7 @@ def _result(found: Survey[WordCounts], top: int, only: WordList | None, failures
     mixed: list[Row] = []
     lost: list[Row] = []
     lossy = []
+    stray_letters = cache(_stray_letters)  # the tokenizers share their words, which may be huge
     units = {language: word_unit(found.counts[language].text, found.words) for language in found.languages}
     for language in found.languages:
         for name, counts in found.counts[language].by_tokenizer.items():
@@ -82,8 +84,7 @@ def _result(found: Survey[WordCounts], top: int, only: WordList | None, failures
                 mixed_table = table.filter(script=SCRIPTS.index(MIXED))
                 costliest += [key | row for row in top_rows(table, "extra_tokens", top, counts.tokens)]
                 mixed += [
-                    key | row | _stray_letters(row["word"])
-                    for row in top_rows(mixed_table, "count", top, counts.tokens)
+                    key | row | stray_letters(row["word"]) for row in top_rows(mixed_table, "count", top, counts.tokens)
                 ]
                 if is_lossy(int(counts.lost.counts.sum()), found.counts[language].text.visible):
                     lossy.append(f"{name} on {language}")
@@ -113,6 +114,7 @@ def top_rows(table: pl.DataFrame, by: str, top: int, all_tokens: int) -> list[Ro
             "script": SCRIPTS[row["script"]],
             **word_cost(row["count"], row["tokens"], row["extra_tokens"], all_tokens),
             "pieces": read_cut(row["cut"]),
+            "pieces_shortened": len(row["word"]) > SPLIT_CHARACTERS,
         }
         for row in top_words(table, by, top).iter_rows(named=True)
     ]
@@ -120,9 +122,13 @@ def top_rows(table: pl.DataFrame, by: str, top: int, all_tokens: int) -> list[Ro
 
 def _stray_letters(word: str) -> Row:
     """Return the word's scripts, the most frequent first, and its letters that are in any other."""
-    letters = [letter for letter in word if letter.isalpha() and script_of(letter) != COMMON]
-    scripts = [script for script, _ in Counter(map(script_of, letters)).most_common()]
-    return {"scripts": scripts, "stray_letters": "".join(c for c in letters if script_of(c) != scripts[0])}
+    counts, by_script = Counter(word), Counter[str]()
+    for character, count in counts.items():
+        if character.isalpha() and script_of(character) != COMMON:
+            by_script[script_of(character)] += count
+    scripts = [script for script, _ in by_script.most_common()]
+    others = [c for c in counts if not c.isalpha() or script_of(c) not in scripts[1:]]
+    return {"scripts": scripts, "stray_letters": word.translate(dict.fromkeys(map(ord, others)))}
 
 
 def _lost_rows(lost: Histogram, top: int) -> list[Row]:
@@ -135,7 +141,12 @@ def _lost_rows(lost: Histogram, top: int) -> list[Row]:
 
 
 def _legend(rows: Sequence[Row]) -> list[str]:
-    return legend(piece for row in rows for piece in row["pieces"])
+    return legend(piece for row in rows for piece in first_pieces(row["pieces"], _LONGEST_CELL))
+
+
+def _spelled_start(row: Row) -> str:
+    """Spell just enough of a word to overflow its cell."""
+    return spell(first_pieces(row["pieces"], _LONGEST_CELL + 1))
 
 
 def _abridged(column: Column) -> Column:
@@ -155,7 +166,7 @@ def _costliest_view(rows: Sequence[Row], corpus: str, caveats: Sequence[str]) ->
         Column("tokens each", "tokens_per_word", ".1f"),
         Column("extra", "extra_tokens", ","),
         share("share", "extra_share"),
-        _abridged(PIECES),
+        _abridged(label("pieces", _spelled_start)),
     ]
     note = "Extra: tokens beyond one for each use. Share: of all the text's tokens. Pieces: the most frequent split."
     return View(f"Costliest words in {corpus}", columns, rows, [note, *_legend(rows), *caveats], LANGUAGE_AND_TOKENIZER)
@@ -163,7 +174,7 @@ def _costliest_view(rows: Sequence[Row], corpus: str, caveats: Sequence[str]) ->
 
 def _mixed_view(rows: Sequence[Row], corpus: str) -> View:
     strays = label("stray letters", lambda row: f"{row['stray_letters']} ({', '.join(row['scripts'][1:])})")
-    columns = [_abridged(label("word", "word")), _COUNT, _abridged(strays), _abridged(PIECES)]
+    columns = [_abridged(label("word", "word")), _COUNT, _abridged(strays), _abridged(label("pieces", _spelled_start))]
     return View(f"Commonest mixed-script words in {corpus}", columns, rows, _legend(rows), LANGUAGE_AND_TOKENIZER)
 
 

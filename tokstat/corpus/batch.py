@@ -1,8 +1,10 @@
 """`Batch`, the unit in which the rest of tokstat receives a corpus's text."""
 
-from collections.abc import Sequence
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import itemgetter
 from typing import Self
 
 import numpy as np
@@ -33,9 +35,9 @@ class Batch:
     language: str
     texts: list[str]
     source: str = "text"
-    """The name of the file or corpus that the segments come from."""
+    """The name of the file or corpus that the first segment comes from."""
     lines: Sequence[int] | None = None
-    """The number of each segment's line or record in `source`, from 1."""
+    """The number of each segment's line or record in its source, from 1."""
     documents: Sequence[int] | None = None
     """The number of each segment's document, from 0, if the corpus marks documents."""
     gold_words: Sequence[Sequence[tuple[int, int]]] | None = None
@@ -46,6 +48,8 @@ class Batch:
     """The number of each segment's record (such as a chat), from 0 in each language. No record spans two batches."""
     cut: bool = False
     """Whether --limit or --sample left out the end of the last record."""
+    later_sources: Sequence[tuple[int, str]] = ()
+    """If small files were joined, the index of the first segment and the name of each one after `source`."""
 
     def record_numbers(self, position: int) -> NDArray[np.intp]:
         """Return `records` as an array. Without `records`, each segment is a record, numbered from `position`."""
@@ -55,7 +59,26 @@ class Batch:
 
     def place(self, index: int) -> str:
         """Say where a segment came from, for a message: `news.txt, line 12`."""
-        return self.source if self.lines is None else f"{self.source}, {self.unit} {self.lines[index]}"
+        later = bisect_right(self.later_sources, index % len(self.texts), key=itemgetter(0))
+        source = self.later_sources[later - 1][1] if later else self.source
+        return source if self.lines is None else f"{source}, {self.unit} {self.lines[index]}"
+
+    def sources(self) -> list[tuple[str, slice]]:
+        """Return the name of each file in the batch, with the slice of its segments."""
+        starts, names = zip((0, self.source), *self.later_sources, strict=True)
+        return list(zip(names, map(slice, starts, [*starts[1:], len(self.texts)]), strict=True))
+
+    def by_source(self) -> Iterator["Batch"]:
+        """Yield a batch for each file in this one."""
+        if not self.later_sources:
+            yield self
+            return
+        for name, rows in self.sources():
+            lines, documents, words, records = (
+                values and values[rows] for values in (self.lines, self.documents, self.gold_words, self.records)
+            )
+            cut = self.cut and rows.stop == len(self.texts)
+            yield Batch(self.language, self.texts[rows], name, lines, documents, words, self.unit, records, cut)
 
     @cached_property
     def roles(self) -> NDArray[np.intp] | None:

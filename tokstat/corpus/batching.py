@@ -10,15 +10,12 @@ from operator import not_
 
 from tokstat.corpus.alignment import Alignment
 from tokstat.corpus.batch import Batch, Message
-from tokstat.corpus.file import AbsoluteLines
+from tokstat.corpus.joining import Numbered, join_columns
 from tokstat.corpus.options import Reading
 from tokstat.corpus.reader import Reader, Rows, TextColumn, Turn
 from tokstat.corpus.sampling import Taken, draw, first_segments
-from tokstat.corpus.script_check import Labelled, Letters, check_labels, count_letters
+from tokstat.corpus.script_check import Labelled, LetterCounter, Letters
 from tokstat.languages import UNKNOWN_LANGUAGE, matches
-
-EARLY_LETTERS = 1 << 24
-"""After this many letters of a file, its script is checked at once, so that a wrong label fails early."""
 
 _is_nfc = partial(unicodedata.is_normalized, "NFC")
 _to_nfc = partial(unicodedata.normalize, "NFC")
@@ -67,23 +64,29 @@ class Part:
     """In parallel text, the language against which the others' alignment is checked."""
     records_before: Mapping[str, int] = field(default_factory=dict)
     """The number of records of each language in earlier parts."""
+    keeps_order: bool = True
+    """Whether the batches of different languages must come in the corpus's order."""
 
     def batches(self, findings: Findings | None = None) -> Iterator[Batch]:
         """Yield the part's segments. Gives no notices, but fills in `findings` for `Corpus.report`."""
-        findings = Findings() if findings is None else findings
-        taken = (one for reader in self.readers for one in self._columns(reader, findings))
+        return join_columns(self._numbered(Findings() if findings is None else findings), self.keeps_order)
+
+    def _numbered(self, findings: Findings) -> Iterator[Numbered]:
+        """Yield the columns that are measured, with their documents and records numbered across files."""
+        letters = LetterCounter(findings.letters)
+        taken = (one for reader in self.readers for one in self._columns(reader, findings, letters))
         documents: dict[str, tuple[object, int]] = {}
         for column, cut in draw(taken, self.reading.sample, self.reading.seed) if self.reading.sample else taken:
             if self.reading.normalize:
                 column = _normalized(column)
-            file, language = column.file, column.language
-            lines = AbsoluteLines(file, column.lines) if file.start else column.lines
+            language = column.language
             numbers = _number_documents(column, documents) if self.has_documents else None
             records = _number_records(column, self.records_before.get(language, 0) + findings.records[language])
             findings.records[language] += records[-1] - records[0] + 1
-            yield Batch(language, column.texts, file.name, lines, numbers, column.gold_words, file.unit, records, cut)
+            yield Numbered(column, numbers, records, cut)
+        letters.flush()
 
-    def _columns(self, reader: Reader, findings: Findings) -> Iterator[Taken]:
+    def _columns(self, reader: Reader, findings: Findings, letters: LetterCounter) -> Iterator[Taken]:
         """Yield one reader's text in the wanted languages, without blanks and up to --limit."""
         limit, counts = self.reading.limit, findings.segments
         if self._reached_limit(reader, counts):
@@ -101,24 +104,18 @@ class Part:
                 if column.texts:
                     counts[column.language] += len(column.texts)
                     if not reader.clean:
-                        self._inspect(column, not reader.languages, findings)
+                        self._inspect(column, not reader.languages, findings, letters)
                     yield column, cut
             if self._reached_limit(reader, counts):
                 return
 
-    def _inspect(self, column: TextColumn, by_row: bool, findings: Findings) -> None:
+    def _inspect(self, column: TextColumn, by_row: bool, findings: Findings, letters: LetterCounter) -> None:
         """Look for text that is not in NFC, and count the letters of each script."""
         # The notice names only the first segment that is not in NFC, so the search ends there.
-        if not (self.reading.normalize or findings.first_not_nfc):
-            normal = list(map(_is_nfc, column.texts))
-            findings.first_not_nfc = None if all(normal) else _place(column, normal.index(False))
+        if not (self.reading.normalize or findings.first_not_nfc or all(map(_is_nfc, column.texts))):
+            findings.first_not_nfc = _place(column, list(map(_is_nfc, column.texts)).index(False))
         if column.language != UNKNOWN_LANGUAGE:
-            text = Labelled(column.language, column.file.name, by_row)
-            letters = findings.letters.setdefault(text, Counter())
-            before = letters.total()
-            letters.update(count_letters(column.texts))
-            if before < EARLY_LETTERS <= letters.total() and not column.file.start:
-                check_labels({text: letters})
+            letters.add(Labelled(column.language, column.file.name, by_row), column.texts, not column.file.start)
 
     def _is_wanted(self, language: str, findings: Findings) -> bool:
         if self.wanted and not any(matches(item, [language]) for item in self.wanted):
@@ -141,7 +138,7 @@ def _place(column: TextColumn, index: int) -> str:
 def _without_blanks(rows: Rows, room: int | None, findings: Findings) -> Rows:
     """Return the rows that have text in every column, and count the others, until `room` rows have been kept."""
     count = len(rows[0].texts)
-    if all(all(column.texts) for column in rows):
+    if all(rows[0].texts) and (len(rows) == 1 or all(all(column.texts) for column in rows)):
         return rows
     filled = rows[0].texts if len(rows) == 1 else list(map(all, zip(*(column.texts for column in rows), strict=True)))
     kept = list(compress(range(count), filled))
@@ -171,7 +168,7 @@ def _normalized(column: TextColumn) -> TextColumn:
         spans if old == new else [(len(_to_nfc(old[:start])), len(_to_nfc(old[:end]))) for start, end in spans]
         for old, new, spans in zip(column.texts, texts, column.gold_words, strict=True)
     ]
-    return replace(column, texts=texts, gold_words=words)
+    return replace(column, texts=texts, gold_words=words, encoded=None)
 
 
 def _number_documents(column: TextColumn, latest: dict[str, tuple[object, int]]) -> list[int]:

@@ -118,7 +118,8 @@ class TableHead:
         return len("".join(self.texts[field]).encode(errors="replace")) / max(1, len(self.texts[field]))
 
     def _named(self, *names: str) -> tuple[Field, ...]:
-        return tuple(field for name in names for field in self.texts if plain_name(".".join(field)) == name)
+        plain = [(plain_name(".".join(field)), field) for field in self.texts]
+        return tuple([field for name in names for own, field in plain if own == name])
 
     def _filled(self, records: Sequence[Record]) -> list[Field]:
         return [field for field in self.texts if any(value_at(one, field) not in (None, "", []) for one in records)]
@@ -194,7 +195,7 @@ class TableHead:
         translations: dict[str, Choices] = {}
         for field, language in named.items():
             translations[language] = (*translations.get(language, ()), (field,))
-        asked = any(matches(item, list(translations)) for item in self.requested)
+        asked = translations and any(matches(item, list(translations)) for item in self.requested)
         several = len(translations) > 1 or self.file.format == "tmx"
         if asked or (several and named and (not self.standard_text or any(map(self._is_surely_language, named)))):
             for choices in translations.values():
@@ -221,6 +222,8 @@ class TableHead:
         named = {
             field: found for field in fields if (found := known_language(language_part(field[-1]), self.requested))
         }
+        if not named:
+            return {}
         cleaned = replace(self, texts=self.texts | {field: _without_placeholder(self.texts[field]) for field in named})
         worded = [field for field in fields if cleaned._mostly(has_words, field) and not cleaned._holds_labels(field)]
         texts = [field for field in worded if field in named or field in self._named(*TEXT_NAMES)]

@@ -5,7 +5,7 @@ import os
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import groupby
+from itertools import chain, groupby, islice
 from math import inf
 from pathlib import Path
 
@@ -132,10 +132,17 @@ class Corpus:
         )
         return replace(self, whole=replace(self.whole, readers=tuple(readers)))
 
+    def by_language(self) -> "Corpus":
+        """Return the same corpus, for work in which the order of different languages does not matter.
+
+        Small files are then joined into full batches even if their languages alternate. Each language keeps its order.
+        """
+        return replace(self, whole=replace(self.whole, keeps_order=False))
+
     def parts(self, part_bytes: int) -> list[Part]:
         """Split the corpus into parts of about `part_bytes`, which together yield the same segments as `batches`.
 
-        After reading them, pass the sum of their findings to `report`.
+        Small files share a part. After reading the parts, pass the sum of their findings to `report`.
         """
         if self.piped:
             raise TokstatError("a cluster's workers cannot read a pipe. Save it to a file that they all can reach.")
@@ -143,7 +150,17 @@ class Corpus:
         # A limit, a sample and the numbers of documents all depend on what came before.
         if self.reading.limit or self.reading.sample or (whole.has_documents and len(whole.readers) > 1):
             return [whole]
-        return [replace(whole, readers=(part,)) for reader in whole.readers for part in reader.split(part_bytes)]
+        groups: list[list[Reader]] = []
+        room: float = 0
+        for reader in whole.readers:
+            for piece in (pieces := reader.split(part_bytes)):
+                size = inf if len(pieces) > 1 or piece.size is None else piece.size
+                if size > room or not groups:
+                    groups.append([])
+                    room = part_bytes
+                groups[-1].append(piece)
+                room -= size
+        return [replace(whole, readers=tuple(group)) for group in groups]
 
     def report(self, findings: Findings) -> None:
         """Check what reading found: raise if a language has no text or the wrong script, and give each notice once."""
@@ -277,9 +294,14 @@ def _name(ready: Mapping[int, Named | StringReader], files: Sequence[File]) -> s
     """Return a short name for the corpus. It leaves out the files' folders, since signatures get published."""
     names = {position: one.title if isinstance(one, Named) else one.file.name for position, one in ready.items()}
     for position, group in groupby(files, key=lambda file: file.position):
-        paths = [Path(file.name).absolute() for file in group]
-        few = " + ".join(path.name for path in paths[:2])
-        names[position] = few if len(paths) <= 2 else f"{Path(os.path.commonpath(paths)).name}/ ({len(paths):,} files)"
+        paths = [file.name for file in group]
+        if len(paths) <= 2:
+            names[position] = " + ".join(Path(path).absolute().name for path in paths)
+        else:
+            # Two files stand for the rest of their folder, since they have no more than the folder in common.
+            by_folder = (islice(same, 2) for _, same in groupby(paths, key=lambda path: path.rpartition(os.sep)[0]))
+            common = os.path.commonpath([Path(path).absolute() for path in chain.from_iterable(by_folder)])
+            names[position] = f"{Path(common).name}/ ({len(paths):,} files)"
     shown = [names[position] for position in sorted(names)]
     # The sample must be named wherever it is used.
     kept = [name for index, name in enumerate(shown) if index < 4 or "model-written" in name]
@@ -311,8 +333,9 @@ def _join(
         chosen = [language for item in wanted for language in matches(item, available)]
     else:
         chosen = _select(requested, available, name, bool(paths)) if requested and available else available
-    readers = [reader for reader in readers if not reader.languages or set(reader.languages) & set(chosen)]
-    parallel = all(reader.parallel and set(chosen) <= set(reader.languages) for reader in readers)
+    selected = set(chosen)
+    readers = [reader for reader in readers if not reader.languages or not selected.isdisjoint(reader.languages)]
+    parallel = all(reader.parallel and selected <= set(reader.languages) for reader in readers)
     if not parallel and any(reader.parallel for reader in readers):
         notice(f"Not all of {name} is parallel text in the same languages, so there is no premium.")
     everywhere = [code for code in available if all(code in reader.languages for reader in readers)]

@@ -2,14 +2,16 @@
 
 import codecs
 import io
+import os
 import re
+import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
-from pathlib import Path, PurePosixPath
-from typing import IO, Any
+from pathlib import Path
+from typing import IO, Any, Self
 
 import webencodings
 
@@ -24,6 +26,9 @@ RECORD_BYTES = 4 * SEGMENT_BYTES
 HEAD_BYTES = 1 << 16
 """How much of a file is read to detect its format."""
 COMPRESSED_SUFFIXES = (".gz", ".gzip", ".zst", ".zstd", ".xz", ".bz2")
+_UNITS = {"parquet": "record", "arrow": "record", "xlsx": "row", "frame": "row", "memory": "item"}
+_BOMS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 
 
 @dataclass(frozen=True)
@@ -91,6 +96,14 @@ class File:
     end: int | None = None
     """`start` and `end` select a part of the file: the lines that begin in that range of bytes, or Parquet records."""
 
+    def changed(self, **fields: Any) -> Self:
+        """Return a copy with other values, like `dataclasses.replace`, which is too slow for a folder of many files."""
+        copy = object.__new__(type(self))
+        values = copy.__dict__
+        values.update(self.__dict__, **fields)
+        values.pop("lines_before", None)
+        return copy
+
     @property
     def remote(self) -> bool:
         return "://" in self.location
@@ -102,12 +115,14 @@ class File:
     @property
     def bare_name(self) -> str:
         """The name without its folder and its compression's extension."""
-        name = PurePosixPath(self.name.replace("\\", "/"))
-        return name.stem if name.suffix.lower() in COMPRESSED_SUFFIXES else name.name
+        return without_compression(self.name.replace("\\", "/").rstrip("/").rpartition("/")[2])
 
     @property
     def extension(self) -> str:
-        return PurePosixPath(self.bare_name).suffix
+        stem, dot, suffix = self.name.rpartition(".")
+        if dot + suffix.lower() in COMPRESSED_SUFFIXES or not (suffix.isalnum() and stem[-1:].isalnum()):
+            stem, dot, suffix = self.bare_name.rpartition(".")
+        return dot + suffix if stem and suffix else ""
 
     @property
     def text_size(self) -> int | None:
@@ -119,8 +134,7 @@ class File:
     @property
     def unit(self) -> str:
         """What messages call the things that are numbered in this file."""
-        units = {"parquet": "record", "arrow": "record", "xlsx": "row", "frame": "row", "memory": "item"}
-        return units.get(self.format or "", "line")
+        return _UNITS.get(self.format or "", "line")
 
     @cached_property
     def lines_before(self) -> int:
@@ -172,8 +186,42 @@ class File:
         except Exception as error:  # each decompressor, file system and binary format has exceptions of its own
             raise unreadable(self.name, error, self.compression or self.format) from error
 
+    def _read_small(self) -> bytes | None:
+        """Return all of a local file of under `HEAD_BYTES`, plain or gzip, without the cost of setting up streams.
+
+        Returns None for any other file, and on any error, which `open` then explains.
+        """
+        size = self.size
+        if not size or size >= HEAD_BYTES or self.compression not in (None, "gzip") or self.remote:
+            return None
+        try:
+            descriptor = os.open(self.location, _READ_ONLY)
+            try:
+                data = os.read(descriptor, size + 1)
+            finally:
+                os.close(descriptor)
+            if len(data) != size:
+                return None
+            if not self.compression:
+                return data
+            member = zlib.decompressobj(zlib.MAX_WBITS | 16)
+            data = member.decompress(data, HEAD_BYTES)
+        except (OSError, zlib.error):
+            return None
+        return data if member.eof and not member.unused_data and len(data) < HEAD_BYTES else None
+
+    def _as_utf8(self, data: bytes | None) -> str | None:
+        """Decode all of a file's bytes. Returns None unless they are UTF-8 and `blocks` would give just that text."""
+        if data is not None and self.encoding in (None, "utf-8") and not data.startswith(_BOMS):
+            with suppress(UnicodeDecodeError):
+                text = data.decode()
+                return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+        return None
+
     def first_bytes(self) -> bytes:
         """Return the first `HEAD_BYTES` bytes, decompressed."""
+        if (whole := self._read_small()) is not None:
+            return whole
         with self.open() as stream:
             first = b""
             while len(first) < HEAD_BYTES and (more := stream.read(HEAD_BYTES - len(first))):
@@ -182,6 +230,9 @@ class File:
 
     def _chunks(self, size: int) -> Iterator[bytes]:
         """Yield the bytes of the lines that begin between `start` and `end`."""
+        if self.end is None and not self.start and (whole := self._read_small()):
+            yield whole
+            return
         with self.open() as stream:
             position, last = self.start, b"\n"
             if self.start:  # a line that began before `start` belongs to the previous part
@@ -208,6 +259,9 @@ class File:
 
     def blocks(self, size: int = BATCH_BYTES) -> Iterator[str]:
         """Yield the text in blocks of about `size` bytes, with CR and CRLF turned into line feeds."""
+        if self.end is None and not self.start and (whole := self._as_utf8(self._read_small())) is not None:
+            yield whole
+            return
         line_ends = io.IncrementalNewlineDecoder(None, translate=True)
         decoded_blocks = 0
         try:
@@ -236,8 +290,10 @@ class File:
             " and would garble any that are in another encoding."
         )
 
-    def head(self) -> str:
-        """Return the start of the text, without leading blank lines."""
+    def head(self, first: bytes | None = None) -> str:
+        """Return the start of the text, without leading blank lines. Passing `first_bytes()` may save reading again."""
+        if first and len(first) < HEAD_BYTES and (whole := self._as_utf8(first)) is not None:
+            return whole.lstrip()
         head = ""
         for block in self.blocks(HEAD_BYTES):
             if len(head := (head + block).lstrip()) > HEAD_BYTES // 8:
@@ -264,6 +320,35 @@ class File:
         if unfinished_bytes:
             yield number, ["".join(unfinished)]
 
+    def encoded_lines(self) -> Iterator[tuple[int, list[str], list[bytes] | None]]:
+        """Like `lines`, but also yield the lines in UTF-8 where the file has them so. That saves encoding them again.
+
+        At the first thing that is not ordinary lines of UTF-8, `lines` takes over, and gives any error.
+        """
+        number = 1
+        if self.encoding in (None, "utf-8") and not self.remote:
+            unfinished = b""
+            try:
+                for chunk in self._chunks(BATCH_BYTES):
+                    encoded = chunk.split(b"\n")
+                    encoded[0] = unfinished + encoded[0]
+                    if b"\r" in chunk or encoded[0].startswith(_BOMS) or len(unfinished) > BATCH_BYTES:
+                        break
+                    if unfinished := encoded.pop():
+                        codecs.utf_8_decode(unfinished)  # a bad byte is an error with its block, as in `lines`
+                    if encoded:
+                        yield number, list(map(bytes.decode, encoded)), encoded
+                        number += len(encoded)
+                else:
+                    if unfinished:
+                        yield number, [unfinished.decode()], [unfinished]
+                    return
+            except UnicodeDecodeError:
+                pass
+        for first, lines in self.lines():
+            if rest := lines[max(0, number - first) :]:
+                yield max(first, number), rest, None
+
 
 @dataclass(frozen=True)
 class AbsoluteLines(Sequence[int]):
@@ -281,8 +366,16 @@ class AbsoluteLines(Sequence[int]):
         return self.file.lines_before + self.numbers[index]
 
 
+def without_compression(name: str) -> str:
+    """Remove the extension of a compression from a file's name or path."""
+    stem, dot, suffix = name.rpartition(".")
+    return stem if dot + suffix.lower() in COMPRESSED_SUFFIXES and stem[-1:] not in ("", "/") else name
+
+
 def as_text(path: str) -> str:
     """Make a path valid Unicode. A byte that is not UTF-8 is written as `%FF`, so different names stay different."""
+    if path.isascii():
+        return path
     return re.sub("[\ud800-\udfff]", lambda found: f"%{ord(found[0]) & 0xFF:02X}", path)
 
 

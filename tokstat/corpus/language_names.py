@@ -5,15 +5,17 @@ three levels of confidence: `possible_language`, `known_language` and `is_unambi
 the items of --lang.
 """
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
+from itertools import accumulate, chain
 
 from tokstat.characters import in_script
 from tokstat.corpus.fields import TEXT_NAMES, plain_name
-from tokstat.corpus.file import COMPRESSED_SUFFIXES, File
+from tokstat.corpus.file import File, without_compression
 from tokstat.corpus.named import catalog
 from tokstat.errors import TokstatError
 from tokstat.languages import UNKNOWN_LANGUAGE, as_language, macrolanguage, scripts_of
@@ -22,7 +24,9 @@ TextOf = Callable[[str], str]
 """Returns the start of the text in the file or sheet of a given name."""
 
 _WORD = re.compile(r"[^\W_]+")
+_DIGIT = re.compile(r"\d")
 _SUBTAGS = re.compile(r"[-_](?:[A-Za-z]{4}|[A-Z]{2})(?![^\W_])")
+_WORD_WITHOUT_DIGITS = re.compile(rf"(?<![^\W_])([^\W\d_]++)(?![^\W_])(?=({_SUBTAGS.pattern})?)")
 _DIRECTION = re.compile(r"(?<![^\W_])([a-z]{2,3})[-_]([a-z]{2,3})(?=[-_.]([^/]*[-_.])?(\1|\2)(?![^\W_]))")
 """Matches the `sv-en` of `europarl.sv-en.en`, which names the language pair and not this file's language."""
 _TREEBANK = re.compile(r"([a-z]{2,3})_\w+-ud-")
@@ -63,12 +67,14 @@ def is_in_script(text: str, language: str) -> bool:
     return in_script(text[:2000], scripts_of(language))
 
 
+@lru_cache(maxsize=1024)
 def is_language_column(column: str) -> bool:
     """Whether a column's name says that it holds each row's own language. `src_lang` and `user.lang` do not."""
     usual = r"(meta(data)?\.)?(lang(uage)?[-_ ]?(code|id|iso|name)?|locale|iso[-_ ]?639([-_ ]?\d)?)"
     return bool(re.fullmatch(usual, plain_name(column)))
 
 
+@lru_cache(maxsize=1024)
 def language_part(column: str) -> str:
     """Return the part of a column's name that may be a language, as in `text_uk`, `Ukrainian text` or `Target (uk)`."""
     word = "|".join([*TEXT_NAMES, "translation", "source", "target", "src", "tgt"])
@@ -111,14 +117,37 @@ class LanguageSet:
 
 def _words_of(path: str) -> Iterator[tuple[str, str, str]]:
     """Yield (the path before it, the word, the rest of that file's or folder's name) for each word, last first."""
-    path = re.sub(f"({'|'.join(map(re.escape, COMPRESSED_SUFFIXES))})$", "", path.replace("\\", "/"), flags=re.I)
-    for word in reversed(list(_WORD.finditer(_DIRECTION.sub(lambda pair: "-" * len(pair[0]), path)))):
-        subtag = _SUBTAGS.match(path, word.end())
-        for end in [subtag.end(), word.end()] if subtag else [word.end()]:
-            yield path[: word.start()], path[word.start() : end], "".join(path[end:].lower().partition("/")[:2])
+    folder, slash, name = without_compression(path.replace("\\", "/")).rpartition("/")
+    return chain(_last_words(folder + slash, name), _folder_words(folder + slash))
+
+
+def _last_words(folder: str, name: str) -> Iterator[tuple[str, str, str]]:
+    for word in reversed(list(_WORD.finditer(_DIRECTION.sub(lambda pair: "-" * len(pair[0]), name)))):
+        start, end = word.span()
+        if subtag := _SUBTAGS.match(name, end):
+            yield folder + name[:start], word[0] + subtag[0], name[subtag.end() :].lower()
+        yield folder + name[:start], word[0], name[end:].lower()
+
+
+@lru_cache(maxsize=64)
+def _folder_words(folder: str) -> tuple[tuple[str, str, str], ...]:
+    names = [f"{name}/" for name in folder.split("/")[:-1]]
+    parents = accumulate(names, initial="")
+    return tuple(chain.from_iterable(reversed(list(map(_last_words, parents, names)))))
+
+
+def _may_name_languages(paths: Collection[str], requested: Sequence[str]) -> bool:
+    """Whether a word of some path, below the folder that all share, is a language. This is quick to rule out."""
+    if len(paths) < 2:
+        return False
+    shared = os.path.commonprefix(list(paths)).rfind("/") + 1  # noqa: RUF071
+    found = set(_WORD_WITHOUT_DIGITS.findall("/".join([path[shared:] for path in paths])))
+    return any(known_language(word + end, requested) for word, subtag in found for end in {"", subtag})
 
 
 def _word_languages(paths_by_word: dict[str, list[str]], requested: Sequence[str], text_of: TextOf) -> dict[str, str]:
+    if len(paths_by_word) < 2 or 2 * sum(not _DIGIT.search(word) for word in paths_by_word) < len(paths_by_word):
+        return {}
     return languages_among(paths_by_word, requested, lambda word: text_of(paths_by_word[word][0]))
 
 
@@ -127,6 +156,8 @@ def find_language_sets(paths: Collection[str], requested: Sequence[str], text_of
 
     A file is in at most one set. A code in its own name wins over one in a folder's name.
     """
+    if not _may_name_languages(paths, requested):
+        return []
     templates: dict[tuple[str, str], dict[str, list[str]]] = defaultdict(dict)
     for path in paths:
         for before, word, after in _words_of(path):
@@ -172,7 +203,7 @@ def languages_of(
                 language = known_language(word, requested)
                 if (language, after) in endings or (after in afters and is_unambiguous(word)):
                     languages.setdefault(path, language)
-        if len(paths) > 1 or not requested:  # --lang labels a single file, whatever it is called
+        if "-ud-" in path and (len(paths) > 1 or not requested):  # --lang labels a single file, whatever it is called
             treebank = _TREEBANK.match(re.split(r"[/\\]", path)[-1])
             if treebank and (language := possible_language(treebank[1], requested)):
                 languages[path] = language
@@ -181,12 +212,15 @@ def languages_of(
 
 def check_one_language(paths: Sequence[str], requested: Sequence[str], text_of: TextOf) -> None:
     """Raise if files that would get one label seem named for different languages: c4-en.01.gz and c4-sv.02.gz."""
+    if not _may_name_languages(paths, requested):
+        return
     patterns: dict[tuple[str, str], dict[str, list[str]]] = defaultdict(dict)
     for path in paths:
         for before, word, after in _words_of(path):
             if " " in before[-1:] + after[:1]:  # a word of a title: The English Patient
                 continue
-            any_start = re.sub(r"[^/]+(?=[^/]$)", "*", before)
+            folder = before[: before.rfind("/") + 1]
+            any_start = f"{folder}*{before[-1]}" if len(before) > len(folder) + 1 else before
             for key in ((before, after[:1] + "*"), (any_start, after)):
                 patterns[key].setdefault(word, []).append(path)
     for (before, after), words in patterns.items():

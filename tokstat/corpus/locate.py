@@ -1,16 +1,20 @@
 """Finds the files that a --corpus value names: a path, a folder, a glob, standard input or a URL."""
 
+# pathlib would take several times as long for each file of a folder.
+# ruff: noqa: PTH111, PTH112, PTH118, PTH120, PTH207
+
 import glob
 import json
 import os
 import re
+import stat
 import sys
-from collections.abc import Collection, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path, PurePath
 
 from tokstat import store
-from tokstat.corpus.file import COMPRESSED_SUFFIXES, File, as_text, unreadable
+from tokstat.corpus.file import COMPRESSED_SUFFIXES, File, as_text, unreadable, without_compression
 from tokstat.corpus.formats import EXTENSIONS, FORMATS
 from tokstat.corpus.named import corpus_names
 from tokstat.corpus.options import CorpusName
@@ -21,6 +25,10 @@ from tokstat.lists import abridged
 from tokstat.progress import notice
 
 _URL = re.compile(r"(\w+::)*[a-z][a-z0-9+]+://")
+_NUMBER = re.compile(r"(\d+)")
+_README = re.compile(r"(readme|licen[cs]e)(\.\w+)?", re.IGNORECASE)
+_HIDDEN = (".", "~$")
+"""How the names of hidden files start. The second is for Office's lock files."""
 _SUFFIXES = (".txt", ".text", ".dev", ".devtest", *EXTENSIONS, *COMPRESSED_SUFFIXES)
 
 
@@ -72,8 +80,8 @@ def _locate(item: str | os.PathLike[str], encoding: str | None) -> tuple[list[Fi
     if not files:
         raise TokstatError(f"{origin} holds no files to read{' but ' + abridged(ignored, 5) if ignored else ''}.")
     return [
-        replace(
-            file, origin=origin, label=label, format=format, format_given=bool(format), encoding=encoding, sheet=sheet
+        file.changed(
+            origin=origin, label=label, format=format, format_given=bool(format), encoding=encoding, sheet=sheet
         )
         for file in files
     ], ignored
@@ -81,7 +89,7 @@ def _locate(item: str | os.PathLike[str], encoding: str | None) -> tuple[list[Fi
 
 def _exists(name: str) -> bool:
     """Whether a path exists. Unlike `Path`'s methods, this does not raise for `~nobody/a.txt` or a very long name."""
-    return len(name) < 4096 and os.path.lexists(os.path.expanduser(name))  # noqa: PTH111
+    return len(name) < 4096 and os.path.lexists(os.path.expanduser(name))
 
 
 def _looks_like_path(item: str) -> bool:
@@ -112,25 +120,26 @@ def are_paths(items: Sequence[object], named_corpora: bool) -> bool:
 
 def _in_order(name: str) -> list[str | int]:
     """Return a sort key under which part2 comes before part10."""
-    return [int(piece) if index % 2 else piece for index, piece in enumerate(re.split(r"(\d+)", name))]
+    pieces = _NUMBER.split(name)
+    pieces[1::2] = map(int, pieces[1::2])
+    return pieces
 
 
 def _local(name: str, from_python: bool) -> tuple[list[File], list[str]]:
     """Return the files that a path or a glob names, and the names of those that are ignored."""
     if not name.strip():
         raise TokstatError("--corpus is given no path. Write a name, a path or LANG=PATH.")
-    expanded = os.path.expanduser(name)  # noqa: PTH111
+    expanded = os.path.expanduser(name)
     try:
         if _exists(name) and not Path(expanded).is_dir():
             return [_local_file(expanded)], []
-        matched = [expanded] if _exists(name) else glob.glob(expanded, recursive=True)  # noqa: PTH207
+        matched = [expanded] if _exists(name) else glob.glob(expanded, recursive=True)
         ignored: dict[str, bool] = {}
-        for match in map(Path, matched):
-            for path in _walk(match) if match.is_dir() else [match]:
-                ignored[str(path)] = _is_ignored(str(path.relative_to(match)) if path != match else path.name)
+        for match in matched:
+            ignored.update(_walk(match) if os.path.isdir(match) else [_matched_file(match)])
         if matched:
             names = sorted(ignored, key=_in_order)
-            files = [replace(_local_file(name), named_directly=False) for name in names if not ignored[name]]
+            files = _local_files([name for name in names if not ignored[name]])
             return files, [as_text(name) for name in names if ignored[name]]
     except FileNotFoundError as error:
         raise TokstatError(f"{error.filename} is a link to a file that is not there. Fix or remove it.") from error
@@ -147,26 +156,53 @@ def _not_found(name: str, expanded: str, from_python: bool) -> TokstatError:
         return TokstatError(f"{name} is a named corpus, not a file. Give it alone, and choose languages with --lang.")
     if "," in name and ((first := name.partition(",")[0]) in corpus_names() or (first and _exists(first))):
         return TokstatError(f"{name[:300]}: no such file. --corpus takes no list with commas: repeat it for each item.")
-    folder = os.path.dirname(expanded)  # noqa: PTH120
-    beside = glob.glob(os.path.join(glob.escape(folder), "*"))[:2000] if len(name) < 256 else []  # noqa: PTH118, PTH207
+    folder = os.path.dirname(expanded)
+    beside = glob.glob(os.path.join(glob.escape(folder), "*"))[:2000] if len(name) < 256 else []
     near = suggest(Path(name).name, [*(Path(path).name for path in beside), *([] if folder else corpus_names())])
     fix = " To measure the strings themselves, pass tokstat.corpus.Texts([...])." if from_python else ""
     return TokstatError(f"{name[:300]}: no such file, folder or named corpus (flores, ntrex, sample).{near}{fix}")
 
 
-def _walk(folder: Path) -> list[Path]:
-    """List the files below a folder. Hidden folders are listed too, but not entered."""
+def _walk(folder: str) -> Iterator[tuple[str, bool]]:
+    """Yield (path, whether it is ignored) for each file below a folder, and for each hidden folder."""
 
     def fail(error: OSError) -> None:
         raise error
 
-    paths, seen = [], set()
-    for parent, folders, names in os.walk(folder, onerror=fail, followlinks=True):
+    seen, top = set(), Path(folder)
+    for parent, folders, names in os.walk(top, onerror=fail, followlinks=True):
         seen.add(Path(parent).resolve())
-        paths += [Path(parent, name) for name in folders if name[0] == "."]
+        prefix, in_hidden = _prefix(parent), _is_ignored(str(Path(parent, "-").relative_to(top)))
+        yield from ((prefix + name, True) for name in folders if name[0] == ".")
         folders[:] = [name for name in folders if name[0] != "." and Path(parent, name).resolve() not in seen]
-        paths += [Path(parent, name) for name in names]
-    return paths
+        yield from ((prefix + name, in_hidden or _is_ignored_name(name)) for name in names)
+
+
+@lru_cache(maxsize=64)
+def _prefix(folder: str) -> str:
+    """Return what goes before a file's name to make its path, spelled as `Path` would: nothing for `.`."""
+    return str(Path(folder, "-"))[:-1]
+
+
+def _matched_file(path: str) -> tuple[str, bool]:
+    """Return the path of a file that a glob matched, and whether it is ignored."""
+    folder, name = os.path.split(path)
+    return _prefix(folder) + name, _is_ignored_name(name)
+
+
+def _local_files(names: Sequence[str]) -> list[File]:
+    """Return the files of a folder or a glob. The links in each folder's path are resolved only once."""
+    files, resolved, found = [], dict[str, str](), File("", named_directly=False)
+    for name in names:
+        status = os.lstat(name)
+        if stat.S_ISREG(status.st_mode):
+            folder, separator, base = name.rpartition(os.sep)
+            if (folder := folder + separator) not in resolved:
+                resolved[folder] = os.path.join(os.path.realpath(folder), "")
+            files.append(found.changed(name=as_text(name), location=resolved[folder] + base, size=status.st_size))
+        else:
+            files.append(_local_file(name).changed(named_directly=False))
+    return files
 
 
 def _local_file(name: str) -> File:
@@ -213,10 +249,13 @@ def _remote(url: str) -> tuple[list[File], list[str]]:
 
 
 def _is_ignored(relative: str) -> bool:
-    """Whether a path within a folder is hidden (Office's lock files start with `~$`), a README or a licence."""
-    parts = PurePath(relative).parts
-    hidden = any(part.startswith((".", "~$")) for part in parts)
-    return hidden or bool(re.fullmatch(r"(readme|licen[cs]e)(\.\w+)?", parts[-1], re.IGNORECASE))
+    """Whether a path within a folder is hidden, a README or a licence."""
+    *folders, name = PurePath(relative).parts
+    return _is_ignored_name(name) or any(folder.startswith(_HIDDEN) for folder in folders)
+
+
+def _is_ignored_name(name: str) -> bool:
+    return name.startswith(_HIDDEN) or bool(_README.fullmatch(name))
 
 
 def _saved_dataset_extras(files: Sequence[File]) -> list[File]:
@@ -226,7 +265,7 @@ def _saved_dataset_extras(files: Sequence[File]) -> list[File]:
     """
     folders = {PurePath(file.name).parent for file in files if file.name.endswith(".arrow")}
     data = {}
-    for file in files:
+    for file in files if folders else ():
         if (path := PurePath(file.name)).name == "state.json" and path.parent in folders:
             try:
                 data[path.parent] = {entry["filename"] for entry in json.loads("".join(file.blocks()))["_data_files"]}
@@ -246,7 +285,7 @@ def _kind(file: File) -> str:
     suffix = file.extension.lower()
     if file.name.endswith("~") and not suffix.endswith("~"):  # an editor's backup of a file with no extension
         return "~"
-    return "" if " " in suffix else re.sub(r"\d+", "N", suffix)
+    return "" if " " in suffix else _NUMBER.sub("N", suffix)
 
 
 def check_one_kind(files: Sequence[File], codes: Collection[str]) -> None:
@@ -256,11 +295,11 @@ def check_one_kind(files: Sequence[File], codes: Collection[str]) -> None:
     """
     name = files[0].origin
     kinds: dict[str, list[File]] = {}
-    stems: dict[PurePath, File] = {}
+    stems: dict[str, File] = {}
     for file in files:
-        is_coded = file.format == "text" and file.extension in codes
+        is_coded = codes and file.format == "text" and file.extension in codes
         kinds.setdefault("a language code" if is_coded else _kind(file) or "no extension", []).append(file)
-        if (other := stems.setdefault(PurePath(file.name).with_name(file.bare_name), file)) is not file:
+        if (other := stems.setdefault(without_compression(file.name), file)) is not file:
             raise TokstatError(
                 f"{name} holds both {other.name} and {file.name}, which would be measured twice if one is a copy of"
                 f" the other. Name one kind with a glob: {_globs([file])}."

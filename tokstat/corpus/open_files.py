@@ -3,13 +3,15 @@
 Throughout, `requested` holds the items of --lang, and `skipped` collects the reason for each file that is not read.
 """
 
+import os
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
-from pathlib import Path, PurePath
+from pathlib import Path
 
 from tokstat.corpus.fields import Record
-from tokstat.corpus.file import File
+from tokstat.corpus.file import File, without_compression
 from tokstat.corpus.formats import NotACorpusError, codec_name, find_tables, identify, records_of
 from tokstat.corpus.formats.conllu import open_treebank
 from tokstat.corpus.formats.text import TextReader
@@ -117,18 +119,22 @@ def _skip(file: File, error: NotACorpusError, skipped: dict[str, str]) -> None:
 def _identify_all(files: Sequence[File], reading: Reading, skipped: dict[str, str]) -> list[File]:
     """Return the files that hold text, with their formats filled in."""
     identified = []
-    shards: dict[tuple[int, str, str], list[File]] = {}
+    examined = defaultdict[tuple[int, str, str], list[File]](list)
+    shards: dict[tuple[int, str, str], File] = {}
+    expected = expected_columns(reading)
     with progress("Opening files", len(files), "file") as advance:
         for file in files:
-            file = replace(file, only_file=len(files) == 1)
-            earlier = shards.setdefault((file.position, file.extension, PurePath(file.name).suffix), [])
+            file = file.changed(only_file=len(files) == 1)
+            kind = file.position, file.extension, file.name.removeprefix(without_compression(file.name))
             try:
-                if file.size and _are_shards(earlier) and len({other.compression for other in earlier}) == 1:
-                    file = replace(file, format=earlier[0].format, compression=earlier[0].compression)
+                if file.size and (shard := shards.get(kind)):
+                    file = file.changed(format=shard.format, compression=shard.compression)
                 else:
-                    file = identify(file, expected_columns(reading))
-                    if len(earlier) < _SHARDS_EXAMINED:
+                    file = identify(file, expected)
+                    if len(earlier := examined[kind]) < _SHARDS_EXAMINED:
                         earlier.append(file)
+                        if _are_shards(earlier) and len({other.compression for other in earlier}) == 1:
+                            shards[kind] = earlier[0]
                 identified.append(file)
             except NotACorpusError as error:
                 _skip(file, error, skipped)
@@ -145,34 +151,39 @@ def _choose_readers(
 ) -> list[FileReader]:
     """Return readers for the files of one --corpus value. Text of no known language is `und` until `_label` runs."""
     readers: list[FileReader] = []
-    shards: dict[PurePath, list[TableReader]] = {}
+    examined = defaultdict[str, list[TableReader]](list)
+    shards: dict[str, TableReader] = {}
     with progress("Finding the text", len(files), "file") as advance:
         for file in files:
             language = file.label or UNKNOWN_LANGUAGE
-            earlier = shards.setdefault(PurePath(file.name).parent, [])
+            folder = file.name.rpartition("/" if file.remote else os.sep)[0]
             if file.format == "text":
                 readers.append(TextReader(file, (language,)))
             elif file.format == "conllu":
                 readers.append(open_treebank(file, language))
-            elif _is_next_shard(file, earlier):
-                readers.append(replace(earlier[0], file=file))
+            elif (shard := shards.get(folder)) and file.format == shard.file.format:
+                readers.append(replace(shard, file=file))
             else:
                 try:
                     tables = open_tables(file, requested, reading)
                 except NotACorpusError as error:
                     _skip(file, error, skipped)
                 else:
-                    earlier += tables[: max(0, _SHARDS_EXAMINED - len(earlier))]
                     readers += tables
+                    if len(earlier := examined[folder]) < _SHARDS_EXAMINED:
+                        earlier += tables[: _SHARDS_EXAMINED - len(earlier)]
+                        if _are_read_alike(earlier):
+                            shards[folder] = earlier[0]
             advance(1)
     _check_same_columns([reader for reader in readers if isinstance(reader, TableReader)])
     return readers
 
 
-def _is_next_shard(file: File, earlier: Sequence[TableReader]) -> bool:
-    """Whether `file` can be read like the shards before it. `TableReader` still checks each of its records."""
-    alike = len({(table.choices, table.languages) for table in earlier}) == 1 and not earlier[0].parallel
-    return alike and _are_shards([table.file for table in earlier]) and file.format == earlier[0].file.format
+def _are_read_alike(tables: Sequence[TableReader]) -> bool:
+    """Whether later shards can be read like these. `TableReader` still checks each of their records."""
+    if not _are_shards([table.file for table in tables]) or tables[0].parallel:
+        return False
+    return len({(table.choices, table.languages) for table in tables}) == 1
 
 
 def _check_same_columns(tables: Sequence[TableReader]) -> None:
@@ -196,6 +207,7 @@ def _label(
 ) -> Iterator[FileReader]:
     """Give each reader that has no language one: from its file's name, else its language column, else --lang."""
     named_count = sum(bool(by_name.get(reader.file.name_without_sheet)) for reader in readers)
+    sole = None
     for reader in readers:
         name = reader.file.name_without_sheet
         if reader.languages != (UNKNOWN_LANGUAGE,) or reader.file.label:
@@ -213,7 +225,8 @@ def _label(
             if 2 * named_count <= len(readers):
                 raise TokstatError(f"{skipped[name]} If all are in one language, write LANG=FOLDER.")
         else:
-            yield replace(reader, languages=(sole_language(name, requested),))
+            sole = sole or sole_language(name, requested)
+            yield replace(reader, languages=(sole,))
 
 
 def _give_notices(readers: Sequence[FileReader], skipped: dict[str, str]) -> None:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +33,10 @@ def resolve(
             language = label or sole_language("the list", requested)
             ready[position] = open_strings(value, language, f"the {code or 'given'} texts")
         elif not (named := not label and isinstance(value, str) and named_corpus(value)):
-            files += [replace(file, position=position, label=label or file.label) for file in locate(value, encoding)]
+            found = locate(value, encoding)
+            if position or label:
+                found = [file.changed(position=position, label=label or file.label) for file in found]
+            files += found
         elif named not in ready.values():
             ready[position] = named
     return ready, files

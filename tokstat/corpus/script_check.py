@@ -1,9 +1,9 @@
 """Checks that text is written in the script of the language that it is labelled with."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,12 +21,15 @@ STRAY_SHARE = 0.05
 """Files in the wrong script get a notice, not an error, if they hold less than this share of a language's text."""
 MIN_ROW_LETTERS = 1000
 """Rows of a large table also get a notice if they hold fewer letters than this: crawls mislabel rare languages."""
+EARLY_LETTERS = 1 << 24
+"""After this many letters of a file, its script is checked at once, so that a wrong label fails early."""
+_WAITING = 1 << 18
+"""Texts wait to be counted until they have this many characters together."""
 _EXAMINED = 1 << 14
 """About how many characters of each batch are examined."""
 
 
-@dataclass(frozen=True)
-class Labelled:
+class Labelled(NamedTuple):
     """Identifies the text of one language in one file."""
 
     language: str
@@ -41,10 +44,58 @@ Letters = Counter[str]
 
 def count_letters(texts: Iterable[str]) -> Letters:
     """Estimate the number of letters in each script, from evenly spaced characters."""
+    return _letters_of([_sampled(texts)])[0]
+
+
+def _sampled(texts: Iterable[str]) -> tuple[str, int]:
+    """Return evenly spaced characters of the texts, and the step between them."""
     text = "".join(texts)
     step = len(text) // _EXAMINED | 1
-    counts = np.bincount(LETTER_SCRIPTS[np.frombuffer(text[::step].encode("utf-32-le"), np.uint32)])
-    return Counter({SCRIPTS[script]: int(counts[script]) * step for script in np.flatnonzero(counts) if script})
+    return text[::step], step
+
+
+def _letters_of(samples: Sequence[tuple[str, int]]) -> list[Letters]:
+    """Count the letters of many results of `_sampled` at once. Only a lone one may be empty."""
+    texts, steps = zip(*samples, strict=True)
+    scripts = LETTER_SCRIPTS[np.frombuffer("".join(texts).encode("utf-32-le"), np.uint32)]
+    starts, columns = np.cumsum([0, *map(len, texts[:-1])]), []
+    while script := int(scripts.max(initial=0)):
+        is_script = scripts == script
+        columns.append((SCRIPTS[script], np.add.reduceat(is_script, starts, dtype=np.int32) * np.array(steps)))
+        scripts *= ~is_script
+    found: list[Letters] = [Counter() for _ in texts]
+    for name, counts in reversed(columns):
+        for index, count in zip(np.flatnonzero(counts).tolist(), counts[counts > 0].tolist(), strict=True):
+            found[index][name] = count
+    return found
+
+
+class LetterCounter:
+    """Adds the letters of labelled texts to `found`. Short texts wait to be counted together, so end with `flush`."""
+
+    def __init__(self, found: dict[Labelled, Letters]) -> None:
+        self._found = found
+        self._labels: list[tuple[Labelled, bool]] = []
+        self._samples: list[tuple[str, int]] = []
+        self._characters = 0
+
+    def add(self, label: Labelled, texts: Iterable[str], checks_early: bool) -> None:
+        """Add texts that are not all empty. With `checks_early`, a wrong label raises after `EARLY_LETTERS`."""
+        self._labels.append((label, checks_early))
+        self._samples.append(sample := _sampled(texts))
+        self._characters += len(sample[0]) * sample[1]
+        if self._characters >= _WAITING:
+            self.flush()
+
+    def flush(self) -> None:
+        if not self._samples:
+            return
+        for (label, checks_early), more in zip(self._labels, _letters_of(self._samples), strict=True):
+            if (letters := self._found.setdefault(label, more)) is not more:
+                letters.update(more)
+            if checks_early and (total := letters.total()) >= EARLY_LETTERS > total - more.total():
+                check_labels({label: letters})
+        self._labels, self._samples, self._characters = [], [], 0
 
 
 @cache
@@ -64,6 +115,8 @@ def _expected_scripts(language: str) -> frozenset[str]:
 def _fits(language: str, letters: Letters) -> bool:
     """Whether enough of the letters are in the language's script."""
     if letters.total() < MIN_LETTERS or not (scripts := _expected_scripts(language)):
+        return True
+    if letters.keys() <= scripts and "Han" not in letters:
         return True
     latin = 0 if "Latin" in scripts else letters["Latin"]
     return _letters_in(scripts, letters) >= MIN_SHARE * (letters.total() - (1 - LATIN_WEIGHT) * latin)

@@ -159,7 +159,10 @@ def compression_of(first_bytes: bytes) -> str | None:
     """Detect gzip, zstd, xz or bz2 from a file's first bytes."""
     if first_bytes.startswith(b"BZh") and first_bytes[4:10] in (b"1AY&SY", b"\x17rE8P\x90"):
         return "bz2"
-    return next((name for start, name in _COMPRESSION_MAGIC.items() if first_bytes.startswith(start)), None)
+    for start, name in _COMPRESSION_MAGIC.items():
+        if first_bytes.startswith(start):
+            return name
+    return None
 
 
 def decompressed(stream: IO[bytes], compression: str) -> Any:

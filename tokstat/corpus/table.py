@@ -84,6 +84,8 @@ class TableReader(FileReader):
         return size and int(size * self.share)
 
     def select(self, languages: Sequence[str]) -> Self:
+        if tuple(languages) == self.languages and self.share == 1:
+            return self
         choices = tuple(self.choices[self.languages.index(language)] for language in languages)
         return replace(self, languages=tuple(languages), choices=choices, share=len(choices) / len(self.choices))
 

@@ -44,7 +44,8 @@ class SegmentCounts:
     """Where each segment of a batch is from, its size, and its counts under each tokenizer."""
 
     language: str
-    source: str
+    sources: list[tuple[str, slice]]
+    """The name of each file, with the slice of its segments."""
     places: Columns
     roles: NDArray[np.intp] | None
     sizes: Columns
@@ -71,7 +72,7 @@ class SegmentCounts:
             for chosen in (words.classes & UNCUT > 0, words.classes != SPACE)
         )
         has_words = (uncut <= UNCUT_ABOVE * visible) | (unit != "unicode")
-        return cls(batch.language, batch.source, places, batch.roles, sizes, has_words, by_tokenizer)
+        return cls(batch.language, batch.sources(), places, batch.roles, sizes, has_words, by_tokenizer)
 
 
 def check_segment_file(path: Path) -> None:
@@ -86,15 +87,20 @@ def _write(counts: SegmentCounts, file: BinaryIO, extension: str, header: bool) 
     """Write a row for each segment and tokenizer, in the order of the segments."""
     import polars as pl
 
-    def text(value: str) -> Any:
-        return pl.lit(encodable(value) if extension == ".jsonl" else spreadsheet(printable(value)))
+    def escaped(value: str) -> str:
+        return encodable(value) if extension == ".jsonl" else spreadsheet(printable(value))
 
+    def text(value: str) -> Any:
+        return pl.lit(escaped(value))
+
+    source_of = np.repeat(np.arange(len(counts.sources)), [rows.stop - rows.start for _, rows in counts.sources])
+    sources = pl.Series("source", [escaped(name) for name, _ in counts.sources]).gather(source_of)
     roles = pl.lit(None, pl.String) if counts.roles is None else pl.Series([None, *ROLES]).gather(counts.roles + 1)
     tables = [
         pl.DataFrame(counts.places | counts.sizes | own)
         .select(
             text(counts.language).alias("language"),
-            text(counts.source).alias("source"),
+            sources,
             *counts.places,
             roles.alias("role"),
             text(name).alias("tokenizer"),

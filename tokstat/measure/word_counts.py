@@ -7,6 +7,7 @@ group-by on strings. The markers are control characters that count as white spac
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import Self
 
 import numpy as np
@@ -20,6 +21,8 @@ from tokstat.measure.words import Words
 
 MAX_CUTS = 10_000_000
 """The most distinct cuts that are kept for one language under one tokenizer."""
+SPLIT_CHARACTERS = 1000
+"""How much of a word is listed piece by piece. A run of base64 is a word too, and may have a million tokens."""
 LONGEST_WORD = 20
 """A common word has at most this many characters."""
 MIN_NEIGHBOURS = 10
@@ -146,14 +149,22 @@ def top_words(table: pl.DataFrame, by: str, top: int) -> pl.DataFrame:
 
 
 def read_cut(cut: str) -> list[Piece]:
-    """Turn a cut into pieces. Text outside the word is left out, except for a token that is only a space."""
+    """Turn a cut into pieces. Text outside the word is left out, except for a token that is only a space.
+
+    Past SPLIT_CHARACTERS, the rest of the word is one piece, and lost characters are not marked.
+    """
     pieces = [Piece(text=" ", tokens=1, lost=[]) for _ in range(cut.count(_SPACE))]
-    for index, marked in enumerate(cut.replace(_SPACE, "").split(_OPENS)):
-        characters = re.findall(f"{_LOST}?.", marked.replace(_JOINS, ""))
-        lost = [at for at, character in enumerate(characters) if len(character) > 1]
-        if marked or index:
-            text = "".join(character[-1] for character in characters)
-            pieces.append(Piece(text=text, tokens=marked.count(_JOINS) + (index > 0), lost=lost))
+    cut, room = cut.replace(_SPACE, ""), SPLIT_CHARACTERS
+    start = 0
+    while start < len(cut):
+        end = cut.find(_OPENS, start + 1) if room > 0 else -1
+        marked = cut[start : end if end > 0 else len(cut)]
+        with_losses = marked.replace(_OPENS, "").replace(_JOINS, "")
+        characters = islice(re.finditer(f"{_LOST}?.", with_losses), max(0, room))
+        lost = [at for at, character in enumerate(characters) if len(character[0]) > 1]
+        text = with_losses.replace(_LOST, "")
+        pieces.append(Piece(text=text, tokens=len(marked) - len(with_losses), lost=lost))
+        start, room = start + len(marked), room - len(text)
     return pieces
 
 

@@ -54,6 +54,16 @@ def spell(pieces: Iterable[Piece]) -> str:
     return BAR.join(" " if _is_gap(piece) else _text(piece) + _count(piece) for piece in pieces).replace("│ │", " ")
 
 
+def first_pieces(pieces: Iterable[Piece], characters: int) -> Iterator[Piece]:
+    """Yield the pieces of the first `characters` characters. The last may be only the start of a piece."""
+    for piece in pieces:
+        if characters <= 0:
+            return
+        lost = [at for at in piece["lost"] if at < characters]
+        yield Piece(text=piece["text"][:characters], tokens=piece["tokens"], lost=lost)
+        characters -= len(piece["text"])
+
+
 def spell_text(text: str) -> str:
     """Write one token or character with its white space and unattached marks made visible."""
     return _text(Piece(text=text, tokens=1, lost=[]))

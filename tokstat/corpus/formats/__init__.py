@@ -17,6 +17,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from itertools import islice
 
 from tokstat.corpus.batch import BATCH_BYTES
@@ -37,7 +38,7 @@ _NOT_READ = {
     rb"%PDF-": "a PDF. Save its text as a .txt file",
     rb"\xd0\xcf\x11\xe0": "an old or password-protected Office file. Save it as .xlsx or .txt, with no password",
     rb"\{\\rtf": "RTF. Save it as plain text",
-    rb"(?s).{257}ustar[\0 ]|7z\xbc\xaf|Rar!\x1a": "an archive. Unpack it, and name the files in it",
+    rb"(?s:.{257})ustar[\0 ]|7z\xbc\xaf|Rar!\x1a": "an archive. Unpack it, and name the files in it",
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a": "a picture, not text",
     rb"version https://git-lfs": "a Git LFS pointer, not the data. Run git lfs pull",
 }
@@ -46,8 +47,8 @@ _MARKUP = {
     "HTML or XML, whose tags": (
         r"html?|xhtml|xml|sgml?|xlf|\w*xliff|ttml|tei|svg",
         # A declaration, or an element that is closed later and is not a bare token such as <s>.
-        r"(?is)(<!--.*?-->\s*)*+(<\?xml|<!doctype|<html"
-        r"|<(?=[\w:-]++(\s+[\w:-]+=|>\n)|(p|div|h\d)>)(?P<tag>[\w:-]++)(.*</(?P=tag)>|.{8000}))",
+        r"(?is:(<!--.*?-->\s*)*+(<\?xml|<!doctype|<html"
+        r"|<(?=[\w:-]++(\s+[\w:-]+=|>\n)|(p|div|h\d)>)(?P<tag>[\w:-]++)(.*</(?P=tag)>|.{8000})))",
     ),
     "LaTeX, whose commands": (r"tex", r"(%.*\n|\n)*+\\documentclass"),
     "a subtitle file, whose timings": (
@@ -61,6 +62,14 @@ _MARKUP = {
     ),
 }
 """Formats that mix text with markup and have no reader. Each has patterns for its extensions and for its start."""
+_ANY_NOT_READ = re.compile(b"|".join(_NOT_READ))
+_ANY_MARKUP = re.compile("|".join(opening for _, opening in _MARKUP.values()))
+_ARROW = re.compile(rb"(?s)ARROW1\0|\xff{4}...\0")
+_PARQUET = re.compile(rb"PAR1(\x15|$)")
+_JSON = re.compile(r'(\[\s*)?\{\s*"[^"\n]*"\s*:|\[\s*"[^\n]*"\s*,\s*"')
+_TMX = re.compile(r"(<[?!][^>]*>\s*)*<tmx\b")
+_CONLLU = re.compile(r"(#.*\n)*1(-\d+)?(\t[^\t\n]+){9}\n")
+_SEPARATOR = re.compile("[,;\t] ?")
 _KEYED_LINES = re.compile(r"((?=([!-/:-{]*\d){3})(?![\d.()]+ )[!-{]{6,}[ |].+\n){10}")
 """Ten lines that begin with an id, a file name or a time: a word with three digits that is not a clause number."""
 _OWN_SIGNATURE = r'(?m)^tokstat: \d\S* \\?\| tokenizers:|\A\{\s*"signature": \{\s*"tokstat":'
@@ -171,39 +180,37 @@ def identify(file: File, expected: Sequence[str] = ()) -> File:
         return file
     first = file.first_bytes()
     if compression := compression_of(first):
-        file = replace(file, compression=compression)
+        file = file.changed(compression=compression)
         first = file.first_bytes()
     suffix = file.extension.lower()
-    if re.match(rb"PAR1(\x15|$)", first):
+    if _PARQUET.match(first):
         return replace(file, format="parquet")
-    if first.startswith(b"ARROW1\0") or re.match(rb"(?s)\xff{4}...\0", first):
+    if _ARROW.match(first):
         return replace(file, format="arrow")
     if first.startswith(b"PK\x03\x04"):
         if suffix not in ("", ".xlsx", ".xlsm", ".xls", ".csv", ".txt") and file.format != "xlsx":
             fix = "Unpack it, and name the files in it" if suffix == ".zip" else "Save it as .txt, .csv or .xlsx"
             raise NotACorpusError(f"{file.name}: tokstat does not read {suffix} files. {fix}.")
         return replace(file, format="xlsx")
-    for start, what in _NOT_READ.items():
-        if re.match(start, first):
-            raise NotACorpusError(f"{file.name} is {what}.")
+    if _ANY_NOT_READ.match(first):
+        what = next(what for start, what in _NOT_READ.items() if re.match(start, first))
+        raise NotACorpusError(f"{file.name} is {what}.")
     if first.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
         file = replace(file, encoding="utf-32")
     _check_is_text(file, first)
-    if not (head := file.head()):
+    if not (head := file.head(first)):
         raise NotACorpusError(f"{file.name} is empty: it holds no text. Check the path, or the export that wrote it.")
     if file.format:
         return file
-    if re.search(_OWN_SIGNATURE, head):
+    if "tokstat" in head and re.search(_OWN_SIGNATURE, head):
         raise NotACorpusError(f"{file.name} is a result that tokstat wrote. To measure it, write text:{file.name}.")
     format = _text_format(head, EXTENSIONS.get(suffix), expected)
     path = file.location if file.spool else file.name
-    for what, (extensions, opening) in _MARKUP.items():
-        starts_like_it = suffix not in (".md", ".markdown") and re.match(opening, head)  # Markdown may open with HTML
-        if format != "tmx" and (re.fullmatch(extensions, suffix[1:]) or starts_like_it):
-            raise NotACorpusError(
-                f"{file.name} is {what} would be counted as text. Save the text alone or, to measure the file as it is,"
-                f" write text:{path}."
-            )
+    if format != "tmx" and (what := _markup(suffix, head)):
+        raise NotACorpusError(
+            f"{file.name} is {what} would be counted as text. Save the text alone or, to measure the file as it is,"
+            f" write text:{path}."
+        )
     if not format:
         raise TokstatError(
             f"{file.name} looks like a table, but not all its lines have equally many tabs. To read it as one, write"
@@ -214,7 +221,20 @@ def identify(file: File, expected: Sequence[str] = ()) -> File:
             f"{file.name} has an id or a time at the start of each line, which would be counted as text. Save the text"
             f" alone or, to measure the file as it is, write text:{path}."
         )
-    return replace(file, format=format)
+    return file.changed(format=format)
+
+
+@lru_cache(maxsize=256)
+def _markup_by_extension(suffix: str) -> str | None:
+    return next((what for what, (extensions, _) in _MARKUP.items() if re.fullmatch(extensions, suffix[1:])), None)
+
+
+def _markup(suffix: str, head: str) -> str | None:
+    """Return the first kind of `_MARKUP` that a file's extension or its start shows."""
+    by_extension = _markup_by_extension(suffix)
+    if suffix in (".md", ".markdown") or not _ANY_MARKUP.match(head):  # Markdown may open with HTML
+        return by_extension
+    return next(what for what, (_, opening) in _MARKUP.items() if what == by_extension or re.match(opening, head))
 
 
 def _check_is_text(file: File, first: bytes) -> None:
@@ -222,12 +242,12 @@ def _check_is_text(file: File, first: bytes) -> None:
     wide = (file.encoding or "").startswith(("utf-16", "utf-32"))
     if wide or first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return
-    many = max(2, first.count(b"\n"))
+    controls = len(first) - len(first.translate(None, _CONTROLS))
+    if not controls or controls < (many := max(2, first.count(b"\n"))):
+        return  # if it is in another encoding, reading will report that by line
     is_utf8 = "\ufffd" not in first.decode(errors="replace")[:-1]
     if is_utf8 and (file.encoding == "utf-8" or first.count(0) < many):
         return
-    if len(first) - len(first.translate(None, _CONTROLS)) < many:
-        return  # text in another encoding, which reading will report by line
     # UTF-16 has a NUL beside each space and line end, and never three in a row.
     if b"\0\0\0" in first or not re.search(rb"[ \n]\0|\0[ \n]", first[:400]):
         raise NotACorpusError(f"{file.name} is not text, but binary data. Name the files that hold the text.")
@@ -239,17 +259,17 @@ def _check_is_text(file: File, first: bytes) -> None:
 
 def _is_object(line: str) -> bool:
     try:
-        return isinstance(json.loads(line, strict=False), dict)
+        return line.lstrip().startswith("{") and isinstance(json.loads(line, strict=False), dict)
     except (ValueError, RecursionError):
         return False
 
 
 def _text_format(head: str, by_extension: str | None, expected: Sequence[str]) -> str | None:
     """Return the format of a text file that starts with `head`, or None if it could be either TSV or plain text."""
-    lines = [line for line in head.split("\n") if line.strip()]
+    lines = list(filter(str.strip, head.split("\n")))
     if len(head) > HEAD_BYTES // 8 and len(lines) > 1:
         lines.pop()  # it may be incomplete
-    if len(lines) > 1 and re.match(r'\[\{"(role|from|content)":', lines[0]) and lines[1].startswith("[{"):
+    if len(lines) > 1 and lines[1].startswith("[{") and re.match(r'\[\{"(role|from|content)":', lines[0]):
         return "jsonl"  # a conversation on each line
     if by_extension in ("json", "jsonl"):
         if len(lines) > 1 and re.fullmatch(r"\[\s*[^\s\[{].*\]\s*", lines[0]):  # an array of cells on each line
@@ -261,17 +281,18 @@ def _text_format(head: str, by_extension: str | None, expected: Sequence[str]) -
         return by_extension
     if _is_object(lines[0]):
         return "json" if len(lines) == 1 else "jsonl" if lines[1].lstrip().startswith("{") else "text"
-    if re.match(r'(\[\s*)?\{\s*"[^"\n]*"\s*:|\[\s*"[^\n]*"\s*,\s*"', head):
+    if _JSON.match(head):
         return "json"
-    if re.match(r"(<[?!][^>]*>\s*)*<tmx\b", head):
+    if _TMX.match(head):
         return "tmx"
-    if re.match(r"(#.*\n)*1(-\d+)?(\t[^\t\n]+){9}\n", head):
+    if _CONLLU.match(head):
         return "conllu"
-    names = re.split("[,;\t]", lines[0].replace('"', ""))
-    separator = re.search("[,;\t] ?|$", lines[0])
+    separator = _SEPARATOR.search(lines[0])
     recurs = separator and " " not in separator[0] and 2 * sum(separator[0] in line for line in lines) > len(lines)
-    if is_header(names, expected) and (expected or recurs):
+    if (expected or recurs) and is_header(re.split("[,;\t]", lines[0].replace('"', "")), expected):
         return "tsv" if "\t" in lines[0] else "csv"
+    if "\t" not in head:
+        return "text"
     ((tabs, alike),) = Counter(line.strip().count("\t") for line in lines).most_common(1)
     if tabs and alike > max(2, len(lines) / 2):
         return "tsv" if alike == len(lines) or expected else None
