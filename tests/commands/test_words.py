@@ -1,4 +1,5 @@
 import csv
+import json
 import pickle
 import random
 from collections import Counter
@@ -132,3 +133,34 @@ def test_the_command_fits_80_columns_and_keeps_words_as_text(cli, tmp_path):
     assert max(map(cell_len, table.splitlines())) <= 80 and "\x1b" not in table
     mixed = cli("words", "-c", path, "-t", "gpt2", "--only", "mixed", "-f", "csv").stdout
     assert [row["word"] for row in csv.DictReader(mixed.splitlines())] == ["мiсто"]
+
+
+@pytest.mark.parametrize("name", ["gpt2", "mistral", "t5"])
+def test_a_huge_word_is_counted_whole_and_split_only_at_its_start(load, name, monkeypatch):
+    generator, tokenizer = random.Random(0), load(name)
+    huge = ["".join(generator.choices("aaaabcdeeeeїሀ𐌰", k=length)) for length in (1000, 5000, 20_000)]
+    result = tokstat.words(None, tokenizer, huge)
+    assert [(row["word"], row["pieces_shortened"]) for row in result.rows] == [(w, len(w) > 1000) for w in huge[::-1]]
+    monkeypatch.setattr(word_counts, "SPLIT_CHARACTERS", 20_000)
+    unshortened = tokstat.words(None, tokenizer, huge)
+    for row, whole in zip(result.rows, unshortened.rows, strict=True):
+        *start, rest = pieces = row["pieces"]
+        assert row["tokens"] == sum(piece["tokens"] for piece in pieces) == len(tokenizer.ids([row["word"]]).flat)
+        assert "".join(piece["text"] for piece in pieces).lstrip() == row["word"]
+        assert len(pieces) <= 1002 and start[:-1] == whole["pieces"][: len(start) - 1]
+        assert len(row["word"]) - len(rest["text"]) < 1020
+    assert result.rows[-1] == unshortened.rows[-1]
+    for row in result.details["mixed"]:
+        assert row["stray_letters"] == regex.sub("[a-z]", "", row["word"])
+    for format in ("table", "markdown", "latex"):
+        assert result.render(format) == unshortened.render(format)
+        assert "…" in result.render(format) and len(result.render(format)) < 20_000
+    assert json.loads(result.render("json"))["results"] == result.rows
+
+
+def test_a_huge_word_that_is_one_unknown_token_marks_only_its_first_lost_characters(load):
+    word = "aї" * 5000
+    details = tokstat.words(None, load("mbert"), [word]).details
+    assert details["mixed"][0]["pieces"] == [{"text": word, "tokens": 1, "lost": list(range(1000))}]
+    assert details["mixed"][0]["pieces_shortened"]
+    assert [row["count"] for row in details["lost"]] == [5000, 5000]

@@ -6,7 +6,7 @@ import random
 import pytest
 
 import tokstat
-from tokstat.corpus import Reading, open_corpus, reader, sampling
+from tokstat.corpus import Reading, joining, open_corpus, reader, sampling
 
 
 def chat(turns):
@@ -43,6 +43,7 @@ def test_overflow_is_the_share_of_whole_records_whatever_the_batches(name, save,
     result = tokstat.compare(None, [mistral, load("gemma")], path, context=300)
     assert 0.2 < result.rows[0]["overflow_rate"] == expected < 0.8
     monkeypatch.setattr(reader, "BATCH_BYTES", 300)
+    monkeypatch.setattr(joining, "BATCH_BYTES", 300)
     assert tokstat.compare(None, [mistral, load("gemma")], path, context=300).render("json") == result.render("json")
 
 
@@ -65,6 +66,7 @@ def test_a_limit_or_a_sample_cuts_one_record_at_most_and_says_which(reading, sav
     assert len(cut) <= len(reading)
     monkeypatch.setattr(reader, "BATCH_BYTES", 300)
     monkeypatch.setattr(sampling, "BATCH_BYTES", 300)
+    monkeypatch.setattr(joining, "BATCH_BYTES", 300)
     assert records() == (found, cut)
 
 

@@ -211,8 +211,8 @@ class File:
         return data if member.eof and not member.unused_data and len(data) < HEAD_BYTES else None
 
     def _as_utf8(self, data: bytes | None) -> str | None:
-        """Decode all of a file's bytes. Returns None unless they are UTF-8 and `blocks` would give just that text."""
-        if data is not None and self.encoding in (None, "utf-8") and not data.startswith(_BOMS):
+        """Decode all of a file's bytes. Returns None unless they are UTF-8 that `blocks` gives as one block."""
+        if data and self.encoding in (None, "utf-8") and not data.startswith(_BOMS) and not data.endswith(b"\r"):
             with suppress(UnicodeDecodeError):
                 text = data.decode()
                 return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
