@@ -74,9 +74,8 @@ class Batch:
             yield self
             return
         for name, rows in self.sources():
-            lines, documents, words, records = (
-                values and values[rows] for values in (self.lines, self.documents, self.gold_words, self.records)
-            )
+            lines, documents, records = (each and each[rows] for each in (self.lines, self.documents, self.records))
+            words = self.gold_words and self.gold_words[rows]
             cut = self.cut and rows.stop == len(self.texts)
             yield Batch(self.language, self.texts[rows], name, lines, documents, words, self.unit, records, cut)
 

@@ -137,11 +137,21 @@ def _folder_words(folder: str) -> tuple[tuple[str, str, str], ...]:
 
 
 def _may_name_languages(paths: Collection[str], requested: Sequence[str]) -> bool:
-    """Whether a word of some path, below the folder that all share, is a language. This is quick to rule out."""
+    """Whether any word is a language, apart from the start and the extension that all the paths share.
+
+    Ruling that out is much quicker than comparing the paths word by word.
+    """
     if len(paths) < 2:
         return False
-    shared = os.path.commonprefix(list(paths)).rfind("/") + 1  # noqa: RUF071
-    found = set(_WORD_WITHOUT_DIGITS.findall("/".join([path[shared:] for path in paths])))
+    shared = os.path.commonprefix(list(paths))  # noqa: RUF071
+    start = len(re.sub(r"(?<![^\W_])[^\W_]+\Z", "", shared))
+    if start and any(_SUBTAGS.match(path, start - 1) for path in paths):  # en-US.txt and en-GB.txt
+        start = shared.rfind("/") + 1
+    rests = [without_compression(path)[start:] for path in paths]
+    extension = "".join(rests[0].rpartition(".")[1:])
+    if extension[:1] == "." and extension[1:].isalnum() and all(rest.endswith(extension) for rest in rests):
+        rests = [rest.removesuffix(extension) for rest in rests]
+    found = set(_WORD_WITHOUT_DIGITS.findall("/".join(rests)))
     return any(known_language(word + end, requested) for word, subtag in found for end in {"", subtag})
 
 

@@ -206,9 +206,9 @@ def identify(file: File, expected: Sequence[str] = ()) -> File:
         raise NotACorpusError(f"{file.name} is a result that tokstat wrote. To measure it, write text:{file.name}.")
     format = _text_format(head, EXTENSIONS.get(suffix), expected)
     path = file.location if file.spool else file.name
-    if format != "tmx" and (what := _markup(suffix, head)):
+    if format != "tmx" and (markup := _markup(suffix, head)):
         raise NotACorpusError(
-            f"{file.name} is {what} would be counted as text. Save the text alone or, to measure the file as it is,"
+            f"{file.name} is {markup} would be counted as text. Save the text alone or, to measure the file as it is,"
             f" write text:{path}."
         )
     if not format:
