@@ -12,12 +12,13 @@ from typing import Self
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from tokstat.errors import TokstatError
 from tokstat.measure.counting import token_words
 from tokstat.measure.encoding import Encoding, Piece, opens_piece
 from tokstat.measure.tally import Histogram, Tally
-from tokstat.measure.words import Words
+from tokstat.measure.words import Indexes, Words
 
 MAX_CUTS = 10_000_000
 """The most distinct cuts that are kept for one language under one tokenizer."""
@@ -96,23 +97,29 @@ class WordCounts(Tally):
     """All the text's tokens, in words or outside them."""
 
 
+def _token_markers(words: Words, encoding: Encoding) -> tuple[Indexes, NDArray[np.uint8]]:
+    """Return the offset and the marker of each token that belongs to a word."""
+    data, owners = np.frombuffer(words.batch.data, np.uint8), token_words(words, encoding)
+    counted = owners >= 0
+    word_starts, starts = words.starts.take(owners[counted]), encoding.starts[counted]
+    markers = np.full(len(starts), ord(_JOINS), np.uint8)
+    markers[opens_piece(encoding)[counted] | (starts < word_starts)] = ord(_OPENS)
+    markers[encoding.ends[counted] <= word_starts] = ord(_SPACE)
+    places = np.maximum(starts, word_starts, out=starts)
+    while (inside := data.take(places) & 0xC0 == 0x80).any():  # back to the start of the character
+        places -= inside
+    return places, markers
+
+
 def _write_cuts(words: Words, encoding: Encoding) -> str:
     """Return one string with every word's cut, each followed by _END."""
     data, lost = np.frombuffer(words.batch.data, np.uint8), words.batch.character_starts.take(encoding.lost)
-    owners = token_words(words, encoding)
-    counted = np.flatnonzero(owners >= 0)
-    word_starts, starts = words.starts.take(owners.take(counted)), encoding.starts.take(counted)
-    markers = np.where(opens_piece(encoding).take(counted) | (starts < word_starts), ord(_OPENS), ord(_JOINS))
-    markers[encoding.ends.take(counted) <= word_starts] = ord(_SPACE)
-    places = np.maximum(starts, word_starts)
-    for _ in range(3):  # back to the start of the character
-        places -= data.take(places) & 0xC0 == 0x80
     lost = lost[words.at_byte.take(lost) > 0]
+    places, markers = _token_markers(words, encoding)
+    ends, losses = np.full(len(words), ord(_END), np.uint8), np.full(len(lost), ord(_LOST), np.uint8)
     # Markers at the same offset keep this order.
-    places = np.concatenate([words.ends, places, lost])
-    markers = np.concatenate([np.full(len(words), ord(_END)), markers, np.full(len(lost), ord(_LOST))])
-    order = np.argsort(places, kind="stable")
-    marked = np.insert(np.where(words.at_byte > 0, data, np.uint8(0xFF)), places.take(order), markers.take(order))
+    places, markers = np.concatenate([words.ends, places, lost]), np.concatenate([ends, markers, losses])
+    marked = np.insert(np.where(words.at_byte > 0, data, np.uint8(0xFF)), places, markers)
     return str(marked[marked != 0xFF].tobytes(), "utf-8")  # UTF-8 has no 0xFF
 
 
