@@ -7,19 +7,23 @@ group-by on strings. The markers are control characters that count as white spac
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import Self
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from tokstat.errors import TokstatError
 from tokstat.measure.counting import token_words
 from tokstat.measure.encoding import Encoding, Piece, opens_piece
 from tokstat.measure.tally import Histogram, Tally
-from tokstat.measure.words import Words
+from tokstat.measure.words import Indexes, Words
 
 MAX_CUTS = 10_000_000
 """The most distinct cuts that are kept for one language under one tokenizer."""
+SPLIT_CHARACTERS = 1000
+"""How much of a word is listed piece by piece. A run of base64 is a word too, and may have a million tokens."""
 LONGEST_WORD = 20
 """A common word has at most this many characters."""
 MIN_NEIGHBOURS = 10
@@ -93,23 +97,29 @@ class WordCounts(Tally):
     """All the text's tokens, in words or outside them."""
 
 
+def _token_markers(words: Words, encoding: Encoding) -> tuple[Indexes, NDArray[np.uint8]]:
+    """Return the offset and the marker of each token that belongs to a word."""
+    data, owners = np.frombuffer(words.batch.data, np.uint8), token_words(words, encoding)
+    counted = owners >= 0
+    word_starts, starts = words.starts.take(owners[counted]), encoding.starts[counted]
+    markers = np.full(len(starts), ord(_JOINS), np.uint8)
+    markers[opens_piece(encoding)[counted] | (starts < word_starts)] = ord(_OPENS)
+    markers[encoding.ends[counted] <= word_starts] = ord(_SPACE)
+    places = np.maximum(starts, word_starts, out=starts)
+    while (inside := data.take(places) & 0xC0 == 0x80).any():  # back to the start of the character
+        places -= inside
+    return places, markers
+
+
 def _write_cuts(words: Words, encoding: Encoding) -> str:
     """Return one string with every word's cut, each followed by _END."""
     data, lost = np.frombuffer(words.batch.data, np.uint8), words.batch.character_starts.take(encoding.lost)
-    owners = token_words(words, encoding)
-    counted = np.flatnonzero(owners >= 0)
-    word_starts, starts = words.starts.take(owners.take(counted)), encoding.starts.take(counted)
-    markers = np.where(opens_piece(encoding).take(counted) | (starts < word_starts), ord(_OPENS), ord(_JOINS))
-    markers[encoding.ends.take(counted) <= word_starts] = ord(_SPACE)
-    places = np.maximum(starts, word_starts)
-    for _ in range(3):  # back to the start of the character
-        places -= data.take(places) & 0xC0 == 0x80
     lost = lost[words.at_byte.take(lost) > 0]
+    places, markers = _token_markers(words, encoding)
+    ends, losses = np.full(len(words), ord(_END), np.uint8), np.full(len(lost), ord(_LOST), np.uint8)
     # Markers at the same offset keep this order.
-    places = np.concatenate([words.ends, places, lost])
-    markers = np.concatenate([np.full(len(words), ord(_END)), markers, np.full(len(lost), ord(_LOST))])
-    order = np.argsort(places, kind="stable")
-    marked = np.insert(np.where(words.at_byte > 0, data, np.uint8(0xFF)), places.take(order), markers.take(order))
+    places, markers = np.concatenate([words.ends, places, lost]), np.concatenate([ends, markers, losses])
+    marked = np.insert(np.where(words.at_byte > 0, data, np.uint8(0xFF)), places, markers)
     return str(marked[marked != 0xFF].tobytes(), "utf-8")  # UTF-8 has no 0xFF
 
 
@@ -146,14 +156,22 @@ def top_words(table: pl.DataFrame, by: str, top: int) -> pl.DataFrame:
 
 
 def read_cut(cut: str) -> list[Piece]:
-    """Turn a cut into pieces. Text outside the word is left out, except for a token that is only a space."""
+    """Turn a cut into pieces. Text outside the word is left out, except for a token that is only a space.
+
+    Past SPLIT_CHARACTERS, the rest of the word is one piece, and lost characters are not marked.
+    """
     pieces = [Piece(text=" ", tokens=1, lost=[]) for _ in range(cut.count(_SPACE))]
-    for index, marked in enumerate(cut.replace(_SPACE, "").split(_OPENS)):
-        characters = re.findall(f"{_LOST}?.", marked.replace(_JOINS, ""))
-        lost = [at for at, character in enumerate(characters) if len(character) > 1]
-        if marked or index:
-            text = "".join(character[-1] for character in characters)
-            pieces.append(Piece(text=text, tokens=marked.count(_JOINS) + (index > 0), lost=lost))
+    cut, room = cut.replace(_SPACE, ""), SPLIT_CHARACTERS
+    start = 0
+    while start < len(cut):
+        end = cut.find(_OPENS, start + 1) if room > 0 else -1
+        marked = cut[start : end if end > 0 else len(cut)]
+        with_losses = marked.replace(_OPENS, "").replace(_JOINS, "")
+        characters = islice(re.finditer(f"{_LOST}?.", with_losses), max(0, room))
+        lost = [at for at, character in enumerate(characters) if len(character[0]) > 1]
+        text = with_losses.replace(_LOST, "")
+        pieces.append(Piece(text=text, tokens=len(marked) - len(with_losses), lost=lost))
+        start, room = start + len(marked), room - len(text)
     return pieces
 
 
