@@ -1,9 +1,12 @@
 """The baseline for speed.py: only count tokens, with the fastest call of each tokenizer's own library.
 
 python benchmarks/count_only.py FORMAT=TOKENIZER_FILE[=PATTERN]... -- TEXT_FILE...
+
+With --icu first, it also finds the words with ICU, which any count of words in Thai or Chinese needs.
 """
 
 import sys
+from collections import deque
 from pathlib import Path
 
 
@@ -36,5 +39,10 @@ if __name__ == "__main__":
     split = sys.argv.index("--")
     texts = (Path(file).read_text(encoding="utf-8") for file in sys.argv[split + 1 :])
     segments = [segment for text in texts for line in text.split("\n") if (segment := line.rstrip())]
-    for spec in sys.argv[1:split]:
+    if "--icu" in (specs := sys.argv[1:split]):
+        from icu4py.breakers import WordBreaker
+
+        specs.remove("--icu")
+        deque(WordBreaker("\n".join(segments), "").segments(), maxlen=0)
+    for spec in specs:
         print(count(*[*spec.split("=", 2), ""][:3], segments))

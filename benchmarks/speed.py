@@ -1,121 +1,141 @@
-"""Measure the figures of docs/speed.md. Each is for a whole process, with every cache warm.
+"""Measure the figures of docs/speed.md. Each is for a whole process, with the tokenizers already downloaded.
 
-TOKSTAT_TEST_DATA=... python benchmarks/speed.py [start-up] [throughput] [growth] [new-words] [cluster]
+    TOKSTAT_TEST_DATA=... python benchmarks/speed.py [SECTION...]
+
+Sections: throughput, start-up, small-files, long-word, new-words and cluster. By default, all are run. If
+TOKSTAT_RELEASE names the folder of another checkout, throughput times that too.
 """
 
 import sys
 import tempfile
-import time
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
-from timing import TOKSTAT, best_of, public_data
+from timing import TOKSTAT, best_of, in_release, public_data, run, side_by_side
 
 from tokstat import load_tokenizer
-from tokstat.corpus import open_corpus
 
 DATA = public_data()
+RUNS = 5
 THREE = "gemma,mistral,gpt4"
 MAIN = ("ukr", "swe", "eng")
+THROUGHPUT = [
+    (MAIN, THREE),
+    *(([language], name) for language in ("ukr", "eng") for name in ("mbert", "xlm-r", "smollm2")),
+    (["tha"], THREE),
+    (["zho"], THREE),
+]
 
 
 def text(language):
     return DATA / "text" / f"{language}.txt"
 
 
-def compare(tokenizers, files, *options):
+def compare(names, files, *options, command="compare"):
     corpora = [f"--corpus={language}={path}" for language, path in files.items()]
-    return [*TOKSTAT, "compare", "--tokenizers", tokenizers, *corpora, "--format", "json", *options]
+    return [*TOKSTAT, command, "--tokenizers", names, *corpora, *(options or ["--format", "json"])]
 
 
-def start_up():
-    for arguments in (["--help"], ["compare", "-l", "ukr", "-t", THREE], ["compare", "-l", "all", "-t", THREE]):
-        print(f"tokstat {' '.join(arguments)}: {best_of(3, [*TOKSTAT, *arguments]).seconds:.2f} s")
+def count_only(names, paths, *options):
+    specs = [f"{one.format}={one.source.path}={one.pattern or ''}" for one in map(load_tokenizer, names.split(","))]
+    return [sys.executable, Path(__file__).with_name("count_only.py"), *options, *specs, "--", *paths]
 
 
-def encoder_alone(tokenizers, files):
-    """Return the CPU seconds spent in the encoder that tokstat would use at this size, not counting its loading."""
-    from tokstat.measure.fast import fast_ids  # not public, so imported only by the section that needs it
-
-    batches = list(open_corpus(files).batches())
-    seconds = 0
-    for tokenizer in tokenizers:
-        fast = sum(path.stat().st_size for path in files.values()) > 12 << 20 and fast_ids(tokenizer, batches[0], 0)
-        start = time.process_time()
-        for batch in batches:
-            fast_ids(tokenizer, batch, 0) if fast else tokenizer.ids(batch.texts)
-        seconds += time.process_time() - start
-    return seconds
+def check_counts(ours, script, names):
+    rows = ours.json()["results"]
+    counted = [sum(row["tokens"] for row in rows if row["tokenizer"] == name) for name in names.split(",")]
+    if counted != list(map(int, script.output.split())):
+        sys.exit(f"the counts differ: {counted} and {script.output.split()}")
 
 
-def throughput():
-    print("| Text | MB | Tokenizers | Count-only script, s | tokstat, s | Times faster | Encoder, core-s | Peak MB |")
-    cases = [(MAIN, THREE), (["tha"], THREE), (["zho"], THREE), (["ukr"], "mbert"), (["ukr"], "xlm-r")]
-    for languages, names in cases:
+def throughput(folder):
+    print("| Text | MB | Tokenizers | Script, s | tokstat, s | Times as fast | Peak MB | Release, s |")
+    for languages, names in THROUGHPUT:
         files = {language: text(language) for language in languages}
-        tokenizers = list(map(load_tokenizer, names.split(",")))
-        specs = [f"{one.format}={one.source.path}={getattr(one, 'pattern', '')}" for one in tokenizers]
-        runs = 3 if languages is MAIN else 1
-        encoding = encoder_alone(tokenizers, files)
-        script = best_of(
-            runs, [sys.executable, Path(__file__).with_name("count_only.py"), *specs, "--", *files.values()]
-        )
-        ours = best_of(runs, compare(names, files))
-        rows = ours.json()["results"]
-        counted = [sum(row["tokens"] for row in rows if row["tokenizer"] == name) for name in names.split(",")]
-        if counted != list(map(int, script.output.split())):
-            sys.exit(f"the counts differ: {counted} and {script.output.split()}")
+        icu = ["--icu"] if languages[0] in ("tha", "zho") else []
+        commands = [count_only(names, files.values(), *icu), command := compare(names, files), in_release(command)]
+        script, ours, *release = side_by_side(RUNS, *filter(None, commands))
+        check_counts(ours, script, names)
         megabytes = sum(path.stat().st_size for path in files.values()) / 1e6
-        print(
-            f"| {', '.join(languages)} | {megabytes:.1f} | {names} | {script.seconds:.1f} | {ours.seconds:.1f} | "
-            f"{script.seconds / ours.seconds:.1f} | {encoding:.1f} | {ours.peak_megabytes:.0f} |",
-            flush=True,
-        )
+        cells = [", ".join(languages), f"{megabytes:.1f}", names, f"{script.seconds:.2f}", f"{ours.seconds:.2f}"]
+        cells += [f"{script.seconds / ours.seconds:.2f}", f"{ours.peak_megabytes:.0f}"]
+        print("|", " | ".join([*cells, *(f"{one.seconds:.2f}" for one in release)]), "|", flush=True)
 
 
-def growth():
-    with tempfile.TemporaryDirectory() as folder:
-        for times in (1, 10):
-            files = {language: Path(folder, f"{language}-{times}.txt") for language in MAIN}
-            for language, path in files.items():
-                with path.open("wb") as file:
-                    file.writelines(text(language).read_bytes() for _ in range(times))
-            run = best_of(1, compare(THREE, files))
-            print(f"{times} x the text: {run.seconds:.1f} s, {run.peak_megabytes:.0f} MB", flush=True)
+def start_up(folder):
+    """The script counts the two files that a premium needs."""
+    flores = [DATA / "mirror/flores200_dataset/devtest" / f"{code}.devtest" for code in ("ukr_Cyrl", "eng_Latn")]
+    command = [*TOKSTAT, "compare", "--tokenizers", THREE, "--lang"]
+    script, ours, usage = side_by_side(RUNS, count_only(THREE, flores), [*command, "ukr"], [*TOKSTAT, "--help"])
+    print(f"--help: {usage.seconds:.2f} s")
+    print(
+        f"--lang ukr: {ours.seconds:.2f} s, {ours.seconds / script.seconds:.2f} times the script's {script.seconds:.2f} s"
+    )
+    print(f"--lang all: {best_of(3, [*command, 'all']).cost}", flush=True)
 
 
-def new_words():
-    """Measure memory when every word is nine random letters, which is the worst case for a cache of words."""
-    random = np.random.default_rng(0)
-    with tempfile.TemporaryDirectory() as folder:
-        for megabytes in (30, 300):
-            with (path := Path(folder, "words.txt")).open("wb") as file:
-                for _ in range(megabytes):
-                    letters = random.integers(ord("a"), ord("z") + 1, (1000, 100, 10), np.uint8)
-                    letters[:, :, -1], letters[:, -1, -1] = ord(" "), ord("\n")
-                    file.write(letters.tobytes())
-            for name in ("gpt4o", "mistral"):
-                run = best_of(1, compare(name, {"eng": path}))
-                print(f"{name}, {megabytes} MB: {run.cpu_seconds:.1f} core-s, {run.peak_megabytes:.0f} MB", flush=True)
+def small_files(folder):
+    for language in ("eng", "ukr"):
+        lines = text(language).read_bytes().splitlines(keepends=True)
+        (parts := folder / language).mkdir()
+        for number, (start, end) in enumerate(pairwise(np.linspace(0, len(lines), 10_001).astype(int))):
+            (parts / f"{number}.txt").write_bytes(b"".join(lines[start:end]))
+        one, many = side_by_side(RUNS, *(compare(THREE, {language: path}) for path in (text(language), parts)))
+        if one.json()["results"] != many.json()["results"]:
+            sys.exit("the results differ")
+        print(f"{language}: one file {one.seconds:.2f} s, 10,000 files {many.seconds:.2f} s, ", end="")
+        print(f"{many.seconds / one.seconds:.2f} times as long", flush=True)
 
 
-def cluster():
+def random_letters(*shape, seed=0):
+    return np.random.default_rng(seed).integers(ord("a"), ord("z") + 1, shape, np.uint8)
+
+
+def long_word(folder):
+    (path := folder / "word.txt").write_bytes(random_letters(750_000).tobytes())
+    options = {"compare": [], "words": [], "report": ["-o", folder / "report.html"]}
+    commands = [compare(THREE, {"eng": path}, *own, command=command) for command, own in options.items()]
+    for command, done in zip(options, side_by_side(3, *commands), strict=True):
+        print(f"{command}: {done.cost}", flush=True)
+
+
+def new_words(folder):
+    """Measure memory when every word is nine random letters, which is the worst case for a cache of chunks."""
+    for megabytes in (30, 300):
+        with (folder / f"{megabytes}.txt").open("wb") as file:
+            for seed in range(megabytes):
+                letters = random_letters(1000, 100, 10, seed=seed)
+                letters[:, :, -1], letters[:, -1, -1] = ord(" "), ord("\n")
+                file.write(letters.tobytes())
+    for command, name in [("compare", "gpt4o"), ("compare", "mistral"), ("compare", "mbert"), ("scripts", "mistral")]:
+        small, large = (run(compare(name, {"eng": folder / f"{size}.txt"}, command=command)) for size in (30, 300))
+        whole = run(compare(name, {"eng": folder / "30.txt"}, "--engine", "reference", command=command))
+        growth = large.peak_megabytes / small.peak_megabytes - 1
+        print(f"{command}, {name} | 30 MB: {small.cost} | 300 MB: {large.cost} | {growth:+.0%}", end="")
+        print(f" | 30 MB, --engine reference: {whole.cost}", flush=True)
+
+
+def cluster(folder):
     import distributed
 
     files = {language: text(language) for language in MAIN}
     with distributed.LocalCluster(host="127.0.0.1", n_workers=2, threads_per_worker=1, dashboard_address=None) as local:
-        there = best_of(2, compare(THREE, files, "--cluster", local.scheduler_address))
-    same = there.output == best_of(1, compare(THREE, files)).output
+        there = run(compare(THREE, files, "--format", "json", "--cluster", local.scheduler_address))
+    same = there.output == run(compare(THREE, files)).output
     print(f"two one-thread workers: {there.seconds:.1f} s; equal to the local run: {same}")
 
 
+SECTIONS = {
+    "throughput": throughput,
+    "start-up": start_up,
+    "small-files": small_files,
+    "long-word": long_word,
+    "new-words": new_words,
+    "cluster": cluster,
+}
+
 if __name__ == "__main__":
-    sections = {
-        "start-up": start_up,
-        "throughput": throughput,
-        "growth": growth,
-        "new-words": new_words,
-        "cluster": cluster,
-    }
-    for section in sys.argv[1:] or sections:
-        sections[section]()
+    for section in sys.argv[1:] or SECTIONS:
+        with tempfile.TemporaryDirectory() as scratch:
+            SECTIONS[section](Path(scratch))

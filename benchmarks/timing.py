@@ -3,12 +3,15 @@
 To measure another checkout of tokstat with the same script, put its folder on PYTHONPATH.
 """
 
+import compileall
 import json
 import os
 import subprocess
 import sys
 import time
 from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
 # -P keeps the working folder off the import path, where it would come before PYTHONPATH.
@@ -37,8 +40,16 @@ class Run:
         return json.loads(self.output)
 
 
+@cache
+def _compile(release):
+    """Write the bytecode, as an installer does. With PYTHONDONTWRITEBYTECODE, each run would compile the source again."""
+    for package in (Path(find_spec("tokstat").origin).parent, *([Path(release, "tokstat")] if release else [])):
+        compileall.compile_dir(package, quiet=1)
+
+
 def run(command):
     """Run a command and measure it. If it fails, exit with its error output."""
+    _compile(os.environ.get("TOKSTAT_RELEASE"))
     reader, writer = os.pipe()
     watched = [sys.executable, "-S", "-c", _WATCHER, str(writer), *map(str, command)]
     start = time.perf_counter()
@@ -55,6 +66,21 @@ def run(command):
 def best_of(runs, command):
     """Run a command several times, and return the fastest run."""
     return min((run(command) for _ in range(runs)), key=lambda one: one.seconds)
+
+
+def side_by_side(runs, *commands):
+    """Run the commands in turn several times, so that a slow spell hits them all, and return the fastest run of each."""
+    rounds = [list(map(run, commands)) for _ in range(runs)]
+    return [min(each, key=lambda one: one.seconds) for each in zip(*rounds, strict=True)]
+
+
+def in_release(command):
+    """Return the command as the checkout that TOKSTAT_RELEASE names would run it, or None if that is not set."""
+    if not (folder := os.environ.get("TOKSTAT_RELEASE")):
+        return None
+    if not Path(folder, "tokstat", "__main__.py").is_file():
+        sys.exit("error: set TOKSTAT_RELEASE to the folder of another checkout of tokstat.")
+    return ["env", f"PYTHONPATH={Path(folder).resolve()}", *command]
 
 
 def run_tokstat(*arguments):

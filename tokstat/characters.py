@@ -95,6 +95,7 @@ def in_script(text: str, scripts: frozenset[str]) -> bool:
     return 2 * sum(found) > len(found)
 
 
+@cache
 def script_code(name: str) -> str | None:
     """Return the ISO 15924 code for a script's name, ignoring case, spaces and hyphens, or None if there is none."""
     wanted = _squeezed(name)

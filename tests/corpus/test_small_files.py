@@ -37,17 +37,16 @@ def folder(write, sample):
 @pytest.mark.parametrize("corpus", ["texts", "./texts/", "texts/*/*.txt", "./texts//**"])
 def test_small_files_share_a_batch_and_keep_their_places(corpus, folder):
     opened = open_corpus(corpus, ["ukr"])
-    (batch,) = opened.batches()
+    (batch,) = opened.in_full_batches(True).batches()
     assert opened.name == "texts/ (60 files)"
-    assert segments([batch]) == segments(batch.by_source()) == folder
-    assert batch.encoded == [text.encode() for text in batch.texts]
-    assert [one.source for one in batch.by_source()] == [f"texts/{n // 25}/doc{n}.txt" for n in range(60)]
+    assert segments([batch]) == segments(opened.batches()) == folder
+    assert [name for name, _ in batch.sources()] == [f"texts/{n // 25}/doc{n}.txt" for n in range(60)]
 
 
 @pytest.mark.parametrize("size", [1, 2000, 9000])
 def test_a_joined_batch_stays_within_the_batch_size(size, folder, monkeypatch):
     monkeypatch.setattr(joining, "BATCH_BYTES", size)
-    batches = list(open_corpus("texts", ["ukr"]).batches())
+    batches = list(open_corpus("texts", ["ukr"]).in_full_batches(True).batches())
     assert segments(batches) == folder
     assert len(batches) > 2 and all(len(batch.data) <= size for batch in batches if batch.later_sources)
 
@@ -66,10 +65,10 @@ def test_languages_in_turn_are_regrouped_only_on_request(write, both, monkeypatc
         for code, text in zip(("en", "uk"), pair, strict=True):
             write(f"pairs/{number}.{code}", f"{text}\n")
     corpus = open_corpus("pairs")
-    assert [batch.language for batch in corpus.batches()] == list(both) * 12
-    assert [(batch.language, batch.texts) for batch in corpus.by_language().batches()] == list(both.items())
+    assert [batch.language for batch in corpus.in_full_batches(True).batches()] == list(both) * 12
+    assert [(batch.language, batch.texts) for batch in corpus.in_full_batches(False).batches()] == list(both.items())
     monkeypatch.setattr(joining, "MOST_WAITING", 1500)
-    batches = list(corpus.by_language().batches())
+    batches = list(corpus.in_full_batches(False).batches())
     assert 2 < len(batches) < 24
     in_order = sorted(segments(corpus.batches()), key=lambda segment: segment[0])
     assert sorted(segments(batches), key=lambda segment: segment[0]) == in_order
@@ -78,16 +77,16 @@ def test_languages_in_turn_are_regrouped_only_on_request(write, both, monkeypatc
 def test_a_record_that_is_cut_short_ends_its_batch(write):
     for number in range(9):
         write(f"chats/{number}.jsonl", [{"messages": [{"role": "user", "content": f"turn {n}"} for n in "abc"]}] * 2)
-    (batch,) = open_corpus("chats", None, Reading(limit=14)).batches()
-    assert [one.cut for one in batch.by_source()] == [False, False, True] and batch.cut
+    (batch,) = open_corpus("chats", None, Reading(limit=14)).in_full_batches(True).batches()
+    assert len(batch.sources()) == 3 and batch.cut
     for seed in range(8):
-        batches = list(open_corpus("chats", None, Reading(sample=14, seed=seed)).batches())
+        batches = list(open_corpus("chats", None, Reading(sample=14, seed=seed)).in_full_batches(True).batches())
         lengths = Counter(record for batch in batches for record in batch.records)
         assert [batch.records[-1] for batch in batches if batch.cut] == [n for n in lengths if lengths[n] == 2]
 
 
 def test_lines_and_items_keep_their_own_units(write):
-    batches = open_corpus({"eng": write("a.txt", "one\n"), "en": ["two", "three"]}).batches()
+    batches = open_corpus({"eng": write("a.txt", "one\n"), "en": ["two", "three"]}).in_full_batches(True).batches()
     assert [place for _, _, place, _ in segments(batches)] == [
         "a.txt, line 1",
         *(f"the en texts, item {n}" for n in "12"),
@@ -117,7 +116,7 @@ def test_letters_that_are_counted_together_stay_apart(texts):
 @given(
     st.text("aї😀 \u3000\ufeff\n\n\n\r", max_size=40), st.integers(1, 30), st.sampled_from([3, 1 << 16]), st.booleans()
 )
-def test_lines_and_their_bytes_are_those_that_python_reads(write, text, block, small, compressed):
+def test_lines_are_those_that_python_reads(write, text, block, small, compressed):
     content = f"{text}a".encode()
     with Path(write("plain.txt", content)).open(encoding="utf-8-sig") as stream:
         expected = [(line.rstrip(), number) for number, line in enumerate(stream, 1) if line.strip()]
@@ -127,7 +126,6 @@ def test_lines_and_their_bytes_are_those_that_python_reads(write, text, block, s
         patch.setattr(file, "HEAD_BYTES", small)
         batches = list(corpus.whole.batches())
     assert [pair for batch in batches for pair in zip(batch.texts, batch.lines, strict=True)] == expected
-    assert [line for batch in batches for line in batch.encoded] == [line.encode() for line, _ in expected]
 
 
 def test_a_small_gzip_file_is_read_to_its_end_and_checked(write, read, refusal):

@@ -38,7 +38,7 @@ def awkward():
 
 def numbers(words, encoding):
     """All that the commands count."""
-    cuts = cut_table(count_words(words, encoding).cuts).group_by("word").sum()
+    cuts = cut_table(count_words(words, encoding).cuts).drop("cut", "script").group_by("word").sum()
     return {
         "ids": encoding.ids.tolist(),
         "lost": encoding.lost.tolist(),
@@ -62,7 +62,8 @@ def assert_same_in_chunks():
                 whole = numbers(words, encode(tokenizer, batch))
                 assert whole["ids"] == tokenizer.ids(texts).tolist()
                 assert numbers(words, found[0]()) == whole
-                assert [rows.tolist() for rows in counts.get(batch)] == [
+                text, own = counts.get(batch)
+                assert [text.tolist(), own.tolist()] == [
                     text_by_segment(words).tolist(),
                     whole["counts"],
                 ]

@@ -1,4 +1,4 @@
-"""Text that is encoded in chunks gives the same numbers as whole segments, which the tokenizer's own library encodes."""
+"""Text in chunks gives the same numbers as whole segments, which the tokenizer's own library encodes."""
 
 import io
 import json
@@ -19,7 +19,7 @@ from tokstat.measure.chunk_index import ChunkIndex, Keys
 from tokstat.measure.chunks import Chunks
 from tokstat.tokenizer.cuts import CutRule
 
-FAMILIES = ["gemma", "mistral-v3", "llama3", "qwen", "tekken", "gpt2", "smollm2", "mbert", "bert-base-uncased", "t5"]
+FAMILIES = ["gemma3", "mistral-v3", "llama3", "qwen", "tekken", "gpt2", "smollm2", "mbert", "bert-base-uncased", "t5"]
 
 
 @pytest.fixture
@@ -36,7 +36,7 @@ def test_awkward_text(name, load, awkward, assert_same_in_chunks):
     assert assert_same_in_chunks(load(name), in_lists(awkward(1000))) >= 8
 
 
-@pytest.mark.parametrize("name", ["mistral", "gemma"])
+@pytest.mark.parametrize("name", ["mistral", "gemma3"])
 def test_every_piece_of_the_vocabulary_that_holds_a_space_or_a_sign(name, load, assert_same_in_chunks):
     texts = (piece.decode(errors="ignore") for piece in load(name).vocabulary.pieces)
     chosen = [f"a{text} b {text}" for text in texts if not text.removeprefix(" ").isalpha()]
@@ -152,7 +152,7 @@ def test_if_a_rule_is_wrong_the_text_is_counted_again_whole(command, load, alway
     tokenizer, run = tokstat.load_tokenizer(library), getattr(tokstat, command)
     whole = run("eng", tokenizer, "sample")
     assert "again" not in caplog.text
-    monkeypatch.setattr(type(tokenizer), "cut_rule", CutRule())
+    monkeypatch.setattr(tokenizer, "cut_rule", CutRule())
     assert run("eng", tokenizer, "sample").rows == whole.rows
     assert "counted again" in caplog.text
 

@@ -137,9 +137,9 @@ def test_a_rank_file_whose_pattern_may_span_a_space_is_left_whole(pattern, load)
     assert ChunkEncoder.of(tokstat.load_tokenizer(encoding)) is None
 
 
-def test_gemma_is_not_cut_inside_its_one_token_that_spans_a_space(load):
-    assert load("gemma").processor.encode("> </", return_type=str) == [">▁</"]
-    assert [load("gemma").cut_rule.ends_solid(text) for text in ("a>", "a<", "a")] == [False, True, True]
+def test_gemma_3_is_not_cut_inside_its_one_token_that_spans_a_space(load):
+    assert load("gemma3").processor.encode("a> </b", return_type=str) == ["a", ">▁</", "b"]
+    assert [load("gemma3").cut_rule.ends_solid(text) for text in ("a>", "a<", "a")] == [False, True, True]
 
 
 def test_sentencepiece_unigram_is_left_whole_since_the_words_before_can_change_a_words_tokens(load, sample):

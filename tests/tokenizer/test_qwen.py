@@ -106,7 +106,7 @@ def test_an_extension_normalises_in_both_formats_and_on_a_worker(qwen, sample, t
     sent = pickle.dumps(tokstat.load_tokenizer(tmp_path / "out" / "tokenizer.tiktoken"))
     shutil.rmtree(tmp_path / "out")
     ranks = pickle.loads(sent)
-    assert ranks.ids(lines).tolist() == FastEncoder(ranks).ids(ranks, Batch("ukr", lines), 0).tolist() == ids
+    assert ranks.ids(lines).tolist() == ids
 
 
 def test_new_ids_start_after_the_special_ids_of_the_model_that_holds_the_file(qwen, tmp_path):

@@ -99,7 +99,7 @@ def _decoded(tokenizer: Tokenizer, ids: Ids) -> list[str]:
     try:
         return tokenizer.decode(rows)
     except NotImplementedError:
-        joined = (b"".join(tokenizer.vocabulary.piece_array[row]) for row in rows)
+        joined = tokenizer.vocabulary.spell_each(ids)
         return [text.removeprefix(b" " * tokenizer.adds_space).decode(errors="replace") for text in joined]
 
 

@@ -1,7 +1,7 @@
 """`Batch`, the unit in which the rest of tokstat receives a corpus's text."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from operator import itemgetter
@@ -67,17 +67,6 @@ class Batch:
         """Return the name of each file in the batch, with the slice of its segments."""
         starts, names = zip((0, self.source), *self.later_sources, strict=True)
         return list(zip(names, map(slice, starts, [*starts[1:], len(self.texts)]), strict=True))
-
-    def by_source(self) -> Iterator["Batch"]:
-        """Yield a batch for each file in this one."""
-        if not self.later_sources:
-            yield self
-            return
-        for name, rows in self.sources():
-            lines, documents, records = (each and each[rows] for each in (self.lines, self.documents, self.records))
-            words = self.gold_words and self.gold_words[rows]
-            cut = self.cut and rows.stop == len(self.texts)
-            yield Batch(self.language, self.texts[rows], name, lines, documents, words, self.unit, records, cut)
 
     @cached_property
     def roles(self) -> NDArray[np.intp] | None:

@@ -10,7 +10,7 @@ from operator import not_
 
 from tokstat.corpus.alignment import Alignment
 from tokstat.corpus.batch import Batch, Message
-from tokstat.corpus.joining import Numbered, join_columns
+from tokstat.corpus.joining import Numbered, batch_of, join_columns
 from tokstat.corpus.options import Reading
 from tokstat.corpus.reader import Reader, Rows, TextColumn, Turn
 from tokstat.corpus.sampling import Taken, draw, first_segments
@@ -64,12 +64,15 @@ class Part:
     """In parallel text, the language against which the others' alignment is checked."""
     records_before: Mapping[str, int] = field(default_factory=dict)
     """The number of records of each language in earlier parts."""
+    joins: bool = False
+    """Whether small files share a batch."""
     keeps_order: bool = True
     """Whether the batches of different languages must come in the corpus's order."""
 
     def batches(self, findings: Findings | None = None) -> Iterator[Batch]:
         """Yield the part's segments. Gives no notices, but fills in `findings` for `Corpus.report`."""
-        return join_columns(self._numbered(Findings() if findings is None else findings), self.keeps_order)
+        columns = self._numbered(Findings() if findings is None else findings)
+        return join_columns(columns, self.keeps_order) if self.joins else (batch_of([column]) for column in columns)
 
     def _numbered(self, findings: Findings) -> Iterator[Numbered]:
         """Yield the columns that are measured, with their documents and records numbered across files."""
@@ -168,7 +171,7 @@ def _normalized(column: TextColumn) -> TextColumn:
         spans if old == new else [(len(_to_nfc(old[:start])), len(_to_nfc(old[:end]))) for start, end in spans]
         for old, new, spans in zip(column.texts, texts, column.gold_words, strict=True)
     ]
-    return replace(column, texts=texts, gold_words=words, encoded=None)
+    return replace(column, texts=texts, gold_words=words)
 
 
 def _number_documents(column: TextColumn, latest: dict[str, tuple[object, int]]) -> list[int]:

@@ -132,12 +132,12 @@ class Corpus:
         )
         return replace(self, whole=replace(self.whole, readers=tuple(readers)))
 
-    def by_language(self) -> "Corpus":
-        """Return the same corpus, for work in which the order of different languages does not matter.
+    def in_full_batches(self, keeps_order: bool) -> "Corpus":
+        """Return the same corpus, with its small files joined into batches of the usual size.
 
-        Small files are then joined into full batches even if their languages alternate. Each language keeps its order.
+        Without `keeps_order`, they are joined even where languages alternate. Each language always keeps its order.
         """
-        return replace(self, whole=replace(self.whole, keeps_order=False))
+        return replace(self, whole=replace(self.whole, joins=True, keeps_order=keeps_order))
 
     def parts(self, part_bytes: int) -> list[Part]:
         """Split the corpus into parts of about `part_bytes`, which together yield the same segments as `batches`.

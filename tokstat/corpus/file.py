@@ -320,35 +320,6 @@ class File:
         if unfinished_bytes:
             yield number, ["".join(unfinished)]
 
-    def encoded_lines(self) -> Iterator[tuple[int, list[str], list[bytes] | None]]:
-        """Like `lines`, but also yield the lines in UTF-8 where the file has them so. That saves encoding them again.
-
-        At the first thing that is not ordinary lines of UTF-8, `lines` takes over, and gives any error.
-        """
-        number = 1
-        if self.encoding in (None, "utf-8") and not self.remote:
-            unfinished = b""
-            try:
-                for chunk in self._chunks(BATCH_BYTES):
-                    encoded = chunk.split(b"\n")
-                    encoded[0] = unfinished + encoded[0]
-                    if b"\r" in chunk or encoded[0].startswith(_BOMS) or len(unfinished) > BATCH_BYTES:
-                        break
-                    if unfinished := encoded.pop():
-                        codecs.utf_8_decode(unfinished)  # a bad byte is an error with its block, as in `lines`
-                    if encoded:
-                        yield number, list(map(bytes.decode, encoded)), encoded
-                        number += len(encoded)
-                else:
-                    if unfinished:
-                        yield number, [unfinished.decode()], [unfinished]
-                    return
-            except UnicodeDecodeError:
-                pass
-        for first, lines in self.lines():
-            if rest := lines[max(0, number - first) :]:
-                yield max(first, number), rest, None
-
 
 @dataclass(frozen=True)
 class AbsoluteLines(Sequence[int]):

@@ -48,7 +48,7 @@ def join_columns(columns: Iterable[Numbered], keeps_order: bool) -> Iterator[Bat
         nonlocal waiting
         run = runs.pop(language)
         waiting -= run.size
-        return _batch(run.columns)
+        return batch_of(run.columns)
 
     for numbered in columns:
         column = numbered.column
@@ -58,7 +58,7 @@ def join_columns(columns: Iterable[Numbered], keeps_order: bool) -> Iterator[Bat
         if (run := runs.get(language)) and (size is None or kind != run.kind or run.size + size > BATCH_BYTES):
             yield release(language)
         if size is None:
-            yield _batch([numbered])
+            yield batch_of([numbered])
             continue
         run = runs.get(language) or runs.setdefault(language, _Run(kind))
         run.columns.append(numbered)
@@ -76,7 +76,7 @@ def _small_size(column: TextColumn) -> int | None:
     # In a later part of a file, the line numbers are found only when they are looked up, so they cannot be joined.
     if column.file.start or sum(map(len, column.texts)) >= SMALL_CHARACTERS:
         return None
-    return sum(map(len, column.encoded or map(str.encode, column.texts))) + len(column.texts) + _COLUMN_BYTES
+    return sum(map(len, map(str.encode, column.texts))) + len(column.texts) + _COLUMN_BYTES
 
 
 def _chained(parts: Sequence[Any]) -> Any:
@@ -86,12 +86,12 @@ def _chained(parts: Sequence[Any]) -> Any:
     return parts[0] if len(parts) == 1 else list(chain.from_iterable(parts))
 
 
-def _batch(run: Sequence[Numbered]) -> Batch:
+def batch_of(run: Sequence[Numbered]) -> Batch:
     columns, documents, records, cuts = zip(*run, strict=True)
     file, lines = columns[0].file, _chained([column.lines for column in columns])
     starts = accumulate((len(column.texts) for column in columns), initial=0)
     names = [column.file.name for column in columns]
-    batch = Batch(
+    return Batch(
         language=columns[0].language,
         texts=_chained([column.texts for column in columns]),
         source=file.name,
@@ -105,6 +105,3 @@ def _batch(run: Sequence[Numbered]) -> Batch:
             (start, name) for start, name, last in zip(starts, names, [file.name, *names], strict=False) if name != last
         ],
     )
-    if encoded := _chained([column.encoded for column in columns]):
-        vars(batch)["encoded"] = encoded  # fills in the cached property
-    return batch

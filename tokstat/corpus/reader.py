@@ -1,7 +1,7 @@
 """What every reader has in common. A reader yields rows of text, with the blank ones still in place."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from tokstat.corpus.batch import BATCH_BYTES
@@ -47,8 +47,6 @@ class TextColumn:
     gold_words: Sequence[Sequence[tuple[int, int]]] | None = None
     records: Sequence[int] | None = None
     """A number for each segment, shared by the segments of one record. None if each segment is a record."""
-    encoded: list[bytes] | None = None
-    """`texts` in UTF-8, if the reader had them so."""
 
     def take(self, rows: slice | Sequence[int]) -> Self:
         """Return a column of only the given rows."""
@@ -56,8 +54,14 @@ class TextColumn:
         def of(values: Any) -> Any:
             return values and (values[rows] if isinstance(rows, slice) else list(map(values.__getitem__, rows)))
 
-        values = (self.texts, self.lines, self.documents, self.gold_words, self.records, self.encoded)
-        return type(self)(self.language, self.file, *map(of, values))
+        return replace(
+            self,
+            texts=of(self.texts),
+            lines=of(self.lines),
+            documents=of(self.documents),
+            gold_words=of(self.gold_words),
+            records=of(self.records),
+        )
 
 
 Rows = list[TextColumn]

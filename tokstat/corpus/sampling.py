@@ -161,7 +161,7 @@ def draw(columns: Iterable[Taken], size: int, seed: int) -> Iterator[Taken]:
 
 def _records(column: TextColumn, cut: bool, start: int) -> tuple[int, Callable[[int], _Record]]:
     """Return how many records the column has, and a function that copies one of them out."""
-    segments, column = len(column.texts), replace(column, encoded=None)  # the sample need not hold its text twice
+    segments = len(column.texts)
     changes = np.arange(1, segments) if column.records is None else np.flatnonzero(np.diff(column.records)) + 1
     edges, last = np.concatenate([[0], changes, [segments]]), len(changes)
 

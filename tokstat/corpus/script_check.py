@@ -9,7 +9,7 @@ import numpy as np
 
 from tokstat.characters import LETTER_SCRIPTS, SCRIPTS, script_code
 from tokstat.errors import TokstatError
-from tokstat.languages import language_name, scripts_of
+from tokstat.languages import has_usual_script, language_name, scripts_of
 
 MIN_LETTERS = 20
 """Shorter text is not checked: it may be only a name or an abbreviation in another script."""
@@ -101,15 +101,8 @@ class LetterCounter:
 @cache
 def _expected_scripts(language: str) -> frozenset[str]:
     """Return a language's scripts. Empty for `und`, and for a language whose script langcodes does not know."""
-    from langcodes import Language
-    from langcodes.data_dicts import LIKELY_SUBTAGS
-
     scripts = scripts_of(language) & set(SCRIPTS[2:]) - {"Unknown"}
-    if scripts == {"Latin"}:
-        tag = Language.get(language[:3])
-        if not {tag.language, tag.prefer_macrolanguage().language} & LIKELY_SUBTAGS.keys():
-            return frozenset()
-    return scripts
+    return frozenset() if scripts == {"Latin"} and not has_usual_script(language[:3]) else scripts
 
 
 def _fits(language: str, letters: Letters) -> bool:

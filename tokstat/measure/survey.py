@@ -40,6 +40,7 @@ def _written(write: Callable[[SegmentCounts], None], found: dict[str, Counts[T]]
 def _count_all(
     corpus: Corpus, counting: Counting[T], cluster: str | None, segments: Path | None
 ) -> dict[str, Counts[T]]:
+    corpus = corpus.in_full_batches(keeps_order=segments is not None)
     with segment_writer(segments) as write:
         if cluster is None:
             return _count_on_threads(corpus, counting, partial(_written, write))

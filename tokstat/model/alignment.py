@@ -8,7 +8,7 @@ import numpy as np
 
 from tokstat.corpus import Batch
 from tokstat.measure.encoding import ask
-from tokstat.tokenizer.base import Tokenizer
+from tokstat.tokenizer.base import Ids, Tokenizer
 from tokstat.tokenizer.json_parts import steps
 from tokstat.tokenizer.tokenizer_json import JsonTokenizer
 
@@ -105,4 +105,4 @@ def _rules(tokenizer: Tokenizer) -> object:
 
 def _pretokens(tokenizer: Tokenizer, text: str) -> list[bytes]:
     ids, starts = tokenizer.pretokenize([text])
-    return [b"".join(part) for part in np.split(tokenizer.vocabulary.piece_array[ids.flat], np.flatnonzero(starts))]
+    return tokenizer.vocabulary.spell_each(Ids(ids.flat, np.concatenate([[0], np.flatnonzero(starts), [len(starts)]])))

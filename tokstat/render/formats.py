@@ -4,6 +4,7 @@ import csv
 import html
 import io
 import json
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -36,7 +37,7 @@ def to_json(result: ResultData) -> str:
         document["failures"] = result.failures
     text = json.dumps(encodable(document), ensure_ascii=False, indent=2, allow_nan=False)
     # JSON escapes the C0 controls, but a terminal obeys the C1 controls too.
-    return text.translate({code: f"\\u{code:04x}" for code in range(0x7F, 0xA0)}) + "\n"
+    return re.sub("[\x7f-\x9f]", lambda control: f"\\u{ord(control[0]):04x}", text) + "\n"
 
 
 def to_csv(result: ResultData) -> str:

@@ -291,7 +291,7 @@ class JsonTokenizer(Tokenizer):
 
     def decode(self, rows: list[list[int]]) -> list[str]:
         if self.backend.decoder is None:  # the library would put a space between any two tokens
-            return [b"".join(self.vocabulary.piece_array[row]).decode(errors="replace") for row in rows]
+            return [text.decode(errors="replace") for text in self.vocabulary.spell_each(Ids.of(rows))]
         return list(self.backend.decode_batch(rows, skip_special_tokens=False))
 
     @property

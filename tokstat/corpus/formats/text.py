@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import compress, count
-from operator import ne
 
 from tokstat.corpus.file import File
 from tokstat.corpus.reader import FileReader, Reader, Rows, TextColumn, gather
@@ -13,12 +11,10 @@ from tokstat.errors import TokstatError
 @dataclass(frozen=True)
 class TextReader(FileReader):
     def rows(self) -> Iterator[Rows]:
-        for first, lines, encoded in self.file.encoded_lines():
-            texts = list(map(str.rstrip, lines))
-            if encoded and texts != lines:
-                for index in compress(count(), map(ne, texts, lines)):
-                    encoded[index] = texts[index].encode()
-            yield [TextColumn(self.languages[0], self.file, texts, range(first, first + len(texts)), encoded=encoded)]
+        for first, lines in self.file.lines():
+            yield [
+                TextColumn(self.languages[0], self.file, list(map(str.rstrip, lines)), range(first, first + len(lines)))
+            ]
 
     def split(self, part_bytes: int) -> list[Reader]:
         return [replace(self, file=part) for part in self.file.byte_ranges(part_bytes)]
