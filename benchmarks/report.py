@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 from timing import TOKSTAT, public_data, run
 
-# The second set has a Unigram and a WordPiece tokenizer, which the fast encoder does not support.
+# The second set has a Unigram and a WordPiece tokenizer.
 SETS = ("gemma3,gemma,llama4,llama3,tekken,mistral,gpt4o,gpt4", "gemma3,llama4,llama3,tekken,mistral,gpt4o,xlm-r,mbert")
 
 

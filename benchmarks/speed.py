@@ -69,9 +69,8 @@ def start_up(folder):
     command = [*TOKSTAT, "compare", "--tokenizers", THREE, "--lang"]
     script, ours, usage = side_by_side(RUNS, count_only(THREE, flores), [*command, "ukr"], [*TOKSTAT, "--help"])
     print(f"--help: {usage.seconds:.2f} s")
-    print(
-        f"--lang ukr: {ours.seconds:.2f} s, {ours.seconds / script.seconds:.2f} times the script's {script.seconds:.2f} s"
-    )
+    ratio = ours.seconds / script.seconds
+    print(f"--lang ukr: {ours.seconds:.2f} s, {ratio:.2f} times the script's {script.seconds:.2f} s")
     print(f"--lang all: {best_of(3, [*command, 'all']).cost}", flush=True)
 
 

@@ -42,7 +42,7 @@ class Run:
 
 @cache
 def _compile(release):
-    """Write the bytecode, as an installer does. With PYTHONDONTWRITEBYTECODE, each run would compile the source again."""
+    """Write the bytecode, as an installer does. With PYTHONDONTWRITEBYTECODE, no run would."""
     for package in (Path(find_spec("tokstat").origin).parent, *([Path(release, "tokstat")] if release else [])):
         compileall.compile_dir(package, quiet=1)
 
@@ -69,7 +69,7 @@ def best_of(runs, command):
 
 
 def side_by_side(runs, *commands):
-    """Run the commands in turn several times, so that a slow spell hits them all, and return the fastest run of each."""
+    """Run the commands in turn several times, so that a slow spell hits them all. Return the fastest of each."""
     rounds = [list(map(run, commands)) for _ in range(runs)]
     return [min(each, key=lambda one: one.seconds) for each in zip(*rounds, strict=True)]
 

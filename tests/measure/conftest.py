@@ -6,6 +6,7 @@ from functools import partial
 import pytest
 
 from tokstat.corpus import Batch
+from tokstat.measure import chunk_cache
 from tokstat.measure.chunk_cache import ChunkCache, CountStore, TokenStore
 from tokstat.measure.chunk_encoder import ChunkEncoder
 from tokstat.measure.counting import count_by_script, splits_grapheme, text_by_segment, tokens_by_segment
@@ -16,7 +17,7 @@ from tokstat.measure.words import find_words
 FRAGMENTS = [
     *"a A the The cat 's 'LL 1234 7 ж Привіт й и\u0306 語 語言 ไทย ไม่ 😀 e\u0301 \u0301 ſ . , ! / < > </ ▁ ▁▁".split(),  # noqa: SIM905
     *"\u0c5c \ua7ce \U000323b0 \U0010ffff … — ’ “ ¨ ﬁ ½ ㈱ İ Σ ß हिन्दी \u0958 한국어 \u1112\u1161\u11ab".split(),  # noqa: SIM905
-    *["\u0600", "\u0338", "##", "$", "(", "𓀀", "\ufffd", "ﷺ", "x" * 31, "ж" * 60],
+    *["\u0600", "\u0338", "##", "$", "(", "𓀀", "\ufffd", "\U0010fffe", "ﷺ", "x" * 31, "ж" * 60],
     *["<s>", "<bos>", "<table>", "[INST]", "<start_of_turn>", "<|endoftext|>", "<unk>", "[UNK]", "<0x41>", "<mask>"],
     *[" "] * 40,
     *["  ", " " * 17, "\n", "\n\n", "\r\n", "\r", "\t", "\u00a0", "\u3000", "\u2028", "\x85", "\x1c"],
@@ -49,9 +50,11 @@ def numbers(words, encoding):
     }
 
 
-@pytest.fixture(scope="session")
-def assert_same_in_chunks():
+@pytest.fixture
+def assert_same_in_chunks(monkeypatch):
     """Encode each list of texts in chunks and whole. Returns how many of the lists the cache took."""
+
+    monkeypatch.setattr(chunk_cache, "MAX_NEW_SHARE", 1)
 
     def check(tokenizer, lists):
         encoders, taken = [ChunkEncoder.of(tokenizer)], 0

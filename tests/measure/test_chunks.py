@@ -25,6 +25,7 @@ FAMILIES = ["gemma3", "mistral-v3", "llama3", "qwen", "tekken", "gpt2", "smollm2
 @pytest.fixture
 def always_in_chunks(monkeypatch):
     monkeypatch.setattr(survey, "WORTHWHILE_BYTES", 0)
+    monkeypatch.setattr(chunk_cache, "MAX_NEW_SHARE", 1)
 
 
 def in_lists(texts, size=100):
@@ -107,7 +108,7 @@ def test_tokens_that_span_words_leave_the_other_tokenizers_their_cuts(made, load
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["gemma", "mistral", "gpt4o", "qwen", "smollm2", "mbert", "xlm-r"])
-def test_all_of_flores(name, load, mirror, caplog):
+def test_all_of_flores(name, load, mirror, always_in_chunks, caplog):
     auto, whole = (tokstat.compare("all", load(name), "flores", engine=engine) for engine in ("auto", "reference"))
     assert len(auto.rows) == 204 and auto.render("json") == whole.render("json") and "again" not in caplog.text
 

@@ -118,7 +118,8 @@ def test_sentencepiece_without_a_byte_fails_as_llama_cpp_does(write_gguf):
 @pytest.mark.parametrize(
     ("name", "pre"), [("gpt2", "gpt-2"), ("gpt2", "qwen2"), ("mistral", None), ("t5", None), ("mbert", None)]
 )
-def test_awkward_text_with_user_defined_tokens(name, pre, gguf_fields, write_gguf):
+def test_awkward_text_with_user_defined_tokens(name, pre, gguf_fields, write_gguf, monkeypatch):
+    monkeypatch.setattr("tokstat.measure.chunk_cache.MAX_NEW_SHARE", 1)
     fields = with_user_tokens(gguf_fields(name), ["<think>", "  ", "    ", "a\n", "\n\nb"])
     tokenizer = tokstat.load_tokenizer(write_gguf(fields, pre=pre))
     copy = pickle.loads(pickle.dumps(tokenizer))

@@ -85,7 +85,7 @@ def check(
         allow: The names of checks that are only reported when they would fail.
         require: The names of checks that fail unless they pass, so also when they are skipped or only have a note.
         pattern: The split pattern of a rank file that tokstat does not know, or an alias that has the same pattern.
-        engine: "auto" uses a faster encoder where that saves time. "reference" uses only each tokenizer's own library.
+        engine: "auto" encodes each distinct word once, where that is exact. "reference" encodes every segment whole.
         cluster: The address of a Dask scheduler whose workers should do the counting.
         **reading: How to read the corpus: `column`, `lang_column`, `encoding`, `parallel`, `normalize`, `limit`,
             `sample` and `seed`, as in `compare`.

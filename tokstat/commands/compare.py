@@ -95,7 +95,7 @@ def compare(
             It shows the premium, or else each of `metrics`.
         segments: A .csv, .tsv or .jsonl file to write each segment's counts to.
         pattern: The split pattern of a rank file that tokstat does not know, or an alias that has the same pattern.
-        engine: "auto" uses a faster encoder where that saves time. "reference" uses only each tokenizer's own library.
+        engine: "auto" encodes each distinct word once, where that is exact. "reference" encodes every segment whole.
         cluster: The address of a Dask scheduler whose workers should do the counting.
         **reading: How to read the corpus:
 

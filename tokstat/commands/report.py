@@ -95,7 +95,7 @@ def report(
         baseline: The language that premiums are taken against. English by default.
         words: What counts as a word: "unicode", "whitespace", or "gold" for the tokens of a CoNLL-U treebank.
         pattern: The split pattern of a rank file that tokstat does not know, or an alias that has the same pattern.
-        engine: "auto" uses a faster encoder where that saves time. "reference" uses only each tokenizer's own library.
+        engine: "auto" encodes each distinct word once, where that is exact. "reference" encodes every segment whole.
         cluster: The address of a Dask scheduler whose workers should do the counting.
         **reading: How to read the corpus: `column`, `lang_column`, `encoding`, `parallel`, `normalize`, `limit`,
             `sample` and `seed`, as in `compare`.

@@ -61,7 +61,7 @@ def vocab(
         only: Return just one table, in full, as the result's rows: "sizes", "scripts", "overlap", "usage",
             "divergence", "unreachable" or "whole-word". The last two, which list tokens, are given only in this way.
         pattern: The split pattern of a rank file that tokstat does not know, or an alias that has the same pattern.
-        engine: "auto" uses a faster encoder where that saves time. "reference" uses only each tokenizer's own library.
+        engine: "auto" encodes each distinct word once, where that is exact. "reference" encodes every segment whole.
         cluster: The address of a Dask scheduler whose workers should do the counting.
         **reading: How to read the corpus: `column`, `lang_column`, `encoding`, `parallel`, `normalize`, `limit`,
             `sample` and `seed`, as in `compare`.

@@ -26,6 +26,8 @@ MAX_CHUNKS = 1 << 20
 MAX_TEXT_BYTES = 16 << 20
 MAX_STORED_BYTES = 192 << 20
 """The cache starts again from empty when it reaches any of these three limits."""
+MAX_NEW_SHARE = 0.75
+"""If new chunks hold more of a batch's bytes, as in Chinese, encoding it whole takes less time."""
 
 Found = TypeVar("Found", covariant=True)
 
@@ -146,6 +148,7 @@ class ChunkCache(Generic[Found]):
         self.tokenizers = [encoder.tokenizer for encoder in encoders]
         self._encoders, self._new_store = encoders, store
         self._solid = CharacterTable(lambda c: all(encoder.rule.ends_solid(c) for encoder in encoders), np.uint8)
+        self._is_quick_whole = all(tokenizer.verbatim for tokenizer in self.tokenizers)  # none needs offsets
         self._current: _Generation[Found] | None = None
         self._lock = Lock()
 
@@ -157,13 +160,15 @@ class ChunkCache(Generic[Found]):
         if len(uses):
             # Two threads may encode the same chunk. They keep the same result, and neither has to wait.
             new, first = np.unique(numbers.take(uses), return_index=True)
-            texts = chunks.texts(uses.take(first))
+            size = int(np.diff(chunks.edges).take(chosen := uses.take(first)).sum())
+            cache.text_bytes += size
+            if self._is_quick_whole and size > MAX_NEW_SHARE * len(chunks.data):
+                return None
+            texts = chunks.texts(chosen)
             try:
                 cache.store.put(new, [encoder.encode(texts) for encoder in self._encoders])
             except (TokstatError, UnsafeCutError):  # if the library fails again, that error can name the segment
                 return None
-            finally:
-                cache.text_bytes += len(texts.batch.data)
             cache.is_kept[new] = True
         return cache.store.get(chunks, numbers)
 

@@ -42,6 +42,8 @@ from tokstat.tokenizer.nfc import nfc, origins
 from tokstat.tokenizer.patterns import NoCutsError, in_python
 
 SETTINGS_FILE = "tiktoken.json"
+_END_OF_TEXT = "\U0010fffe"
+"""A noncharacter. tiktoken encodes the text between special tokens separately, so one call can take many texts."""
 
 
 def read_ranks(content: bytes) -> dict[bytes, int]:
@@ -103,7 +105,8 @@ class RankTokenizer(Tokenizer):
     # Built on first use, so that a tokenizer that is only saved never pays for it.
     @cached_property
     def encoding(self) -> tiktoken.Encoding:
-        return tiktoken.Encoding(self.name, pat_str=self.pattern, mergeable_ranks=self.ranks, special_tokens={})
+        special = {_END_OF_TEXT: len(self.vocabulary.lengths)}
+        return tiktoken.Encoding(self.name, pat_str=self.pattern, mergeable_ranks=self.ranks, special_tokens=special)
 
     def _read_vocabulary(self) -> Vocabulary:
         ids = np.fromiter(self.ranks.values(), np.intp, len(self.ranks))
@@ -124,8 +127,12 @@ class RankTokenizer(Tokenizer):
         return list(map(nfc, texts)) if self.applies_nfc else texts
 
     def ids(self, texts: Sequence[str]) -> Ids:
-        # A plain loop: tiktoken's batch call is slower.
-        return Ids.of([self.encoding.encode_to_numpy(text, disallowed_special=()) for text in self._normalized(texts)])
+        texts = self._normalized(texts)
+        joined = self.encoding.encode_to_numpy(_END_OF_TEXT.join([*texts, ""]), allowed_special="all")
+        is_text = joined < len(self.vocabulary.lengths)
+        if len(ends := np.flatnonzero(~is_text)) != len(texts):  # a text holds the noncharacter itself
+            return Ids.of(list(map(self.encoding.encode_ordinary, texts)))
+        return Ids(joined[is_text].astype(np.intp), np.concatenate([[0], ends - np.arange(len(ends))]))
 
     @cached_property
     def splitter(self) -> "regex.Pattern[str]":
@@ -158,11 +165,8 @@ class RankTokenizer(Tokenizer):
         starts, ends = (np.arange(len(text)), np.arange(1, len(text) + 1)) if normal == text else origins(text)
         return list(zip(starts.take(first).tolist(), ends.take(last).tolist(), strict=True))
 
-    def word_ids(self, words: Sequence[str]) -> Ids:
-        return Ids.of(list(map(self.encoding.encode_ordinary, self._normalized(words))))
-
     def _pretokenize(self, texts: Sequence[str]) -> tuple[Ids, NDArray[np.bool_]]:
-        ids, find, texts = self.word_ids(texts), self.splitter.finditer, self._normalized(texts)
+        ids, find, texts = self.ids(texts), self.splitter.finditer, self._normalized(texts)
         sizes = np.array([len(pretoken[0].encode()) for text in texts for pretoken in find(text)], np.intp)
         lengths = self.vocabulary.lengths[ids.flat]
         return ids, np.isin(np.cumsum(lengths) - lengths, np.cumsum(sizes))
