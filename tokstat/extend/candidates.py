@@ -73,8 +73,10 @@ class Candidates:
             return self._ids[piece]
         if not barred_too and self.bars.bars(piece):
             return None
-        pieces = [id for part in (left, right) for id in (self.tokens[part].pieces if part in self.tokens else [part])]
-        return self.add(piece, tuple(pieces), (left, right))
+        return self.add(piece, self._spelling(left) + self._spelling(right), (left, right))
+
+    def _spelling(self, id: int) -> tuple[int, ...]:
+        return self.tokens[id].pieces if id in self.tokens else (id,)
 
     def require(self, words: Mapping[bytes, list[int]], target: Target) -> None:
         """Add the merges that finish each word, given its ids so far. They rank last, so they change little else."""

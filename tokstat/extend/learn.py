@@ -147,7 +147,7 @@ class _Learner:
         merges, symbols = learn_merges(units, self.counts, wanted, self.steering)
         exhausted = len(merges) < wanted
         for left, right in merges:
-            first, second = (ids.get(part, ord(part[0]) - FIRST_SYMBOL) for part in (left, right))
+            first, second = ids.get(left, ord(left[0]) - FIRST_SYMBOL), ids.get(right, ord(right[0]) - FIRST_SYMBOL)
             ids[left + right] = candidates.merge(first, second)
         del merges, ids
 

@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -75,7 +76,7 @@ class Plan:
     def replacing(self) -> bool:
         return self.keep is not None
 
-    @property
+    @cached_property
     def size(self) -> int:
         """One more than the extended vocabulary's highest id."""
         return max(self.base.size, max((token.id + 1 for token in self.tokens), default=0))
@@ -113,6 +114,8 @@ class Plan:
     def renumbered(self, ids: Iterable[int]) -> Self:
         """Return the same tokens with these ids."""
         new = {token.id: id for token, id in zip(self.tokens, ids, strict=False)}
+        if list(new.values()) == [token.id for token in self.tokens]:
+            return self
 
         def moved(token: NewToken) -> NewToken:
             pair = token.parents
@@ -153,13 +156,14 @@ def needed_ids(tokens: Sequence[NewToken]) -> set[int]:
     return needed & {token.id for token in tokens} if needed else needed
 
 
-def counts_without(tokens: Sequence[NewToken], dropped: Container[int]) -> Counter[int]:
+def counts_without(tokens: Sequence[NewToken], dropped: Container[int]) -> dict[int, int]:
     """Work out the counts as if the `dropped` merges were undone: each adds its count to its parents'."""
-    counts = Counter({token.id: token.count for token in tokens})
+    counts = {token.id: token.count for token in tokens}
     for token in reversed(tokens):
         if token.id in dropped:
             for parent in token.parents or ():
-                counts[parent] += counts[token.id]
+                if parent in counts:
+                    counts[parent] += counts[token.id]
     return counts
 
 
@@ -198,10 +202,14 @@ def write_plan(plan: Plan, folder: Path) -> None:
     del head["tokens"]
     if key := head["base"].pop("cache_key"):
         head["base_cache_key"] = key
-    dump = json.JSONEncoder(ensure_ascii=False).encode
-    lines = ",\n".join(dump(_token_to_json(token)) for token in plan.tokens)
+    lines = ",\n".join(_json_lines(plan.tokens[at : at + 1000]) for at in range(0, len(plan.tokens), 1000))
     path = folder / PLAN_FILE
     path.write_bytes(f'{json.dumps(head, indent=1)[:-2]},\n "tokens": [\n{lines}\n]}}\n'.encode())
+
+
+def _json_lines(tokens: Sequence[NewToken]) -> str:
+    """Encode many tokens in one call, which is faster. No string can hold `{"id"`, since its quotes are escaped."""
+    return json.dumps(list(map(_token_to_json, tokens)), ensure_ascii=False)[1:-1].replace(', {"id"', ',\n{"id"')
 
 
 def read_plan(folder_or_file: str | Path) -> Plan:

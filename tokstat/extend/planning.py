@@ -1,10 +1,10 @@
 """Make the plan that the user asked for: learn it from a sample, or cut it from an earlier plan."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, count
-from typing import Any
+from typing import Any, NamedTuple
 
 from tokstat.corpus.shares import Sampling, allot
 from tokstat.errors import TokstatError
@@ -102,7 +102,8 @@ def learn_plan(
 
     counted = within_budget(training, wide, empty.phrases, round(sample.budget * DISTINCT_SHARE))
     chunks = count_chunks(counted, wide, empty.phrases)
-    share, languages = _shares(sample, training, counted, chunks, wishes.sampling)
+    sizes = _sizes(sample, training, len(counted))
+    share, languages = _shares(sizes, chunks, wishes.sampling, sample.budget)
     empty = replace(empty, scripts=tuple(sorted(scripts)), counted_share=share, counted=languages)
     request = Request(
         empty,
@@ -134,8 +135,8 @@ def learn_plan(
     learning = {
         "corpus_hash": f"{sample.content_hash:016x}",
         "corpus_bytes": sample.sizes.total(),
-        "counted_bytes": sum(len(passage.text) for passage in counted),
-        "repeated_bytes": sum(len(passage.text) * (sample.passages[passage] - 1) for passage in counted),
+        "counted_bytes": sizes.distinct.total(),
+        "repeated_bytes": sizes.covered.total() - sizes.distinct.total(),
         "documents": len(chunks.language_of),
         "budget_bytes": sample.budget,
         "symbols": learned.symbols,
@@ -163,33 +164,40 @@ def _leaves(base: Tokenizer, scripts: frozenset[str], wishes: Wishes, keep_probe
     )
 
 
-def _shares(
-    sample: Sample, training: Sequence[Passage], counted: Sequence[Passage], chunks: Chunks, sampling: Sampling
-) -> tuple[float, tuple[Counted, ...]]:
+class _Sizes(NamedTuple):
+    """Each language's bytes."""
+
+    available: Counter[str]
+    """In the corpus, without the held-out text."""
+    covered: Counter[str]
+    """In the counted passages, with their repeats."""
+    distinct: Counter[str]
+    """In the counted passages, without their repeats."""
+
+
+def _sizes(sample: Sample, training: Sequence[Passage], counted: int) -> _Sizes:
+    """`training` is in the sample's order, and its first `counted` passages were counted."""
+    held_out, covered, distinct = (defaultdict[str, int](int) for _ in range(3))
+    at = 0
+    for passage, times in sample.passages.items():
+        text, (language, _), _ = passage
+        if at == len(training) or passage != training[at]:
+            held_out[language] += len(text) * times
+            continue
+        if at < counted:
+            covered[language] += len(text) * times
+            distinct[language] += len(text)
+        at += 1
+    return _Sizes(sample.sizes - Counter(held_out), Counter(covered), Counter(distinct))
+
+
+def _shares(sizes: _Sizes, chunks: Chunks, sampling: Sampling, budget: int) -> tuple[float, tuple[Counted, ...]]:
     """Return the share of the training text that was counted, and each language's share and weight."""
-    repeated = {passage: count - 1 for passage, count in sample.passages.items() if count > 1}
-
-    def sizes(passages: Iterable[Passage]) -> Counter[str]:
-        found: dict[str, int] = defaultdict(int)
-        for text, (language, _), _ in passages:
-            found[language] += len(text)
-        return Counter(found)
-
-    def repeats(passages: Iterable[Passage]) -> Counter[str]:
-        found = Counter[str]()
-        for passage in filter(repeated.__contains__, passages) if repeated else ():
-            found[passage.language] += len(passage.text) * repeated[passage]
-        return found
-
-    held_out = sizes(sample.passages) + repeats(repeated) - sizes(training) - repeats(training)
-    available, distinct = sample.sizes - held_out, sizes(counted)
-    covered = distinct + repeats(counted)
+    available, covered, distinct = sizes
     shares = {language: covered[language] / available[language] for language in chunks.languages}
     weights = dict.fromkeys(shares, 1.0)
     if sampling.method in ("alpha", "unimax"):
-        allotted = allot(
-            {language: distinct[language] / shares[language] for language in shares}, sampling, sample.budget
-        )
+        allotted = allot({language: distinct[language] / shares[language] for language in shares}, sampling, budget)
         rates = {language: allotted[language] / distinct[language] for language in shares}
         weights = {language: round(rate / min(rates.values()), 6) for language, rate in rates.items()}
     documents = Counter(chunks.language_of.tolist())

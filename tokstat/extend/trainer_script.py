@@ -11,15 +11,21 @@ from collections.abc import Iterator
 MAX_SYMBOLS = 32
 """The most symbols in a token."""
 
-_REPEATS = 500
+_REPEATS, _STRING_SYMBOLS = 500, 500
 _Feed = tuple[list[str], list[int]]
 
 
 def _strings(feed: _Feed) -> Iterator[str]:
-    """The trainer takes strings, not counts. It reads a unit's repeats twice as fast when they are in one string."""
+    """The trainer takes strings, not counts. It reads units twice as fast when many are in one string."""
+    text = ""
     for unit, weight in zip(*feed, strict=True):
         for done in range(0, weight, _REPEATS):
-            yield f"{unit} " * min(_REPEATS, weight - done)
+            text += f"{unit} " * min(_REPEATS, weight - done)
+            if len(text) >= _STRING_SYMBOLS:
+                yield text
+                text = ""
+    if text:
+        yield text
 
 
 def train(feeds: list[_Feed], merges: int, steering: list[_Feed], measured: list[str]) -> str:

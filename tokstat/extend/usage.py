@@ -22,8 +22,7 @@ class Usage:
 def _new_tokens_in(chunks: Chunks, tokenizer: Tokenizer, places: NDArray[np.int32]) -> tuple[Ids, NDArray[np.intp]]:
     """Return each chunk's new tokens, as places in the plan, and its length in all tokens."""
     found, sizes, lengths = [], [], []
-    for _, texts in chunks.groups("counting the new tokens"):
-        ids = tokenizer.word_ids(texts)
+    for _, ids in chunks.encoded("counting the new tokens", tokenizer.word_ids):
         new = places[ids.flat]
         found.append(new[new >= 0])
         sizes.append(np.diff(np.concatenate([[0], np.cumsum(new >= 0)])[ids.bounds]))
@@ -35,8 +34,8 @@ def _with_ancestors(tokens: Sequence[NewToken], are_merged: bool) -> Ids:
     """For each token, its own place in the plan and those of the new tokens that it is merged from."""
     family: dict[int, list[int]] = {}
     for place, token in enumerate(tokens):
-        parents = token.parents if are_merged and token.parents else ()
-        family[token.id] = [place, *(ancestor for parent in parents for ancestor in family.get(parent, ()))]
+        left, right = token.parents if are_merged and token.parents else (-1, -1)
+        family[token.id] = [place, *family.get(left, ()), *family.get(right, ())]
     return Ids.of(list(family.values()))
 
 
