@@ -4,11 +4,15 @@
 
 Runs: mistral, gemma, mistral-phrases, gemma-phrases (Ukrainian, +70,000), whole-words (Llama 3 with a wider
 pre-tokenizer), names (tokens spent on one book's names), probe (the cost of keeping llama.cpp's probe text), scripts
-(other languages and formats) and growth (memory on a corpus ten times the size). By default, all are run.
+(other languages and formats), growth (memory on a corpus ten times the size), random-words (memory on text that never
+repeats) and against-release (the time of Mistral +70,000 here and in the checkout whose folder TOKSTAT_RELEASE names).
+By default, all are run; against-release only if that variable is set.
 """
 
 import json
+import os
 import random
+import string
 import sys
 import tempfile
 from collections import Counter, defaultdict
@@ -17,12 +21,13 @@ from pathlib import Path
 
 import regex
 from sentencepiece import SentencePieceProcessor
-from timing import public_data, run_tokstat
+from timing import TOKSTAT, public_data, run, run_tokstat
 from tokenizers import Tokenizer
 
 import tokstat
 
 DATA = public_data()
+RELEASE = os.environ.get("TOKSTAT_RELEASE")
 SCRIPTS = [
     ("mistral", "amh"),
     ("gpt2", "hin"),
@@ -87,11 +92,11 @@ def whole_words(folder):
 
 def names(folder):
     """Count the tokens that are a capitalised word with at least 30 uses, over 90% of them in five runs of the text."""
-    corpus, run = DATA / "text" / "ukr.txt", 100_000
+    corpus, run_length = DATA / "text" / "ukr.txt", 100_000
     _, cost = extend(folder, "mistral", corpus, "--lang", "ukr", "--tokens", 16000)
     uses = defaultdict(Counter)
     for word in regex.finditer(r"\b\p{Lu}[\p{Ll}'’]+\b", corpus.read_text("utf-8")):
-        uses[word[0]][word.start() // run] += 1
+        uses[word[0]][word.start() // run_length] += 1
     crowded = {word for word, runs in uses.items() if sum(n for _, n in runs.most_common(5)) > 0.9 * runs.total()}
     words = [str(token["piece"]).strip() for token in json.loads((folder / "out/plan.json").read_bytes())["tokens"]]
     found = sum(word in crowded and uses[word].total() >= 30 for word in words)
@@ -128,6 +133,37 @@ def growth(folder):
                 print(f"{printed['learning']['corpus_bytes'] / 1e6:.0f} MB", *options, cost, sep=" | ", flush=True)
 
 
+def random_words(folder):
+    """Compare 30 MB of random nine-letter words with 300 MB."""
+    letters, corpus = random.Random(0), folder / "random.txt"
+    with corpus.open("w", encoding="utf-8") as file:
+        for megabytes in range(1, 301):
+            text = "".join(letters.choices(string.ascii_lowercase, k=900_000))
+            words = [text[at : at + 9] for at in range(0, len(text), 9)]
+            file.writelines(" ".join(words[at : at + 20]) + "\n" for at in range(0, len(words), 20))
+            file.flush()
+            if megabytes in (30, 300):
+                _, cost = extend(folder, "mistral", corpus, "--lang", "eng", "--tokens", "8000")
+                print(f"{megabytes} MB", cost, sep=" | ", flush=True)
+
+
+def against_release(folder):
+    """Run the two checkouts in turn three times, and compare the fastest run of each."""
+    if not RELEASE or not Path(RELEASE, "tokstat", "__main__.py").is_file():
+        sys.exit("error: set TOKSTAT_RELEASE to the folder of another checkout of tokstat.")
+    checkouts = {"this checkout": Path(__file__).resolve().parent.parent, "release": Path(RELEASE).resolve()}
+    arguments = ["--base", "mistral", "--corpus", DATA / "text" / "ukr.txt", "--lang", "ukr", "--tokens", "70000"]
+    runs = defaultdict(list)
+    for turn in range(3):
+        for name, checkout in checkouts.items():
+            output = folder / f"{name} {turn}"
+            runs[name].append(run(["env", f"PYTHONPATH={checkout}", *TOKSTAT, "extend", *arguments, "-o", output]))
+    best = {name: min(done, key=lambda one: one.seconds) for name, done in runs.items()}
+    for name, fastest in best.items():
+        print(name, fastest.cost, sep=" | ")
+    print(f"{best['release'].seconds / best['this checkout'].seconds:.2f} times as fast as the release", flush=True)
+
+
 RUNS = {
     "mistral": partial(ukrainian, "mistral", []),
     "gemma": partial(ukrainian, "gemma", []),
@@ -138,9 +174,11 @@ RUNS = {
     "probe": probe,
     "scripts": scripts,
     "growth": growth,
+    "random-words": random_words,
+    "against-release": against_release,
 }
 
 if __name__ == "__main__":
-    for run in sys.argv[1:] or RUNS:
+    for name in sys.argv[1:] or [name for name in RUNS if RELEASE or name != "against-release"]:
         with tempfile.TemporaryDirectory() as scratch:
-            RUNS[run](Path(scratch))
+            RUNS[name](Path(scratch))

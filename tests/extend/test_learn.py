@@ -1,4 +1,6 @@
+import random
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,12 +8,13 @@ import regex
 
 from tokstat.corpus import Batch
 from tokstat.errors import TokstatError
-from tokstat.extend.chunks import within_budget
+from tokstat.extend.chunks import count_chunks, within_budget
 from tokstat.extend.merges import FEED_BUDGET, rescale
 from tokstat.extend.plan import Plan, describe_base
 from tokstat.extend.planning import HeldOutText, Wishes, learn_plan
 from tokstat.extend.sample import RUN_CHARACTERS, Passage, Sample, draw_sample
 from tokstat.extend.target import choose_scripts, letters_by_script
+from tokstat.extend.trainer_script import _strings
 from tokstat.tokenizer.tokenizer_json import JsonTokenizer
 
 LANGUAGES = {"Latin": "eng_Latn", "Cyrillic": "ukr_Cyrl", "Ethiopic": "amh_Ethi", "both": "eng_Latn,ukr_Cyrl"}
@@ -179,3 +182,30 @@ def test_what_python_prints_at_start_up_does_not_disturb_the_trainer(small, tmp_
     (tmp_path / "sitecustomize.py").write_text("print('welcome', end='')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     assert [token.text for token in learned(small("byte-level"), numbered(["xq", "xq"]), "Latin").tokens] == ["xq"]
+
+
+@pytest.mark.parametrize("words", [1, 2, 40_000])
+def test_every_chunk_is_encoded_once_and_in_its_place(small, words):
+    texts = [f"word{number}" for number in range(words)]
+    chunks = count_chunks([Passage(" ".join(texts).encode(), ("und", ""), 0)], small("mistral"), False)
+    groups = list(chunks.encoded("encoding", list))
+    assert len(groups) == (3 if words > 2 else 1)
+    assert [text for _, group in groups for text in group] == texts
+    assert all(texts[place] == group for place, group in groups)
+
+
+def test_the_trainer_reads_each_unit_as_often_as_it_is_counted():
+    numbers = random.Random(0)
+    counts = {f"unit{at}": numbers.choice([1, 1, 1, 2, 7, 499, 500, 501, 1700]) for at in range(300)} | {"last": 1}
+    strings = _strings(("\n".join(counts), list(counts.values())))
+    assert Counter(unit for text in strings for unit in text.split()) == counts
+
+
+def test_the_counted_share_leaves_out_held_out_text_and_takes_in_repeats(small):
+    base, lines = small("mistral"), [f"xqzx {number:05}" for number in range(1000)]
+    drawn = draw_sample([Batch("und", lines * 3)], Sample(10**6, 0))
+    empty, held_out = Plan(describe_base(base), (), "eng_Latn", phrases=True), HeldOutText("some", {"und": lines[:200]})
+    planned = learn_plan(empty, base, replace(drawn, budget=3600), "text", held_out, Wishes(tokens=1, first_id=32000))
+    # 35% of the budget is 126 lines, and lines are taken 64 at a time.
+    assert (planned.learning["counted_bytes"], planned.learning["repeated_bytes"]) == (1280, 2560)
+    assert planned.plan.counted_share == 128 / 800

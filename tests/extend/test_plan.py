@@ -82,3 +82,13 @@ def test_a_plan_whose_parents_do_not_spell_a_token_is_refused(extend):
     *others, last = extension.plan.tokens
     with pytest.raises(TokstatError, match="the parents of token"):
         check_spelling(replace(extension.plan, tokens=(*others, replace(last, parents=(300, 301)))), extension.base)
+
+
+def test_each_token_has_one_line_whatever_its_text(extend, tmp_path):
+    plan = extend("mistral").plan
+    texts = ['}, {"id": 1', "}, {", ', {"id"', "a\nb\\"]
+    tokens = [replace(plan.tokens[0], id=32000 + at, piece=f"{at}{texts[at % 4]}".encode()) for at in range(2001)]
+    write_plan(replace(plan, tokens=tuple(tokens)), tmp_path)
+    assert list(read_plan(tmp_path).tokens) == tokens
+    lines = (tmp_path / "plan.json").read_text("utf-8").partition('"tokens": [\n')[2].splitlines()[:-1]
+    assert [json.loads(line.removesuffix(","))["piece"] for line in lines] == [token.text for token in tokens]

@@ -62,9 +62,10 @@ def _train(
     lengths = np.fromiter(map(len, units), np.int64)
     feeds, symbols = [], 0
     for weights in (rescale(own, lengths, FEED_BUDGET / len(counts)) for own in counts):
-        feeds.append((list(compress(units, weights.tolist())), weights[weights > 0].tolist()))
+        feeds.append(("\n".join(compress(units, weights.tolist())), weights[weights > 0].tolist()))
         symbols += int(weights @ lengths)
-    return _run_trainer(feeds, min(merges, int(lengths.sum())), steering, measured), symbols
+    steered = [("\n".join(texts), uses) for texts, uses in steering]
+    return _run_trainer(feeds, min(merges, int(lengths.sum())), steered, measured), symbols
 
 
 def _run_trainer(*arguments: object) -> bytes:

@@ -5,6 +5,7 @@ JSON: the trained tokenizer or, if there are units to measure, the number of tok
 """
 
 import pickle
+import re
 import sys
 from collections.abc import Iterator
 
@@ -12,15 +13,16 @@ MAX_SYMBOLS = 32
 """The most symbols in a token."""
 
 _REPEATS, _STRING_SYMBOLS = 500, 500
-_Feed = tuple[list[str], list[int]]
+_Feed = tuple[str, list[int]]
+"""The units, one on each line, and how many times to read each. One string takes a quarter of the memory of a list."""
 
 
 def _strings(feed: _Feed) -> Iterator[str]:
     """The trainer takes strings, not counts. It reads units twice as fast when many are in one string."""
-    text = ""
-    for unit, weight in zip(*feed, strict=True):
+    (lines, weights), text = feed, ""
+    for unit, weight in zip(re.finditer(".+", lines), weights, strict=True):
         for done in range(0, weight, _REPEATS):
-            text += f"{unit} " * min(_REPEATS, weight - done)
+            text += f"{unit[0]} " * min(_REPEATS, weight - done)
             if len(text) >= _STRING_SYMBOLS:
                 yield text
                 text = ""
@@ -36,13 +38,13 @@ def train(feeds: list[_Feed], merges: int, steering: list[_Feed], measured: list
     settings = {"min_frequency": 2, "max_token_length": MAX_SYMBOLS, "show_progress": False}
     if steering:
         # The trainer skips the steering text's symbols that are not in its alphabet, and they too are tokens.
-        alphabet = sorted({symbol for units, _ in steering for symbol in "".join(units)} - {" "})
+        alphabet = sorted({symbol for lines, _ in steering for symbol in lines} - set(" \n"))
         parity = tokenizers.trainers.ParityBpeTrainer(
             num_merges=merges, variant="window", initial_alphabet=alphabet, **settings
         )
         parity.train_from_iterator(learner, [*map(_strings, feeds)], [*map(_strings, steering)])
     else:
-        size = len(set("".join(feeds[0][0])) - {" "}) + merges
+        size = len(set(feeds[0][0]) - set(" \n")) + merges
         learner.train_from_iterator(_strings(feeds[0]), tokenizers.trainers.BpeTrainer(vocab_size=size, **settings))
     return str([len(learner.encode(unit)) for unit in measured] if measured else learner.to_str())
 
