@@ -8,7 +8,7 @@ import regex
 
 from tokstat.corpus import Batch
 from tokstat.errors import TokstatError
-from tokstat.extend.chunks import count_chunks, within_budget
+from tokstat.extend.chunks import within_budget
 from tokstat.extend.merges import FEED_BUDGET, rescale
 from tokstat.extend.plan import Plan, describe_base
 from tokstat.extend.planning import HeldOutText, Wishes, learn_plan
@@ -182,16 +182,6 @@ def test_what_python_prints_at_start_up_does_not_disturb_the_trainer(small, tmp_
     (tmp_path / "sitecustomize.py").write_text("print('welcome', end='')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     assert [token.text for token in learned(small("byte-level"), numbered(["xq", "xq"]), "Latin").tokens] == ["xq"]
-
-
-@pytest.mark.parametrize("words", [1, 2, 40_000])
-def test_every_chunk_is_encoded_once_and_in_its_place(small, words):
-    texts = [f"word{number}" for number in range(words)]
-    chunks = count_chunks([Passage(" ".join(texts).encode(), ("und", ""), 0)], small("mistral"), False)
-    groups = list(chunks.encoded("encoding", list))
-    assert len(groups) == (3 if words > 2 else 1)
-    assert [text for _, group in groups for text in group] == texts
-    assert all(texts[place] == group for place, group in groups)
 
 
 def test_the_trainer_reads_each_unit_as_often_as_it_is_counted():

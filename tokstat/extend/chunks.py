@@ -7,11 +7,9 @@ that fills one book can count for less than a word that every book uses.
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count, islice, pairwise
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,8 +24,6 @@ _END = b"\xff"
 """No UTF-8 text holds this byte."""
 _COMMA, _FULL_STOP = re.compile(rb", "), re.compile(rb"\. ")  # faster than `bytes.replace`
 _PUNCTUATION = b'!"(),.:;?'
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -78,20 +74,14 @@ class Chunks:
             np.add.at(totals, found.items, found.counts * by_document[found.documents])
         return totals
 
-    def encoded(self, description: str, encode: Callable[[list[str]], T]) -> Iterator[tuple[slice, T]]:
-        """Yield the chunks' encodings a group at a time, each with its place among the chunks.
-
-        The libraries release the interpreter lock, so a thread encodes the next group while the caller works on this.
-        """
+    def groups(self, description: str) -> Iterator[tuple[slice, list[str]]]:
+        """Yield the chunks in groups of a size that encodes quickly, each with its place among them."""
         step = _GROUP_BYTES * len(self.texts) // max(sum(map(len, self.texts)), 1) + 1
-        with progress(description, len(self.texts), "") as advance, ThreadPoolExecutor(1) as pool:
-            coming = pool.submit(encode, list(map(bytes.decode, self.texts[:step])))
-            for end in range(step, len(self.texts) + step, step):
-                current = coming
-                if group := list(map(bytes.decode, self.texts[end : end + step])):
-                    coming = pool.submit(encode, group)
-                yield slice(end - step, end), current.result()
-                advance(min(end, len(self.texts)) - (end - step))
+        with progress(description, len(self.texts), "") as advance:
+            for start in range(0, len(self.texts), step):
+                group = self.texts[start : start + step]
+                yield slice(start, start + step), list(map(bytes.decode, group))
+                advance(len(group))
 
 
 def _cut(passages: Sequence[Passage], base: Tokenizer, phrases: bool) -> tuple[list[bytes], int]:

@@ -148,7 +148,8 @@ def find_units(chunks: Chunks, alphabet: Alphabet, weights: NDArray[np.float64])
     inside = np.array([piece[:1] >= b"\x80" and piece[0] < 0xC0 for piece in tokenizer.vocabulary.pieces])
     inside &= tokenizer.byte_level
     found, sizes, totals, symbols = [], [], chunks.totals(weights), float(chunks.dropped @ weights)
-    for place, (ids, opens) in chunks.encoded("encoding with the base", tokenizer.pretokenize):
+    for place, texts in chunks.groups("encoding with the base"):
+        ids, opens = tokenizer.pretokenize(texts)
         marks = np.where(opens, _CUT, np.where(inside[ids.flat], _INSIDE, 0))
         marks[ids.bounds[:-1][ids.counts > 0]] = _CHUNK
         marked = np.column_stack([marks, ids.flat + FIRST_SYMBOL]).ravel()
@@ -167,5 +168,5 @@ def find_units(chunks: Chunks, alphabet: Alphabet, weights: NDArray[np.float64])
         starts, ends = edges[::2], edges[1::2] + 1
         units = map(text.__getitem__, map(slice, starts.tolist(), ends.tolist()))
         found.append(np.fromiter(map(index.__getitem__, units), np.intp, len(starts)))
-        sizes.append(np.bincount(owners[starts], minlength=len(ids.counts)))
+        sizes.append(np.bincount(owners[starts], minlength=len(texts)))
     return Units(list(index), Ids(np.concatenate(found), np.cumsum(np.concatenate([[0], *sizes]))), symbols)

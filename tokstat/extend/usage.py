@@ -22,7 +22,8 @@ class Usage:
 def _new_tokens_in(chunks: Chunks, tokenizer: Tokenizer, places: NDArray[np.int32]) -> tuple[Ids, NDArray[np.intp]]:
     """Return each chunk's new tokens, as places in the plan, and its length in all tokens."""
     found, sizes, lengths = [], [], []
-    for _, ids in chunks.encoded("counting the new tokens", tokenizer.word_ids):
+    for _, texts in chunks.groups("counting the new tokens"):
+        ids = tokenizer.word_ids(texts)
         new = places[ids.flat]
         found.append(new[new >= 0])
         sizes.append(np.diff(np.concatenate([[0], np.cumsum(new >= 0)])[ids.bounds]))
