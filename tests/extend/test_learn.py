@@ -8,7 +8,7 @@ import regex
 
 from tokstat.corpus import Batch
 from tokstat.errors import TokstatError
-from tokstat.extend.chunks import within_budget
+from tokstat.extend.chunks import count_chunks, within_budget
 from tokstat.extend.merges import FEED_BUDGET, rescale
 from tokstat.extend.plan import Plan, describe_base
 from tokstat.extend.planning import HeldOutText, Wishes, learn_plan
@@ -182,6 +182,19 @@ def test_what_python_prints_at_start_up_does_not_disturb_the_trainer(small, tmp_
     (tmp_path / "sitecustomize.py").write_text("print('welcome', end='')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     assert [token.text for token in learned(small("byte-level"), numbered(["xq", "xq"]), "Latin").tokens] == ["xq"]
+
+
+@pytest.mark.parametrize("phrases", [False, True])
+def test_chunks_are_listed_as_they_first_occur_and_counted_in_each_document(small, phrases):
+    numbers = random.Random(0)
+    lines = [" ".join(numbers.choices(["", "a", "b", "ґа", "a,b", "\0"], k=3)) for _ in range(300)]
+    passages = [Passage(line.encode(), ("und", ""), at // 2 * RUN_CHARACTERS) for at, line in enumerate(lines)]
+    uses = [(at // 2, text) for at, line in enumerate(lines) for text in ([line] if phrases else line.split(" "))]
+    chunks = count_chunks(passages, small("mistral"), phrases)
+    texts, found = [text.decode() for text in chunks.texts], chunks.occurrences
+    assert texts == list(dict.fromkeys(text for _, text in uses))
+    rows = zip(found.documents, found.items, found.counts, strict=True)
+    assert {(document, texts[item]): count for document, item, count in rows} == Counter(uses)
 
 
 def test_the_trainer_reads_each_unit_as_often_as_it_is_counted():
