@@ -4,6 +4,7 @@ Unless transformers is already imported, this file runs as a script in a process
 which halves the time. So it imports nothing of tokstat.
 """
 
+import gc
 import json
 import subprocess
 import sys
@@ -150,6 +151,7 @@ def auto_encoder() -> Iterator[AutoEncoder | None]:
 
 if __name__ == "__main__":
     sys.modules["torch"] = None  # type: ignore[assignment]
+    gc.set_threshold(50_000)  # modules and vocabularies are many small objects, which it would scan again and again
     replies = sys.stdout
     with redirect_stdout(sys.stderr):
         with suppress(Exception):  # the slow part, done before the first request; a failure is reported with that

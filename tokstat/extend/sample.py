@@ -1,6 +1,6 @@
 """The text that `extend` learns from: a bounded sample of the corpus, and the part of it that is held out."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -193,9 +193,10 @@ def hold_out(sample: Sample, given: Iterable[str] | None = None) -> tuple[list[P
     """
     held_out: dict[str, list[str]] = {}
     if given is None:
-        sizes, left = Counter[str](), Counter(passage.language for passage in sample.passages)
-        for passage in sample.passages:
-            sizes[passage.language] += len(passage.text)
+        sizes, left = defaultdict[str, int](int), defaultdict[str, int](int)
+        for text, (language, _), _ in sample.passages:
+            sizes[language] += len(text)
+            left[language] += 1
         most = max(HELD_OUT_BYTES / max(1, len(sizes)), LEAST_HELD_OUT_BYTES)
         room = {language: min(most, HELD_OUT_SHARE * size) for language, size in sizes.items()}
         for passage in sample.passages:
