@@ -7,13 +7,14 @@ that fills one book can count for less than a word that every book uses.
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import compress, count, islice, pairwise, repeat
+from itertools import islice, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tokstat.extend.numbering import Numbering
 from tokstat.extend.sample import Passage
 from tokstat.progress import progress
 from tokstat.tokenizer.base import Ids, Tokenizer
@@ -114,36 +115,23 @@ def _by_document(passages: Sequence[Passage]) -> list[list[Passage]]:
     return list(documents.values())
 
 
-def _number(distinct: Collection[bytes], index: dict[bytes, int], copy: bool) -> NDArray[np.int32]:
-    """Return the chunks' numbers in `index`, adding those that are new.
-
-    Words are copied, so that the index's keys lie together in memory and not among freed words. That makes lookups
-    faster. Passages are not, as the sample holds them already.
-    """
-    numbers = np.fromiter(map(index.get, distinct, repeat(-1)), np.int32, len(distinct))
-    if new := list(compress(distinct, (numbers < 0).tolist())):
-        numbers[numbers < 0] = np.arange(len(index), len(index) + len(new))
-        index.update(zip(_END.join(new).split(_END) if copy else new, count(len(index))))
-    return numbers
-
-
 def count_chunks(passages: Sequence[Passage], base: Tokenizer, phrases: bool) -> Chunks:
     documents, languages = _by_document(passages), sorted({passage.language for passage in passages})
     numbers = {language: number for number, language in enumerate(languages)}
     language_of = np.array([numbers[document[0].language] for document in documents], np.intp)
-    index: dict[bytes, int] = {}
-    items, counts, dropped = [], [], np.zeros(len(languages), np.int64)
+    numbering = Numbering[bytes](None if phrases else _END)  # the sample holds the passages, so they are not copied
+    counts, dropped = [], np.zeros(len(languages), np.int64)
     with progress("counting words", len(passages), "") as advance:
         for document, language in zip(documents, language_of.tolist(), strict=True):
             texts, marks = _cut(document, base, phrases)
             found = Counter(texts)
-            items.append(_number(found, index, copy=not phrases))
+            numbering.add(found)
             counts.append(np.fromiter(found.values(), np.int32, len(found)))
             dropped[language] += marks
             advance(len(document))
-    numbered = np.repeat(np.arange(len(documents), dtype=np.int32), list(map(len, items)))
-    occurrences = Occurrences(numbered, np.concatenate(items), np.concatenate(counts))
-    return Chunks(list(index), occurrences, languages, language_of, dropped)
+    numbered = np.repeat(np.arange(len(documents), dtype=np.int32), list(map(len, counts)))
+    distinct, items = numbering.finish()
+    return Chunks(distinct, Occurrences(numbered, items, np.concatenate(counts)), languages, language_of, dropped)
 
 
 def thin_out(passages: Sequence[Passage]) -> list[Passage]:

@@ -1,6 +1,5 @@
 """`tokens.tsv`: a line for each new token, for people to review before they train."""
 
-import csv
 import math
 from collections.abc import Iterator
 from itertools import compress
@@ -39,21 +38,23 @@ def _by_language(plan: Plan, fact: str) -> dict[str | None, Any]:
     return {text.language if len(plan.counted) > 1 else None: getattr(text, fact) for text in plan.counted}
 
 
-def _rows(plan: Plan, base: Tokenizer, narrow: set[int], train_tokens: int | None) -> Iterator[tuple[object, ...]]:
+def _cell(text: str) -> str:
+    """Quote printable text as the csv module does. That module is slow over a whole plan."""
+    text = spreadsheet(text)
+    return '"' + text.replace('"', '""') + '"' if '"' in text else text
+
+
+def _lines(plan: Plan, base: Tokenizer, narrow: set[int], train_tokens: int | None) -> Iterator[str]:
     pieces, used = base.vocabulary.pieces, {id for token in plan.tokens for id in token.pieces}
     names = {id: _shown(b"##" * base.continues_word(id) + pieces[id]) for id in used}
-    languages = {key: spreadsheet(printable(code)) for key, code in _by_language(plan, "language").items()}
+    languages = {key: _cell(printable(code)) for key, code in _by_language(plan, "language").items()}
     for token, is_rare in zip(plan.tokens, find_rare(plan, train_tokens), strict=True):
-        flags = (is_rare, token.id in narrow, token.partial, token.required)
+        spelled = _cell(" ".join(map(names.__getitem__, token.pieces)))
+        documents = "" if token.documents is None else token.documents
+        flags = " ".join(compress(_FLAGS, (is_rare, token.id in narrow, token.partial, token.required)))
         yield (
-            token.id,
-            spreadsheet(_shown(token.piece)),
-            spreadsheet(" ".join(map(names.__getitem__, token.pieces))),
-            list(token.pieces),
-            token.count,
-            token.documents,
-            languages.get(token.language),
-            " ".join(compress(_FLAGS, flags)),
+            f"{token.id}\t{_cell(_shown(token.piece))}\t{spelled}\t{list(token.pieces)}\t{token.count}\t{documents}\t"
+            f"{languages.get(token.language, '')}\t{flags}\n"
         )
 
 
@@ -61,7 +62,6 @@ def write_token_table(plan: Plan, base: Tokenizer, folder: Path, train_tokens: i
     """Write the file, and return how many tokens are narrow."""
     narrow = _narrow_ids(plan)
     with (folder / TOKENS_FILE).open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, delimiter="\t", lineterminator="\n")
-        writer.writerow(_COLUMNS)
-        writer.writerows(_rows(plan, base, narrow, train_tokens))
+        file.write("\t".join(_COLUMNS) + "\n")
+        file.writelines(_lines(plan, base, narrow, train_tokens))
     return len(narrow)

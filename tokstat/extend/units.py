@@ -5,14 +5,13 @@ continue the base's merges. A character that a byte-level base spells in several
 """
 
 import re
-from collections import defaultdict
 from dataclasses import dataclass, field
-from itertools import count
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tokstat.extend.chunks import Chunks
+from tokstat.extend.numbering import Numbering
 from tokstat.extend.target import Role, Target
 from tokstat.tokenizer.base import Ids, Tokenizer
 
@@ -144,10 +143,10 @@ def as_codes(text: str) -> NDArray[np.uint32]:
 
 def find_units(chunks: Chunks, alphabet: Alphabet, weights: NDArray[np.float64]) -> Units:
     """Cut the chunks into units, and add their symbols to the alphabet's counts. `weights` is by language."""
-    tokenizer, index = alphabet.tokenizer, defaultdict[str, int](count().__next__)
+    tokenizer, numbering = alphabet.tokenizer, Numbering[str](None)
     inside = np.array([piece[:1] >= b"\x80" and piece[0] < 0xC0 for piece in tokenizer.vocabulary.pieces])
     inside &= tokenizer.byte_level
-    found, sizes, totals, symbols = [], [], chunks.totals(weights), float(chunks.dropped @ weights)
+    sizes, totals, symbols = [], chunks.totals(weights), float(chunks.dropped @ weights)
     for place, texts in chunks.groups("encoding with the base"):
         ids, opens = tokenizer.pretokenize(texts)
         marks = np.where(opens, _CUT, np.where(inside[ids.flat], _INSIDE, 0))
@@ -166,7 +165,7 @@ def find_units(chunks: Chunks, alphabet: Alphabet, weights: NDArray[np.float64])
 
         edges = np.flatnonzero(np.diff(alphabet.joins(codes), prepend=False, append=False))
         starts, ends = edges[::2], edges[1::2] + 1
-        units = map(text.__getitem__, map(slice, starts.tolist(), ends.tolist()))
-        found.append(np.fromiter(map(index.__getitem__, units), np.intp, len(starts)))
+        numbering.add([text[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)])
         sizes.append(np.bincount(owners[starts], minlength=len(texts)))
-    return Units(list(index), Ids(np.concatenate(found), np.cumsum(np.concatenate([[0], *sizes]))), symbols)
+    units, found = numbering.finish()
+    return Units(units, Ids(found.astype(np.intp), np.cumsum(np.concatenate([[0], *sizes]))), symbols)
