@@ -4,6 +4,7 @@ import csv
 import json
 import shutil
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from sentencepiece import SentencePieceProcessor
 
 from tokstat.errors import TokstatError
 from tokstat.extend.plan import read_plan
+from tokstat.extend.token_table import write_token_table
 
 
 def table(folder):
@@ -111,3 +113,13 @@ def test_added_parameters_are_those_of_the_resized_model(run, small, tmp_path, t
     model.resize_token_embeddings(result.details["vocabulary_size"], mean_resizing=False)
     assert [result.rows[at]["added_parameters"] for at in (0, -1)] == [0, model.num_parameters() - before]
     assert run(force=True).rows[-1]["added_parameters"] is None
+
+
+def test_quotation_marks_read_back_from_the_table(extend, tmp_path):
+    extension = extend("mistral")
+    quote = extension.base.token_id('"')
+    token = replace(extension.plan.tokens[0], piece=b'"a"', pieces=(quote, quote), documents=None)
+    write_token_table(replace(extension.plan, tokens=(token,)), extension.base, tmp_path, None)
+    with (tmp_path / "tokens.tsv").open(encoding="utf-8", newline="") as file:
+        (row,) = csv.DictReader(file, delimiter="\t")
+    assert (row["token"], row["pieces"], row["documents"], row["count"]) == ('"a"', '" "', "", str(token.count))

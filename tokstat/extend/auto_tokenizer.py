@@ -6,6 +6,7 @@ which halves the time. So it imports nothing of tokstat.
 
 import gc
 import json
+import os
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
@@ -151,6 +152,7 @@ def auto_encoder() -> Iterator[AutoEncoder | None]:
 
 if __name__ == "__main__":
     sys.modules["torch"] = None  # type: ignore[assignment]
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # numpy's idle threads would spin
     gc.set_threshold(50_000)  # modules and vocabularies are many small objects, which it would scan again and again
     replies = sys.stdout
     with redirect_stdout(sys.stderr):

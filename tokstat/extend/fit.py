@@ -23,7 +23,7 @@ def check_spelling(plan: Plan, tokenizer: Tokenizer) -> None:
     known, every = {piece for id, piece in plain.items() if id not in new}, old | new
     prefix = b"##" if tokenizer.algorithm == "wordpiece" else b""
     for token in plan.tokens:
-        merged = b"".join(every.get(id, b"") for id in token.parents) if token.parents else token.piece
+        merged = every.get(pair[0], b"") + every.get(pair[1], b"") if (pair := token.parents) else token.piece
         if merged != token.piece or not _is_spelled(token, old, known, vocabulary.unk_id, prefix):
             raise TokstatError(
                 f"the plan is damaged: the {'pieces' if merged == token.piece else 'parents'} of token {token.id} do "
@@ -35,6 +35,9 @@ def _is_spelled(
     token: NewToken, old: Mapping[int, bytes], known: Container[bytes], unk_id: int | None, prefix: bytes
 ) -> bool:
     """Whether the pieces spell the token. UNK stands for one unknown character; `prefix` marks a continuation."""
+    if not prefix and unk_id not in token.pieces:
+        parts = [old.get(id, b"") for id in token.pieces]
+        return all(parts) and b"".join(parts) == token.piece
     rest = token.piece
     for id in token.pieces:
         if id == unk_id:

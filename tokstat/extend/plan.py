@@ -23,6 +23,7 @@ MAX_PLAN_IDS = 900_000
 
 # Formats disagree on whether `<unused0>` or `[INST]` is special, and fine-tuned models rename such tokens.
 _MARKER = re.compile(rb"<.+>|\[.+\]", re.DOTALL)
+_dump = json.JSONEncoder(ensure_ascii=False).encode
 
 
 @dataclass(frozen=True)
@@ -202,14 +203,9 @@ def write_plan(plan: Plan, folder: Path) -> None:
     del head["tokens"]
     if key := head["base"].pop("cache_key"):
         head["base_cache_key"] = key
-    lines = ",\n".join(_json_lines(plan.tokens[at : at + 1000]) for at in range(0, len(plan.tokens), 1000))
+    lines = ",\n".join(map(_token_to_json, plan.tokens))
     path = folder / PLAN_FILE
     path.write_bytes(f'{json.dumps(head, indent=1)[:-2]},\n "tokens": [\n{lines}\n]}}\n'.encode())
-
-
-def _json_lines(tokens: Sequence[NewToken]) -> str:
-    """Encode many tokens in one call, which is faster. No string can hold `{"id"`, since its quotes are escaped."""
-    return json.dumps(list(map(_token_to_json, tokens)), ensure_ascii=False)[1:-1].replace(', {"id"', ',\n{"id"')
 
 
 def read_plan(folder_or_file: str | Path) -> Plan:
@@ -266,20 +262,21 @@ def _unspell(stored: str | list[int]) -> bytes:
     return stored.encode() if isinstance(stored, str) else bytes(list(stored))
 
 
-def _token_to_json(token: NewToken) -> dict[str, Any]:
-    fields = {
-        "id": token.id,
-        "piece": _spell(token.piece),
-        "pieces": token.pieces,
-        "count": token.count,
-        "parents": token.parents,
-        "score": token.score,
-        "replaces": None if token.replaces is None else _spell(token.replaces),
-        "documents": token.documents,
-        "language": token.language,
-        "required": token.required or None,
-    }
-    return {name: value for name, value in fields.items() if value is not None}
+def _token_to_json(token: NewToken) -> str:
+    """Formatting the line is faster than encoding a dictionary for each token."""
+    line = f'{{"id": {token.id}, "piece": {_dump(_spell(token.piece))}, "pieces": {list(token.pieces)}'
+    line += f', "count": {token.count}'
+    if token.parents is not None:
+        line += f', "parents": {list(token.parents)}'
+    if token.score is not None:
+        line += f', "score": {_dump(token.score)}'
+    if token.replaces is not None:
+        line += f', "replaces": {_dump(_spell(token.replaces))}'
+    if token.documents is not None:
+        line += f', "documents": {token.documents}'
+    if token.language is not None:
+        line += f', "language": {_dump(token.language)}'
+    return line + (', "required": true}' if token.required else "}")
 
 
 def _token_from_json(stored: dict[str, Any]) -> NewToken:
