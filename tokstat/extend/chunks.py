@@ -5,14 +5,16 @@ that fills one book can count for less than a word that every book uses.
 """
 
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count, islice, pairwise
+from itertools import islice, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tokstat.extend.numbering import Numbering
 from tokstat.extend.sample import Passage
 from tokstat.progress import progress
 from tokstat.tokenizer.base import Ids, Tokenizer
@@ -21,6 +23,7 @@ _GROUP_BYTES = 1 << 17
 _SLICE = 1 << 17
 _END = b"\xff"
 """No UTF-8 text holds this byte."""
+_COMMA, _FULL_STOP = re.compile(rb", "), re.compile(rb"\. ")  # faster than `bytes.replace`
 _PUNCTUATION = b'!"(),.:;?'
 
 
@@ -89,7 +92,7 @@ def _cut(passages: Sequence[Passage], base: Tokenizer, phrases: bool) -> tuple[l
     text = _END.join([passage.text for passage in passages])
     space = _END if base.adds_space or not base.keeps_spaces else _END + b" "
     # Dropping commas and full stops changes no word, and leaves a third fewer distinct chunks to encode.
-    bare = text.replace(b", ", b" ").replace(b". ", b" ")
+    bare = _FULL_STOP.sub(b" ", _COMMA.sub(b" ", text))
     return bare.replace(b" ", space).split(_END), len(text) - len(bare)
 
 
@@ -116,19 +119,19 @@ def count_chunks(passages: Sequence[Passage], base: Tokenizer, phrases: bool) ->
     documents, languages = _by_document(passages), sorted({passage.language for passage in passages})
     numbers = {language: number for number, language in enumerate(languages)}
     language_of = np.array([numbers[document[0].language] for document in documents], np.intp)
-    index = defaultdict[bytes, int](count().__next__)
-    items, counts, dropped = [], [], np.zeros(len(languages), np.int64)
+    numbering = Numbering[bytes](None if phrases else _END)  # the sample holds the passages, so they are not copied
+    counts, dropped = [], np.zeros(len(languages), np.int64)
     with progress("counting words", len(passages), "") as advance:
         for document, language in zip(documents, language_of.tolist(), strict=True):
             texts, marks = _cut(document, base, phrases)
             found = Counter(texts)
-            items.append(np.fromiter(map(index.__getitem__, found), np.int32, len(found)))
+            numbering.add(found)
             counts.append(np.fromiter(found.values(), np.int32, len(found)))
             dropped[language] += marks
             advance(len(document))
-    numbered = np.repeat(np.arange(len(documents), dtype=np.int32), list(map(len, items)))
-    occurrences = Occurrences(numbered, np.concatenate(items), np.concatenate(counts))
-    return Chunks(list(index), occurrences, languages, language_of, dropped)
+    numbered = np.repeat(np.arange(len(documents), dtype=np.int32), list(map(len, counts)))
+    distinct, items = numbering.finish()
+    return Chunks(distinct, Occurrences(numbered, items, np.concatenate(counts)), languages, language_of, dropped)
 
 
 def thin_out(passages: Sequence[Passage]) -> list[Passage]:

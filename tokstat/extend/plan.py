@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -22,6 +23,7 @@ MAX_PLAN_IDS = 900_000
 
 # Formats disagree on whether `<unused0>` or `[INST]` is special, and fine-tuned models rename such tokens.
 _MARKER = re.compile(rb"<.+>|\[.+\]", re.DOTALL)
+_dump = json.JSONEncoder(ensure_ascii=False).encode
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ class Plan:
     def replacing(self) -> bool:
         return self.keep is not None
 
-    @property
+    @cached_property
     def size(self) -> int:
         """One more than the extended vocabulary's highest id."""
         return max(self.base.size, max((token.id + 1 for token in self.tokens), default=0))
@@ -113,6 +115,8 @@ class Plan:
     def renumbered(self, ids: Iterable[int]) -> Self:
         """Return the same tokens with these ids."""
         new = {token.id: id for token, id in zip(self.tokens, ids, strict=False)}
+        if list(new.values()) == [token.id for token in self.tokens]:
+            return self
 
         def moved(token: NewToken) -> NewToken:
             pair = token.parents
@@ -153,13 +157,14 @@ def needed_ids(tokens: Sequence[NewToken]) -> set[int]:
     return needed & {token.id for token in tokens} if needed else needed
 
 
-def counts_without(tokens: Sequence[NewToken], dropped: Container[int]) -> Counter[int]:
+def counts_without(tokens: Sequence[NewToken], dropped: Container[int]) -> dict[int, int]:
     """Work out the counts as if the `dropped` merges were undone: each adds its count to its parents'."""
-    counts = Counter({token.id: token.count for token in tokens})
+    counts = {token.id: token.count for token in tokens}
     for token in reversed(tokens):
         if token.id in dropped:
             for parent in token.parents or ():
-                counts[parent] += counts[token.id]
+                if parent in counts:
+                    counts[parent] += counts[token.id]
     return counts
 
 
@@ -198,8 +203,7 @@ def write_plan(plan: Plan, folder: Path) -> None:
     del head["tokens"]
     if key := head["base"].pop("cache_key"):
         head["base_cache_key"] = key
-    dump = json.JSONEncoder(ensure_ascii=False).encode
-    lines = ",\n".join(dump(_token_to_json(token)) for token in plan.tokens)
+    lines = ",\n".join(map(_token_to_json, plan.tokens))
     path = folder / PLAN_FILE
     path.write_bytes(f'{json.dumps(head, indent=1)[:-2]},\n "tokens": [\n{lines}\n]}}\n'.encode())
 
@@ -258,20 +262,21 @@ def _unspell(stored: str | list[int]) -> bytes:
     return stored.encode() if isinstance(stored, str) else bytes(list(stored))
 
 
-def _token_to_json(token: NewToken) -> dict[str, Any]:
-    fields = {
-        "id": token.id,
-        "piece": _spell(token.piece),
-        "pieces": token.pieces,
-        "count": token.count,
-        "parents": token.parents,
-        "score": token.score,
-        "replaces": None if token.replaces is None else _spell(token.replaces),
-        "documents": token.documents,
-        "language": token.language,
-        "required": token.required or None,
-    }
-    return {name: value for name, value in fields.items() if value is not None}
+def _token_to_json(token: NewToken) -> str:
+    """Formatting the line is faster than encoding a dictionary for each token."""
+    line = f'{{"id": {token.id}, "piece": {_dump(_spell(token.piece))}, "pieces": {list(token.pieces)}'
+    line += f', "count": {token.count}'
+    if token.parents is not None:
+        line += f', "parents": {list(token.parents)}'
+    if token.score is not None:
+        line += f', "score": {_dump(token.score)}'
+    if token.replaces is not None:
+        line += f', "replaces": {_dump(_spell(token.replaces))}'
+    if token.documents is not None:
+        line += f', "documents": {token.documents}'
+    if token.language is not None:
+        line += f', "language": {_dump(token.language)}'
+    return line + (', "required": true}' if token.required else "}")
 
 
 def _token_from_json(stored: dict[str, Any]) -> NewToken:

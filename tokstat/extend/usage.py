@@ -35,8 +35,8 @@ def _with_ancestors(tokens: Sequence[NewToken], are_merged: bool) -> Ids:
     """For each token, its own place in the plan and those of the new tokens that it is merged from."""
     family: dict[int, list[int]] = {}
     for place, token in enumerate(tokens):
-        parents = token.parents if are_merged and token.parents else ()
-        family[token.id] = [place, *(ancestor for parent in parents for ancestor in family.get(parent, ()))]
+        left, right = token.parents if are_merged and token.parents else (-1, -1)
+        family[token.id] = [place, *family.get(left, ()), *family.get(right, ())]
     return Ids.of(list(family.values()))
 
 
