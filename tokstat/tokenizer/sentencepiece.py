@@ -143,12 +143,18 @@ class SentencePieceTokenizer(Tokenizer):
     def with_tokens(self, tokens: Sequence[NewToken], size: int, names: Mapping[int, str]) -> Self:
         proto, fillers, lowest = deepcopy(self.proto), self._fillers(tokens, size, names), min(self.scores())
         _clear_paths(proto)
-        for id in range(len(proto.pieces), size):
-            proto.pieces.add(piece=fillers.get(id, ""), type=proto.SentencePiece.UNUSED, score=lowest)
+        pieces = proto.pieces
         for token, priority in zip(tokens, _falling_scores(lowest, len(tokens)), strict=True):
-            piece = proto.pieces[token.id]
-            piece.piece, piece.score = token.text.replace(" ", "▁"), priority if token.score is None else token.score
-            piece.ClearField("type")
+            name, score = token.text.replace(" ", "▁"), priority if token.score is None else token.score
+            while len(pieces) < token.id:
+                pieces.add(piece=fillers.get(len(pieces), ""), type=proto.SentencePiece.UNUSED, score=lowest)
+            if token.id == len(pieces):
+                pieces.add(piece=name, score=score)
+            else:
+                pieces[token.id].piece, pieces[token.id].score = name, score
+                pieces[token.id].ClearField("type")
+        for id in range(len(pieces), size):
+            pieces.add(piece=fillers.get(id, ""), type=proto.SentencePiece.UNUSED, score=lowest)
         proto.trainer_spec.vocab_size = len(proto.pieces)
         return type(self)(self.source, proto.SerializeToString())
 
