@@ -1,7 +1,9 @@
 """Counts one batch under every tokenizer: from the cache of chunks where that is exact, and otherwise whole."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial, reduce
 from typing import Any, Generic, TypeVar, cast
@@ -31,6 +33,9 @@ CHECK_ONE_IN = 250
 """One segment in this many is also encoded whole, as a check on the chunks."""
 _ALWAYS_CHECKED_BYTES = 1 << 13
 """Every batch has a segment checked, unless that segment is longer than this."""
+_LONGEST_MEAN_CHUNK = 100
+"""In bytes. Text with fewer spaces, such as Chinese, has too few repeated chunks to gain by them."""
+_AHEAD = 3
 
 
 @dataclass(frozen=True)
@@ -75,39 +80,56 @@ class Counting(Generic[T]):
         counts: dict[str, Any] = {}
         text, tokens = self._cached_counts(batch, position) if self._adds_up else (None, {})
         if text is None or len(tokens) < len(self.tokenizers):
-            words = find_words(batch, self.words)
-            text = text_by_segment(words)
             cached = {} if self._adds_up else self._cached_encodings(batch, position)
-            for tokenizer in (tokenizer for tokenizer in self.tokenizers if tokenizer.name not in tokens):
-                encoding = cached[tokenizer.name]() if tokenizer.name in cached else encode(tokenizer, batch)
-                if not self._adds_up:
-                    counts[tokenizer.name] = self.count(words, encoding, position)
-                if self._adds_up or self.by_segment:
-                    tokens[tokenizer.name] = tokens_by_segment(words, encoding)
+            left = [tokenizer for tokenizer in self.tokenizers if tokenizer.name not in tokens]
+            with _started([cached.get(one.name) or partial(encode, one, batch) for one in left]) as encodings:
+                words = find_words(batch, self.words)
+                text = text_by_segment(words)
+                for encoding in encodings:
+                    if not self._adds_up:
+                        counts[encoding.tokenizer.name] = self.count(words, encoding, position)
+                    if self._adds_up or self.by_segment:
+                        tokens[encoding.tokenizer.name] = tokens_by_segment(words, encoding)
         tokens = {tokenizer.name: tokens[tokenizer.name] for tokenizer in self.tokenizers if tokens}
         if self._adds_up:
             counts = {name: sum_tokens(batch, by_segment, position) for name, by_segment in tokens.items()}
         segments = (SegmentCounts.of(batch, self.words, position, text, tokens),) if self.by_segment else ()
         return {batch.language: Counts(sum_text(batch, text, position), counts, segments)}
 
+    def _cached(self, batch: Batch) -> tuple[Sequence[Tokenizer], Any]:
+        """Return the cache's tokenizers and its result for the batch. There are none if it must be encoded whole."""
+        gaps = len(batch.texts) + np.count_nonzero(np.frombuffer(batch.data, np.uint8) == ord(" "))
+        cache = self._cache if gaps * _LONGEST_MEAN_CHUNK >= len(batch.data) else None
+        return (cache.tokenizers, found) if cache and (found := cache.get(batch)) else ((), [])
+
     def _cached_counts(self, batch: Batch, position: int) -> tuple[Integers | None, dict[str, Integers]]:
         """Return each segment's counts: those of its text, and those under each tokenizer of the cache."""
-        if not self._cache or not (found := self._cache.get(batch)):
+        tokenizers, found = self._cached(batch)
+        if not tokenizers:
             return None, {}
         text, *tokens = found
         if sample := _sample(batch, position):
             words = find_words(Batch(batch.language, [batch.texts[segment] for segment in sample]), self.words)
-            for tokenizer, ours in zip(self._cache.tokenizers, tokens, strict=True):
+            for tokenizer, ours in zip(tokenizers, tokens, strict=True):
                 theirs = tokens_by_segment(words, encode(tokenizer, words.batch))
                 if not np.array_equal(ours[:, sample], theirs):
                     raise DisagreementError(tokenizer.name)
-        return text, {tokenizer.name: ours for tokenizer, ours in zip(self._cache.tokenizers, tokens, strict=True)}
+        return text, {tokenizer.name: ours for tokenizer, ours in zip(tokenizers, tokens, strict=True)}
 
     def _cached_encodings(self, batch: Batch, position: int) -> dict[str, Callable[[], Encoding]]:
-        if not self._cache or not (found := self._cache.get(batch)):
-            return {}
-        pairs = zip(self._cache.tokenizers, found, strict=True)
+        pairs = zip(*self._cached(batch), strict=True)
         return {tokenizer.name: partial(_checked, make, _sample(batch, position)) for tokenizer, make in pairs}
+
+
+@contextmanager
+def _started(jobs: Sequence[Callable[[], Encoding]]) -> Iterator[Iterator[Encoding]]:
+    """Start the first jobs on threads of their own, and yield an iterator over the results of all.
+
+    ICU holds the interpreter lock while it finds words. An encoder that has already started runs on without it.
+    """
+    with ThreadPoolExecutor(_AHEAD) as pool:
+        first = deque(map(pool.submit, jobs[:_AHEAD]))
+        yield (first.popleft().result() if first else job() for job in jobs)
 
 
 def _sample(batch: Batch, position: int) -> list[int]:

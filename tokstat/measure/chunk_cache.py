@@ -1,9 +1,10 @@
 """Keeps what was found for each distinct chunk, so that the next use of it needs no encoding."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from threading import Lock
+from threading import Event, Lock
 from typing import Generic, Protocol, TypeVar
 
 import numpy as np
@@ -27,7 +28,9 @@ MAX_TEXT_BYTES = 16 << 20
 MAX_STORED_BYTES = 192 << 20
 """The cache starts again from empty when it reaches any of these three limits."""
 MAX_NEW_SHARE = 0.75
-"""If new chunks hold more of a batch's bytes, as in Chinese, encoding it whole takes less time."""
+"""If new chunks hold more of a batch's bytes, as in Thai, encoding it whole takes less time."""
+_PAUSE = 8
+"""That many more batches of the language are then encoded whole, before its chunks are tried again."""
 
 Found = TypeVar("Found", covariant=True)
 
@@ -132,6 +135,8 @@ class _Generation(Generic[Found]):
     index: ChunkIndex
     store: Store[Found]
     is_kept: NDArray[np.bool_]
+    latest: Event
+    """Set when the latest batch to be numbered, and all before it, have kept their new chunks."""
     text_bytes: int = 0
 
     def has_room(self, chunks: int) -> bool:
@@ -149,33 +154,55 @@ class ChunkCache(Generic[Found]):
         self._encoders, self._new_store = encoders, store
         self._solid = CharacterTable(lambda c: all(encoder.rule.ends_solid(c) for encoder in encoders), np.uint8)
         self._is_quick_whole = all(tokenizer.verbatim for tokenizer in self.tokenizers)  # none needs offsets
+        self._pauses = Counter[str]()
         self._current: _Generation[Found] | None = None
         self._lock = Lock()
 
     def get(self, batch: Batch) -> Found | None:
         """Return the store's result for the batch, or None if it must be encoded whole."""
+        if self._pauses[batch.language] > 0:
+            self._pauses[batch.language] -= 1
+            return None
         chunks = Chunks.of(batch, self._solid)
-        cache, numbers = self._numbered(Keys.of(chunks))
-        uses = np.flatnonzero(~cache.is_kept.take(numbers))
-        if len(uses):
-            # Two threads may encode the same chunk. They keep the same result, and neither has to wait.
-            new, first = np.unique(numbers.take(uses), return_index=True)
-            size = int(np.diff(chunks.edges).take(chosen := uses.take(first)).sum())
-            cache.text_bytes += size
-            if self._is_quick_whole and size > MAX_NEW_SHARE * len(chunks.data):
-                return None
-            texts = chunks.texts(chosen)
-            try:
-                cache.store.put(new, [encoder.encode(texts) for encoder in self._encoders])
-            except (TokstatError, UnsafeCutError):  # if the library fails again, that error can name the segment
-                return None
-            cache.is_kept[new] = True
-        return cache.store.get(chunks, numbers)
-
-    def _numbered(self, keys: Keys) -> tuple[_Generation[Found], Indexes]:
+        keys, done = Keys.of(chunks), Event()
         with self._lock:
-            if not (self._current and self._current.has_room(len(keys.hashes))):
-                capacity = max(MAX_CHUNKS, len(keys.hashes) + 2)
-                store = self._new_store(self.tokenizers, capacity)
-                self._current = _Generation(ChunkIndex(capacity), store, np.zeros(capacity + 1, np.bool_))
-            return self._current, self._current.index.numbers(keys)
+            cache = self._with_room(len(keys.hashes))
+            known, numbers = cache.index.size, cache.index.numbers(keys)
+            earlier, cache.latest = cache.latest, done
+        # Each thread encodes the chunks that it was first to see. Only then does it wait for those of the others.
+        try:
+            has_all = self._keep(cache, chunks, numbers, np.flatnonzero(numbers > known))
+            earlier.wait()
+        finally:
+            done.set()
+        # Some may still be missing, if the batch that had them first was encoded whole.
+        if has_all and self._keep(cache, chunks, numbers, np.flatnonzero(~cache.is_kept.take(numbers))):
+            return cache.store.get(chunks, numbers)
+        return None
+
+    def _with_room(self, chunks: int) -> _Generation[Found]:
+        if not (self._current and self._current.has_room(chunks)):
+            capacity, nothing_to_wait_for = max(MAX_CHUNKS, chunks + 2), Event()
+            nothing_to_wait_for.set()
+            index, store = ChunkIndex(capacity), self._new_store(self.tokenizers, capacity)
+            self._current = _Generation(index, store, np.zeros(capacity + 1, np.bool_), nothing_to_wait_for)
+        return self._current
+
+    def _keep(self, cache: _Generation[Found], chunks: Chunks, numbers: Indexes, uses: Indexes) -> bool:
+        """Encode and keep the chunks at `uses`, each once. Returns False if the batch should be encoded whole."""
+        if not len(uses):
+            return True
+        new, first = np.unique(numbers.take(uses), return_index=True)
+        chosen = uses.take(first)
+        size = int((chunks.edges.take(chosen + 1) - chunks.edges.take(chosen)).sum())
+        cache.text_bytes += size
+        if self._is_quick_whole and size > MAX_NEW_SHARE * len(chunks.data):
+            self._pauses[chunks.batch.language] = _PAUSE
+            return False
+        texts = chunks.texts(chosen)
+        try:
+            cache.store.put(new, [encoder.encode(texts) for encoder in self._encoders])
+        except (TokstatError, UnsafeCutError):  # if the library fails again, that error can name the segment
+            return False
+        cache.is_kept[new] = True
+        return True

@@ -20,7 +20,7 @@ from tokstat.tokenizer.cuts import CutRule
 from tokstat.tokenizer.joined import ranges
 
 _ANCHORS = "a1e.,"
-_GROUP = 100
+_GROUP = 64
 """This many chunks go to the library as one text, which saves most of the cost of a call."""
 _CONTEXT = 32
 """How many of a chunk's last characters are normalized to see how it ends."""
