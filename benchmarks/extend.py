@@ -21,7 +21,7 @@ from pathlib import Path
 
 import regex
 from sentencepiece import SentencePieceProcessor
-from timing import TOKSTAT, public_data, run, run_tokstat
+from timing import TOKSTAT, in_release, public_data, run_tokstat, side_by_side
 from tokenizers import Tokenizer
 
 import tokstat
@@ -148,20 +148,13 @@ def random_words(folder):
 
 
 def against_release(folder):
-    """Run the two checkouts in turn three times, and compare the fastest run of each."""
-    if not RELEASE or not Path(RELEASE, "tokstat", "__main__.py").is_file():
-        sys.exit("error: set TOKSTAT_RELEASE to the folder of another checkout of tokstat.")
-    checkouts = {"this checkout": Path(__file__).resolve().parent.parent, "release": Path(RELEASE).resolve()}
     arguments = ["--base", "mistral", "--corpus", DATA / "text" / "ukr.txt", "--lang", "ukr", "--tokens", "70000"]
-    runs = defaultdict(list)
-    for turn in range(3):
-        for name, checkout in checkouts.items():
-            output = folder / f"{name} {turn}"
-            runs[name].append(run(["env", f"PYTHONPATH={checkout}", *TOKSTAT, "extend", *arguments, "-o", output]))
-    best = {name: min(done, key=lambda one: one.seconds) for name, done in runs.items()}
-    for name, fastest in best.items():
-        print(name, fastest.cost, sep=" | ")
-    print(f"{best['release'].seconds / best['this checkout'].seconds:.2f} times as fast as the release", flush=True)
+    command = [*TOKSTAT, "extend", *arguments, "--force", "-o"]
+    if not (release := in_release([*command, folder / "release"])):
+        sys.exit("error: set TOKSTAT_RELEASE to the folder of another checkout of tokstat.")
+    theirs, ours = side_by_side(5, release, [*command, folder / "ours"])
+    print(f"release | {theirs.cost}\nthis checkout | {ours.cost}")
+    print(f"{theirs.seconds / ours.seconds:.2f} times as fast as the release", flush=True)
 
 
 RUNS = {

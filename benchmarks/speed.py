@@ -3,7 +3,7 @@
     TOKSTAT_TEST_DATA=... python benchmarks/speed.py [SECTION...]
 
 Sections: throughput, start-up, small-files, long-word, new-words and cluster. By default, all are run. If
-TOKSTAT_RELEASE names the folder of another checkout, throughput times that too.
+TOKSTAT_RELEASE names the folder of another checkout, the first row of throughput times that too.
 """
 
 import sys
@@ -17,7 +17,7 @@ from timing import TOKSTAT, best_of, in_release, public_data, run, side_by_side
 from tokstat import load_tokenizer
 
 DATA = public_data()
-RUNS = 5
+RUNS = 7
 THREE = "gemma,mistral,gpt4"
 MAIN = ("ukr", "swe", "eng")
 THROUGHPUT = [
@@ -54,10 +54,11 @@ def throughput(folder):
     for languages, names in THROUGHPUT:
         files = {language: text(language) for language in languages}
         icu = ["--icu"] if languages[0] in ("tha", "zho") else []
-        commands = [count_only(names, files.values(), *icu), command := compare(names, files), in_release(command)]
-        script, ours, *release = side_by_side(RUNS, *filter(None, commands))
-        check_counts(ours, script, names)
         megabytes = sum(path.stat().st_size for path in files.values()) / 1e6
+        commands = [count_only(names, files.values(), *icu), command := compare(names, files)]
+        commands += filter(None, [languages is MAIN and in_release(command)])
+        script, ours, *release = side_by_side(RUNS if megabytes < 20 else 3, *commands)
+        check_counts(ours, script, names)
         cells = [", ".join(languages), f"{megabytes:.1f}", names, f"{script.seconds:.2f}", f"{ours.seconds:.2f}"]
         cells += [f"{script.seconds / ours.seconds:.2f}", f"{ours.peak_megabytes:.0f}"]
         print("|", " | ".join([*cells, *(f"{one.seconds:.2f}" for one in release)]), "|", flush=True)

@@ -68,10 +68,13 @@ def best_of(runs, command):
     return min((run(command) for _ in range(runs)), key=lambda one: one.seconds)
 
 
-def side_by_side(runs, *commands):
-    """Run the commands in turn several times, so that a slow spell hits them all. Return the fastest of each."""
-    rounds = [list(map(run, commands)) for _ in range(runs)]
-    return [min(each, key=lambda one: one.seconds) for each in zip(*rounds, strict=True)]
+def side_by_side(rounds, *commands):
+    """Run the commands in turn, several times. Return the round in which the first two have their median ratio.
+
+    A shared machine's speed changes from minute to minute, so only runs of one round are compared.
+    """
+    done = sorted((list(map(run, commands)) for _ in range(rounds)), key=lambda one: one[0].seconds / one[1].seconds)
+    return done[len(done) // 2]
 
 
 def in_release(command):

@@ -40,7 +40,7 @@ def test_awkward_text(name, load, awkward, assert_same_in_chunks):
 @pytest.mark.parametrize("name", ["mistral", "gemma3"])
 def test_every_piece_of_the_vocabulary_that_holds_a_space_or_a_sign(name, load, assert_same_in_chunks):
     texts = (piece.decode(errors="ignore") for piece in load(name).vocabulary.pieces)
-    chosen = [f"a{text} b {text}" for text in texts if not text.removeprefix(" ").isalpha()]
+    chosen = [f"a{text} b {text}, c{text}. d" for text in texts if not text.removeprefix(" ").isalpha()]
     assert assert_same_in_chunks(load(name), [chosen]) == 1
 
 

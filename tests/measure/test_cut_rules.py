@@ -15,7 +15,7 @@ from tokenizers import AddedToken, Regex, models, normalizers, pre_tokenizers, t
 import tokstat
 from tokstat.measure.chunk_encoder import ChunkEncoder
 from tokstat.tokenizer import catalog
-from tokstat.tokenizer.cuts import charsmap_reads_spaces
+from tokstat.tokenizer.cuts import bytes_in_rules
 from tokstat.tokenizer.patterns import NoCutsError, can_match, read_pattern
 from tokstat.tokenizer.sentencepiece import model_proto
 
@@ -23,7 +23,10 @@ Replace, Split, Metaspace = normalizers.Replace, pre_tokenizers.Split, pre_token
 NORMALIZERS = [
     *(getattr(normalizers, name)() for name in ("NFC", "NFD", "NFKC", "Lowercase", "StripAccents", "Nmt", "Strip")),
     *[normalizers.BertNormalizer(), normalizers.Prepend("▁")],
-    *(Replace(old, new) for old, new in [(" ", "▁"), ("“", "'"), ("the", ""), (" .", "."), (" ", ""), ("e ", "e")]),
+    *(
+        Replace(old, new)
+        for old, new in [(" ", "▁"), ("“", "'"), ("the", ""), (" .", "."), (" ", ""), ("e ", "e"), ("t,", "t")]
+    ),
     *(Replace(Regex(old), new) for old, new in [(" {2,}", " "), (r"\s+", " "), ("t$", "7"), ("(?<=7 )a", "A")]),
 ]
 PRE_TOKENIZERS = [
@@ -35,7 +38,7 @@ PRE_TOKENIZERS = [
     *(Split(" ", behavior) for behavior in ("merged_with_previous", "merged_with_next", "removed", "isolated")),
     *(
         Split(Regex(text), "isolated")
-        for text in (r"[b-z]+ ?", r"[e.](?= )", r"\w+ ?", catalog.by_alias("qwen").pattern)
+        for text in (r"[b-z]+ ?", r"[e.](?= )", r"[t-z]+,", r"\w+ ?", catalog.by_alias("qwen").pattern)
     ),
 ]
 MODELS = [
@@ -47,7 +50,7 @@ MODELS = [
     (partial(models.WordPiece, unk_token="<unk>"), trainers.WordPieceTrainer),
 ]
 ADDED = [
-    *[[], [], ["<table>"], [". 7"]],
+    *[[], [], ["<table>"], [". 7"], ["t."]],
     [AddedToken("cat", lstrip=True), AddedToken("</", rstrip=True, normalized=False)],
     [AddedToken("The", single_word=True)],
 ]
@@ -77,6 +80,7 @@ def test_random_pipelines_are_either_left_whole_or_exact_in_chunks(load, awkward
 def test_the_catalogs_patterns_split_before_every_space_that_follows_a_visible_character(entry):
     pattern = read_pattern(entry.pattern)
     assert pattern.before(" ") == {r"\s"} and pattern.always_matches(" ") and not pattern.looks_back
+    assert pattern.always_matches(",") and not any(can_match(atom, "a") for atom in pattern.before(","))
 
 
 @pytest.mark.parametrize(
@@ -137,6 +141,19 @@ def test_a_rank_file_whose_pattern_may_span_a_space_is_left_whole(pattern, load)
     assert ChunkEncoder.of(tokstat.load_tokenizer(encoding)) is None
 
 
+@pytest.mark.parametrize(("name", "allowed"), [("mistral", True), ("llama3", True), ("mbert", True), ("t5", False)])
+def test_a_comma_is_cut_off_unless_the_model_scores_it_with_its_word(name, allowed, load):
+    rule = load(name).sign_rule
+    assert bool(rule) == allowed
+    assert not rule or [rule.ends_solid(text) for text in ("a", "ж", "7", ")", "\ua7ce")] == [
+        True,
+        True,
+        False,
+        False,
+        False,
+    ]
+
+
 def test_gemma_3_is_not_cut_inside_its_one_token_that_spans_a_space(load):
     assert load("gemma3").processor.encode("a> </b", return_type=str) == ["a", ">▁</", "b"]
     assert [load("gemma3").cut_rule.ends_solid(text) for text in ("a>", "a<", "a")] == [False, True, True]
@@ -155,7 +172,7 @@ def test_a_sentencepiece_rule_that_reads_a_space_is_found(rule, reads, load):
     rules = sentencepiece.SentencePieceNormalizer(norm_map=[("ﬁ", "fi"), rule, ("ab!", "d")])
     proto = model_proto().FromString(load("mistral").content)
     spec = type(proto.normalizer_spec).FromString(rules.serialized_normalizer_spec())
-    assert charsmap_reads_spaces(spec.precompiled_charsmap) == reads
+    assert set(bytes_in_rules(spec.precompiled_charsmap)) == set(f"ﬁab!{rule[0]}".encode())
     proto.normalizer_spec.precompiled_charsmap = spec.precompiled_charsmap
     tokenizer = tokstat.load_tokenizer(sentencepiece.SentencePieceProcessor(model_proto=proto.SerializeToString()))
     assert (tokenizer.cut_rule is None) == reads

@@ -74,7 +74,8 @@ class Counting(Generic[T]):
         found = (ChunkEncoder.of(tokenizer) for tokenizer in self.tokenizers if tokenizer.name in self.chunked)
         encoders = [encoder for encoder in found if encoder]
         store = partial(CountStore, self.words) if self._adds_up else TokenStore
-        return ChunkCache(encoders, store) if encoders else None
+        words_have_signs = self._adds_up and self.words == "whitespace"
+        return ChunkCache(encoders, store, cuts_signs=not words_have_signs) if encoders else None
 
     def batch(self, batch: Batch, position: int) -> dict[str, Counts[T]]:
         counts: dict[str, Any] = {}

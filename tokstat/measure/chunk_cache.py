@@ -15,7 +15,7 @@ from tokstat.corpus.batch import Batch
 from tokstat.errors import TokstatError
 from tokstat.measure.chunk_encoder import ChunkEncoder, UnsafeCutError
 from tokstat.measure.chunk_index import ChunkIndex, Keys
-from tokstat.measure.chunks import Chunks
+from tokstat.measure.chunks import SOLID, SOLID_LETTER, Chunks
 from tokstat.measure.counting import TEXT_FIELDS, TOKEN_FIELDS, text_by_segment, tokens_by_segment
 from tokstat.measure.encoding import Encoding
 from tokstat.measure.tally import Integers
@@ -148,22 +148,32 @@ class ChunkCache(Generic[Found]):
     """One cache for all the tokenizers that it is given, which threads can share."""
 
     def __init__(
-        self, encoders: Sequence[ChunkEncoder], store: Callable[[Sequence[Tokenizer], int], Store[Found]]
+        self,
+        encoders: Sequence[ChunkEncoder],
+        store: Callable[[Sequence[Tokenizer], int], Store[Found]],
+        cuts_signs: bool = True,
     ) -> None:
         self.tokenizers = [encoder.tokenizer for encoder in encoders]
         self._encoders, self._new_store = encoders, store
-        self._solid = CharacterTable(lambda c: all(encoder.rule.ends_solid(c) for encoder in encoders), np.uint8)
+        self._cuts_signs = cuts_signs and all(encoder.sign_rule for encoder in encoders)
+        self._solidity = CharacterTable(self._solidity_of, np.uint8)
         self._is_quick_whole = all(tokenizer.verbatim for tokenizer in self.tokenizers)  # none needs offsets
         self._pauses = Counter[str]()
         self._current: _Generation[Found] | None = None
         self._lock = Lock()
+
+    def _solidity_of(self, character: str) -> int:
+        """All the tokenizers get the same chunks, so a cut must suit each of them."""
+        if self._cuts_signs and all(one.sign_rule and one.sign_rule.ends_solid(character) for one in self._encoders):
+            return SOLID_LETTER
+        return SOLID if all(encoder.rule.ends_solid(character) for encoder in self._encoders) else 0
 
     def get(self, batch: Batch) -> Found | None:
         """Return the store's result for the batch, or None if it must be encoded whole."""
         if self._pauses[batch.language] > 0:
             self._pauses[batch.language] -= 1
             return None
-        chunks = Chunks.of(batch, self._solid)
+        chunks = Chunks.of(batch, self._solidity)
         keys, done = Keys.of(chunks), Event()
         with self._lock:
             cache = self._with_room(len(keys.hashes))

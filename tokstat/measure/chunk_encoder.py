@@ -5,6 +5,7 @@ step of the tokenizer takes it for the start of a text.
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -64,6 +65,11 @@ class ChunkEncoder:
                 return cls(tokenizer, rule, anchor)
         return None
 
+    @cached_property
+    def sign_rule(self) -> CutRule | None:
+        rule = self.tokenizer.sign_rule
+        return rule if rule and rule.ends_solid(self._anchor) else None
+
     def encode(self, chunks: ChunkTexts) -> Encoding:
         """Encode the chunks in groups, and one by one those that their tokens may not spell."""
         batch, alphabet = chunks.batch, chunks.alphabet
@@ -119,9 +125,10 @@ class ChunkEncoder:
         anchored = Batch(batch.language, [self._anchor * inner + batch.texts[chunk] for inner, chunk in pairs])
         found = encode(self.tokenizer, anchored)
         if not found.lossless and self.rule.normalizers:
-            solid = np.flatnonzero(chunks.is_solid.take(chosen)).tolist()
-            if not all(self.rule.ends_solid(anchored.texts[index][-_CONTEXT:]) for index in solid):
-                raise UnsafeCutError
+            rules = map((None, self.rule, self.sign_rule).__getitem__, chunks.solidity.take(chosen).tolist())
+            for rule, text in zip(rules, anchored.texts, strict=True):
+                if rule and not rule.ends_solid(text[-_CONTEXT:]):
+                    raise UnsafeCutError
         ids, size = found.ids, len(self._anchor_ids)
         opening = ids.flat.take(ids.bounds[:-1][is_inner, None] + np.arange(size), mode="clip")
         if (ids.counts[is_inner] < size).any() or (opening != self._anchor_ids).any():

@@ -1,4 +1,4 @@
-"""Cuts a batch into chunks at spaces. A chunk is usually a word with its punctuation and the space before it."""
+"""Cuts a batch into chunks. A chunk is usually a word with the space before it, or a comma or full stop."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,12 +10,15 @@ from numpy.typing import NDArray
 from tokstat.characters import CharacterTable
 from tokstat.corpus.batch import Batch
 from tokstat.measure.words import Indexes
+from tokstat.tokenizer.cuts import SIGNS
 from tokstat.tokenizer.joined import SEPARATOR, ranges
 
 _OPENS = b"\xfe"
 """No UTF-8 holds this byte."""
 _FILLER = np.uint32(0)
 _LONG_BYTES = 96
+SOLID, SOLID_LETTER = 1, 2
+"""What may follow a cut after a character: a space, or also one of SIGNS. With 0 there is no cut after it."""
 
 
 @dataclass(frozen=True)
@@ -24,14 +27,17 @@ class ChunkTexts:
 
     batch: Batch
     is_first: NDArray[np.bool_]
-    """Whether a chunk starts its segment. Any other starts with a space."""
-    is_solid: NDArray[np.bool_]
-    """Whether a chunk ends in a solid character. Any other ends its segment."""
+    """Whether a chunk starts its segment. Any other starts with a space, or is one of SIGNS."""
+    solidity: NDArray[np.uint8]
+    """That of each chunk's last character. A chunk with 0 ends its segment."""
 
     @cached_property
     def _is_joinable(self) -> NDArray[np.bool_]:
         """Whether a chunk can stand between any two others, and is too short to be worth a call of its own."""
-        return np.asarray(~self.is_first & self.is_solid & (np.diff(self.batch.starts) <= _LONG_BYTES))
+        has_space = self.batch.code_points.take(self.batch.character_bounds[:-1]) == ord(" ")
+        return np.asarray(
+            has_space & ~self.is_first & (self.solidity > 0) & (np.diff(self.batch.starts) <= _LONG_BYTES)
+        )
 
     @cached_property
     def _inside(self) -> NDArray[np.uint32]:
@@ -64,23 +70,25 @@ class Chunks:
     """
 
     batch: Batch
-    solid: CharacterTable[np.uint8]
+    solidity: CharacterTable[np.uint8]
     data: NDArray[np.uint8]
     edges: Indexes
     bounds: Indexes
 
     @classmethod
-    def of(cls, batch: Batch, solid: CharacterTable[np.uint8]) -> Self:
-        """Cut before each space that follows a solid character."""
+    def of(cls, batch: Batch, solidity: CharacterTable[np.uint8]) -> Self:
+        """Cut before each space that follows a solid character, and before a sign between SOLID_LETTER and a space."""
         data = np.frombuffer(bytearray(_OPENS) + batch.data, np.uint8)
         data[batch.starts] = ord(_OPENS)
-        is_edge, code_points = data == 0x20, batch.code_points
-        before = code_points.take(np.flatnonzero(code_points == 0x20) - 1)
-        if len(uncut := np.flatnonzero(solid[before] == 0)):
-            is_edge[np.flatnonzero(is_edge).take(uncut)] = False
-        is_edge[batch.starts] = True
+        is_edge, code_points = data == ord(" "), batch.code_points
+        in_bytes, spaces = np.flatnonzero(is_edge), np.flatnonzero(code_points == ord(" "))
+        before = code_points.take(spaces - 1)
+        is_edge[in_bytes[solidity[before] == 0]] = False
+        signs = np.flatnonzero(np.logical_or.reduce([before == ord(sign) for sign in SIGNS]))
+        signs = signs[solidity[code_points.take(spaces.take(signs) - 2)] == SOLID_LETTER]
+        is_edge[in_bytes.take(signs) - 1] = is_edge[batch.starts] = True
         edges = np.flatnonzero(is_edge)
-        return cls(batch, solid, data, edges, np.searchsorted(edges, batch.starts))
+        return cls(batch, solidity, data, edges, np.searchsorted(edges, batch.starts))
 
     @cached_property
     def starts(self) -> Indexes:
@@ -97,4 +105,4 @@ class Chunks:
         data[np.cumsum(ends - starts + 1) - 1] = ord(SEPARATOR)
         batch = Batch(self.batch.language, list(map(bytes.decode, data[:-1].tobytes().split(SEPARATOR))))
         last = batch.code_points.take(batch.character_bounds[1:] - 2)
-        return ChunkTexts(batch, is_first, self.solid[last] > 0)
+        return ChunkTexts(batch, is_first, self.solidity[last])

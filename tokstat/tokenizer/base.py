@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import chain, pairwise
 from pathlib import Path
 from types import MappingProxyType
@@ -13,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokstat.errors import TokstatError
-from tokstat.tokenizer.cuts import CutRule
+from tokstat.tokenizer.cuts import SIGNS, CutRule
 from tokstat.tokenizer.joined import Joined, ranges
 from tokstat.tokenizer.patterns import NoCutsError
 
@@ -290,24 +291,33 @@ class Tokenizer(ABC):
 
     @cached_property
     def cut_rule(self) -> CutRule | None:
-        """Where its text may be cut without changing a token; None if that cannot be proved."""
-        try:
-            return self._prove_cuts()
-        except NoCutsError:
-            return None
+        """Where its text may be cut before a space without changing a token; None if that cannot be proved."""
+        with suppress(NoCutsError):
+            return self._prove_cuts(CutRule(), " ")
+        return None
 
-    def _prove_cuts(self) -> CutRule:
+    @cached_property
+    def sign_rule(self) -> CutRule | None:
+        """The same for a cut before a comma or full stop that a space follows."""
+        if self.cut_rule and all(map(self.cut_rule.ends_solid, SIGNS)):
+            with suppress(NoCutsError):
+                rules = (self._prove_cuts(CutRule(letters_only=True), sign) for sign in SIGNS)
+                return reduce(CutRule.with_those_of, [*rules, self.cut_rule])
+        return None
+
+    def _prove_cuts(self, rule: CutRule, edge: str) -> CutRule:
+        """Add to the rule what a cut before the character `edge` needs, or raise NoCutsError."""
         raise NoCutsError("its steps are not known")
 
-    def _with_merges(self, rule: CutRule) -> CutRule:
-        """Complete the rule of a tokenizer whose model sees the text on both sides of a space."""
+    def _with_merges(self, rule: CutRule, edge: str) -> CutRule:
+        """Complete the rule of a tokenizer whose model sees the text on both sides of a cut."""
         # Unigram's scores add up along the text, so rounding can settle a tie in a word by what comes before it.
         if self.algorithm != "bpe" or self.looks_up_words or self.marks_word_edges:
-            raise NoCutsError("only plain BPE encodes each side of a space by itself")
+            raise NoCutsError("only plain BPE encodes each side of a cut by itself")
         vocabulary = self.vocabulary
-        if not (vocabulary.opens_with_space & (vocabulary.lengths == 1) & ~vocabulary.special).any():
-            raise NoCutsError("a space could become part of an UNK token")
-        return rule.with_merges(vocabulary.data, vocabulary.bounds)
+        if edge.encode() not in vocabulary.spell(np.flatnonzero((vocabulary.lengths == 1) & ~vocabulary.special)):
+            raise NoCutsError("the edge could become part of an UNK token")
+        return rule.with_merges(vocabulary.data, vocabulary.bounds, edge)
 
     def byte_tokens(self) -> NDArray[np.bool_]:
         """For each id, whether it is a single byte of a byte-level vocabulary, or a fallback byte such as `<0x41>`."""

@@ -1,13 +1,16 @@
 """Where a text may be cut so that its parts get the same tokens as the whole.
 
-Text is cut only before a space, and only after a *solid* character: one that is not white space, that the normalizer
-neither deletes nor turns into white space, and that no token or pattern can join to a space. Each format proves from
-its own pipeline that this is enough, and has no `CutRule` if it cannot.
+Text is cut before a space that follows a *solid* character: one that is not white space, that the normalizer neither
+deletes nor turns into white space, and that no token or pattern can join to a space. Some tokenizers also allow a cut
+between a solid letter and a comma or full stop that ends a word. The character after a cut is its *edge*.
+
+Each format proves from its own pipeline that this is enough, and has no `CutRule` if it cannot.
 """
 
+import unicodedata
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Self
 
 import numpy as np
@@ -18,14 +21,19 @@ from tokstat.tokenizer.patterns import NoCutsError, can_match, read_pattern
 
 # A Prepend character forms one grapheme with the space after it. SentencePiece reads a literal ▁ as a space.
 _NEVER_SOLID = regex.compile(r"[\s\x1c-\x1f▁\p{Grapheme_Cluster_Break=Prepend}]")
+SIGNS = ",."
 STRIP_SPACES = r"\A +| +\z"
 """The one pattern that may delete a space, since it matches only at the ends of a text."""
 _FEW_LETTERS = 8
+# The libraries have different versions of Unicode. They agree on the general category of the oldest letters.
 _PROPERTY = regex.compile(r"\\[pPwWdD]|\[:")
+_FINER_THAN_CATEGORY = regex.compile(r"\\[pP](?!\{[LMNPS]\})|\[:")
 
 
 @dataclass(frozen=True)
 class CutRule:
+    letters_only: bool = False
+    """Whether only letters are solid, as before one of SIGNS."""
     normalizers: Sequence[Callable[[str], str]] = ()
     """The normalizer's steps. A character must be solid before and after each."""
     atoms: frozenset[str] = frozenset()
@@ -41,13 +49,14 @@ class CutRule:
         if character not in self._known:
             self._known[character] = not (
                 _NEVER_SOLID.match(character)
+                or (self.letters_only and not _is_old_letter(character))
                 or any(character.encode()[start:] in self.endings for start in range(4))
                 or any(can_match(atom, character) for atom in self.atoms)
             )
         return self._known[character]
 
     def ends_solid(self, text: str) -> bool:
-        """Whether a space after this text may be cut."""
+        """Whether there may be a cut after this text."""
         for normalize in self.normalizers:
             if not (text and self._is_solid(text[-1])):
                 return False
@@ -59,32 +68,41 @@ class CutRule:
         """Whether tokens join many different letters to a space, as phrases do. Then there are few cuts."""
         return sum(ending.decode(errors="ignore").isalpha() for ending in self.endings) > _FEW_LETTERS
 
+    def with_normalizer(self, normalize: Callable[[str], str]) -> Self:
+        return replace(self, normalizers=[*self.normalizers, normalize])
+
+    def with_those_of(self, other: "CutRule") -> Self:
+        return replace(self, atoms=self.atoms | other.atoms, endings=self.endings | other.endings)
+
     def with_added_tokens(self, tokens: Collection[str]) -> Self:
         """Allow for tokens that are cut out of the text first. What follows one is encoded as a text of its own."""
         last = {token[at - 1].encode() for token in tokens for at in _stops(token)}
         return replace(self, endings=self.endings | last)
 
-    def with_pattern(self, pattern: str, space: str = " ") -> tuple[Self, bool]:
+    def with_pattern(self, pattern: str, edge: str) -> tuple[Self, bool]:
         """Allow for a split pattern, and say whether a match of it then starts at every cut."""
         found = read_pattern(pattern)
         if found.looks_back or found.can_be_empty:
             raise NoCutsError("its pattern looks back, or matches empty text")
-        return self.with_atoms(found.before(space)), found.always_matches(space)
+        return self.with_atoms(found.before(edge)), found.always_matches(edge)
 
     def with_atoms(self, atoms: set[str]) -> Self:
-        if any(map(_PROPERTY.search, atoms)):
-            raise NoCutsError("the libraries differ on which characters its pattern can join to a space")
+        if any(map((_FINER_THAN_CATEGORY if self.letters_only else _PROPERTY).search, atoms)):
+            raise NoCutsError("the libraries differ on which characters its pattern can join to a cut")
         return replace(self, atoms=self.atoms | atoms)
 
-    def with_merges(self, pieces: bytes, bounds: NDArray[np.intp]) -> Self:
-        """Allow for BPE that runs across spaces. A merge across a cut would make a token with a space inside it."""
-        is_space = np.frombuffer(pieces + b"x", np.uint8) == ord(" ")
-        is_inner = is_space & ~np.roll(is_space, 1)
+    def with_merges(self, pieces: bytes, bounds: NDArray[np.intp], edge: str) -> Self:
+        """Allow for BPE that sees both sides of a cut. A merge across it would make a token with the edge inside it."""
+        is_inner = np.frombuffer(pieces + b"x", np.uint8) == ord(edge)
         is_inner[bounds] = False
         inner = np.flatnonzero(is_inner)
         starts = np.maximum(bounds.take(np.searchsorted(bounds, inner) - 1), inner - 4)
         before = {pieces[start:end] for start, end in zip(starts.tolist(), inner.tolist(), strict=True)}
         return replace(self, endings=self.endings | set(map(_last_character, before)))
+
+
+def _is_old_letter(character: str) -> bool:
+    return character.isalpha() and unicodedata.ucd_3_2_0.category(character)[0] == "L"
 
 
 def _stops(token: str) -> list[int]:
@@ -97,13 +115,14 @@ def _last_character(data: bytes) -> bytes:
     return data[max((at for at, byte in enumerate(data) if byte & 0xC0 != 0x80), default=0) :]
 
 
-def charsmap_reads_spaces(charsmap: bytes) -> bool:
-    """Whether a rule of SentencePiece's normalizer has a space in the text that it replaces.
+@lru_cache(maxsize=4)
+def bytes_in_rules(charsmap: bytes) -> bytes:
+    """Return the bytes that occur in the texts that the rules of a SentencePiece normalizer replace.
 
     The rules are a darts-clone double array: a node's children are at `base ^ label`, and hold that label.
     """
     if not charsmap:
-        return False
+        return b""
     units = np.frombuffer(charsmap, "<u4", int.from_bytes(charsmap[:4], "little") // 4, offset=4).astype(np.intp)
     places, labels = np.arange(len(units)), units & 0x800000FF
     bases = places ^ (units >> 10 << ((units & 0x200) >> 6))
@@ -112,4 +131,4 @@ def charsmap_reads_spaces(charsmap: bytes) -> bool:
     while new.any():
         reached |= new
         new = np.isin(parents, bases[new]) & ~reached
-    return bool((labels[reached] == 0x20).any())
+    return bytes(np.unique(labels[reached & (parents >= 0)]).tolist())

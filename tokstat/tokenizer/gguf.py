@@ -18,7 +18,6 @@ from tokstat.tokenizer.gguf_header import Header, read_header
 from tokstat.tokenizer.gguf_models import build_model
 from tokstat.tokenizer.gguf_rules import rules
 from tokstat.tokenizer.gguf_settings import CONTROL, UNKNOWN, UNUSED, USER_DEFINED, Settings, read_settings, unsupported
-from tokstat.tokenizer.patterns import NoCutsError
 
 _ASCII_SPACES = " \t\n\v\f\r"
 
@@ -86,10 +85,8 @@ class GgufTokenizer(Tokenizer):
         pieces, own = self.vocabulary.pieces, self.model.vocabulary.pieces
         return self.model.verbatim and all(pieces[token.id] == own[token.id] for token in user.values())
 
-    def _prove_cuts(self) -> CutRule:
-        if not (rule := self.model.cut_rule):
-            raise NoCutsError("its model cannot be cut")
-        return rule.with_added_tokens(self.settings.user_tokens)
+    def _prove_cuts(self, rule: CutRule, edge: str) -> CutRule:
+        return self.model._prove_cuts(rule, edge).with_added_tokens(self.settings.user_tokens)
 
     def _read_vocabulary(self) -> Vocabulary:
         tokens, types, user = self.settings.tokens, self.settings.types, self.settings.user_tokens

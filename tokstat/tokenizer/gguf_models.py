@@ -209,8 +209,8 @@ class _WordPiece(Tokenizer):
     def normalize(self, text: str) -> str:
         return "".join(map(_for_wordpiece, text))
 
-    def _prove_cuts(self) -> CutRule:
-        return CutRule()  # it changes one character at a time, and splits at every space
+    def _prove_cuts(self, rule: CutRule, edge: str) -> CutRule:
+        return rule  # it changes one character at a time, and splits at every space and punctuation mark
 
     def _match(self, word: str) -> list[tuple[int, int]]:
         """Return each token's id, and where in the word it ends."""

@@ -1,70 +1,68 @@
-"""Proves, step by step, that a tokenizer.json's pipeline may be cut at spaces. cuts.py says what a cut is."""
+"""Proves, step by step, that a tokenizer.json's pipeline allows cuts. cuts.py says what a cut is."""
 
 import json
 from base64 import b64decode
 from collections.abc import Callable
-from dataclasses import replace
 
 import tokenizers
 
 from tokstat.tokenizer.base import Document
-from tokstat.tokenizer.cuts import STRIP_SPACES, CutRule, charsmap_reads_spaces
+from tokstat.tokenizer.cuts import SIGNS, STRIP_SPACES, CutRule, bytes_in_rules
 from tokstat.tokenizer.json_parts import new_document, steps
 from tokstat.tokenizer.patterns import NoCutsError, can_match, read_pattern
 from tokstat.tokenizer.pre_tokenizer import BUILT_IN_PATTERN
 
 _BY_CHARACTER = ("BertNormalizer", "Lowercase", "NFC", "NFD", "NFKC", "NFKD", "Nmt", "StripAccents")
-"""These change one character, or one with its marks, at a time. They leave a space as it is."""
+"""These change one character, or one with its marks, at a time. They leave an edge as it is."""
 _AT_THE_ENDS = ("Prepend", "Strip")
 """These change only the ends of a text, which stay its ends."""
 _SPLIT_AT_SPACES = ("BertPreTokenizer", "Whitespace", "WhitespaceSplit")
 _SPLIT_BY_CHARACTER = ("CharDelimiterSplit", "Digits", "Punctuation")
 
 
-def pipeline_rule(document: Document) -> tuple[CutRule, str | None]:
-    """Return the rule for all that comes before the model, and how the model sees the space at a cut.
+def with_pipeline(rule: CutRule, document: Document, edge: str) -> tuple[CutRule, str | None]:
+    """Add all that comes before the model to the rule. Also return how the model sees the edge, such as `▁`.
 
     That is None if a pre-token ends at every cut, so that the model never sees both sides of one.
     """
-    rule, space = CutRule(), " "
     for step in steps(document.get("normalizer")):
-        rule, space = _with_normalizer(rule, space, step)
+        rule, edge = _with_normalizer(rule, edge, step)
     rule = _with_added_tokens(rule, document.get("added_tokens") or [])
     pre_tokenizer = list(steps(document.get("pre_tokenizer")))
     _check_added_spaces(pre_tokenizer)
     for index, step in enumerate(pre_tokenizer):
-        rule, splits = _with_pre_tokenizer(rule, space, step)
+        rule, splits = _with_pre_tokenizer(rule, edge, step)
         if splits:  # the later steps, like the model, see one pre-token at a time
             return rule, None
         if step["type"] == "ByteLevel" and pre_tokenizer[index + 1 :]:
             raise NoCutsError("a step reads the text in ByteLevel's alphabet")
-        space = step["replacement"] if step["type"] == "Metaspace" else space
-    return rule, space
+        if step["type"] == "Metaspace" and edge == " ":
+            edge = step["replacement"]
+    return rule, edge
 
 
-def _with_normalizer(rule: CutRule, space: str, step: Document) -> tuple[CutRule, str]:
-    """Add a step to the rule. `space` is how a cut's space is written before it; return how it is written after."""
+def _with_normalizer(rule: CutRule, edge: str, step: Document) -> tuple[CutRule, str]:
+    """Add a step to the rule, and return how the edge is written after it."""
     normalize = _normalizer(step)
-    written = space if step["type"] in _AT_THE_ENDS else normalize(space)
+    written = edge if step["type"] in _AT_THE_ENDS else normalize(edge)
     if step["type"] == "Replace":
         pattern = read_pattern(text := _pattern_of(step))
         # No match can hold a solid character, so none reaches across a cut.
         rule = rule.with_atoms(pattern.atoms)
+        takes_edge = any(can_match(atom, edge) for atom in pattern.atoms)
         if text == STRIP_SPACES:
-            written = space
-        elif pattern.can_be_empty or (
-            any(can_match(atom, space) for atom in pattern.atoms) and step["content"] != written
-        ):
-            raise NoCutsError("its normalizer can remove a space")
+            written = edge
+        elif pattern.can_be_empty or (takes_edge and step["content"] != written):
+            raise NoCutsError("its normalizer can remove the edge")
     elif step["type"] == "Precompiled":
-        # The library applies it to one grapheme at a time, and a space can start one.
-        if space != " " or charsmap_reads_spaces(b64decode(step["precompiled_charsmap"])):
-            raise NoCutsError("its normalizer has a rule for spaces")
+        # The library applies it to one grapheme at a time, and the edge starts one.
+        if not edge.isascii() or edge.encode() in bytes_in_rules(b64decode(step["precompiled_charsmap"])):
+            raise NoCutsError("its normalizer has a rule for the edge")
     elif step["type"] not in _BY_CHARACTER + _AT_THE_ENDS:
         raise NoCutsError(f"it has the normalizer {step['type']}")
-    if written not in (" ", "▁"):
-        raise NoCutsError(f"it writes a space as {written!r}")
-    return replace(rule, normalizers=[*rule.normalizers, normalize]), written
+    if written != edge and {written, edge} != {" ", "▁"}:
+        raise NoCutsError(f"it writes {edge!r} as {written!r}")
+    return rule.with_normalizer(normalize), written
 
 
 def _normalizer(step: Document) -> Callable[[str], str]:
@@ -102,17 +100,17 @@ def _check_added_spaces(pre_tokenizer: list[Document]) -> None:
             raise NoCutsError("it adds spaces between pre-tokens that keep their own")
 
 
-def _with_pre_tokenizer(rule: CutRule, space: str, step: Document) -> tuple[CutRule, bool]:
+def _with_pre_tokenizer(rule: CutRule, edge: str, step: Document) -> tuple[CutRule, bool]:
     """Add a step to the rule, and say whether it splits the text at every cut."""
     kind = step["type"]
-    if kind in _SPLIT_AT_SPACES and space == " ":
-        return rule, True
+    if kind in _SPLIT_AT_SPACES and edge in " " + SIGNS:
+        return rule, edge == " " or kind != "WhitespaceSplit"  # the other two also split off punctuation
     if kind == "Metaspace":
-        return rule, step.get("split", True) and space in (" ", step["replacement"])
+        return rule, step.get("split", True) and edge in (" ", step["replacement"])
     if kind == "ByteLevel":
-        return rule.with_pattern(BUILT_IN_PATTERN, space) if step.get("use_regex", True) else (rule, False)
+        return rule.with_pattern(BUILT_IN_PATTERN, edge) if step.get("use_regex", True) else (rule, False)
     if kind == "Split":
-        rule, matches = rule.with_pattern(_pattern_of(step), space)
+        rule, matches = rule.with_pattern(_pattern_of(step), edge)
         return rule, matches and step["behavior"] in ("Isolated", "Removed")
     if kind in _SPLIT_BY_CHARACTER:
         return rule, False

@@ -1,4 +1,4 @@
-"""Reads a tokenizer's regular expression, to find out what it can do at a space.
+"""Reads a tokenizer's regular expression, to find out what it can do at a cut.
 
 An *atom* is a part of a pattern that matches one character: a literal, an escape or a class.
 """
@@ -6,7 +6,7 @@ An *atom* is a part of a pattern that matches one character: a literal, an escap
 import re
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import product
+from itertools import product, takewhile
 from typing import NamedTuple
 
 import regex
@@ -80,29 +80,35 @@ class Pattern:
     atoms: set[str] = field(default_factory=set)
     pairs: set[tuple[str, str]] = field(default_factory=set)
     """Each two atoms that can match neighbouring characters."""
-    enough: set[str] = field(default_factory=set)
-    """The atoms that are a whole alternative of the pattern, alone or with `+`."""
+    plain: list[list[tuple[str, str]]] = field(default_factory=list)
+    """The pattern's alternatives that have no brackets or anchors, each as atoms with their repeats."""
     looks_back: bool = False
     can_be_empty: bool = False
 
-    def before(self, space: str) -> set[str]:
-        """Return the atoms after which a match can take in `space`, or can depend on it."""
-        seeing = {atom for atom in {right for _, right in self.pairs} if atom == _LOOKS_AHEAD or can_match(atom, space)}
+    def before(self, edge: str) -> set[str]:
+        """Return the atoms after which a match can take in the character `edge`, or can depend on it."""
+        seeing = {atom for atom in {right for _, right in self.pairs} if atom == _LOOKS_AHEAD or can_match(atom, edge)}
         return {left for left, right in self.pairs if right in seeing}
 
-    def always_matches(self, space: str) -> bool:
-        """Whether a match starts at `space`, whatever follows it."""
-        return any(atom != "." and _compiled(atom)[0].match(space) for atom in self.enough)
+    def always_matches(self, edge: str) -> bool:
+        """Whether a match starts at the character `edge`, whatever follows it.
+
+        It does if an alternative has one atom that matches it, and otherwise only optional atoms that do not.
+        """
+        for items in self.plain:
+            needed = [(atom, repeat) for atom, repeat in items if repeat[:1] not in ("?", "*")]
+            matching = [(atom, repeat) for atom, repeat in items if can_match(atom, edge)]
+            if len(needed) == 1 and matching == needed and needed[0][1] in ("", "+", "++"):
+                return True
+        return False
 
     def _alternatives(self, parts: list[tuple[str, str]], is_whole: bool = False) -> _Ends:
         """Take parts off the end of the list, up to a closing bracket."""
         found = []
         while True:
-            remaining, opening = len(parts), parts[:-3:-1]
+            if is_whole and (items := _plain_items(parts)):
+                self.plain.append(items)
             found.append(self._sequence(parts))
-            taken = opening[: remaining - len(parts)] if remaining - len(parts) <= 2 else []
-            if is_whole and taken and taken[0][0] == "atom" and taken[1:] in ([], [("repeat", "+")]):
-                self.enough.add(taken[0][1])
             if not parts or parts[-1][0] == "close":
                 firsts, lasts, empties = zip(*found, strict=True)
                 return _Ends(frozenset().union(*firsts), frozenset().union(*lasts), any(empties))
@@ -146,6 +152,20 @@ class Pattern:
         return item._replace(can_be_empty=item.can_be_empty or not is_needed)
 
 
+def _plain_items(parts: list[tuple[str, str]]) -> list[tuple[str, str]] | None:
+    """Return the next alternative's atoms with their repeats, or None if it holds anything else."""
+    items: list[tuple[str, str]] = []
+    for kind, text in takewhile(lambda part: part[0] != "bar", reversed(parts)):
+        if kind == "atom":
+            items.append((text, ""))
+        elif kind == "repeat" and items and not items[-1][1]:
+            items[-1] = items[-1][0], text
+        else:
+            return None
+    return items
+
+
+@cache
 def read_pattern(text: str) -> Pattern:
     """Read a regular expression. The result may allow more than the pattern can do, but never less."""
     parts = [(str(found.lastgroup), found[0]) for found in _PART.finditer(text)][::-1]

@@ -139,10 +139,10 @@ class RankTokenizer(Tokenizer):
         """The pattern, compiled to mean what it does in tiktoken, which does not expose its splits."""
         return regex.compile(in_python(self.pattern))
 
-    def _prove_cuts(self) -> CutRule:
-        rule, splits = CutRule([nfc] if self.applies_nfc else []).with_pattern(self.pattern)
+    def _prove_cuts(self, rule: CutRule, edge: str) -> CutRule:
+        rule, splits = (rule.with_normalizer(nfc) if self.applies_nfc else rule).with_pattern(self.pattern, edge)
         if not splits:
-            raise NoCutsError("its pattern may skip a space")
+            raise NoCutsError("its pattern may skip the edge")
         return rule
 
     def locate(self, texts: Sequence[str]) -> Located:

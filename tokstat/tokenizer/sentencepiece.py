@@ -14,7 +14,7 @@ from sentencepiece import SentencePieceProcessor
 
 from tokstat.errors import TokstatError
 from tokstat.tokenizer.base import Algorithm, Document, Ids, Located, NewToken, Source, Tokenizer, Vocabulary
-from tokstat.tokenizer.cuts import STRIP_SPACES, CutRule, charsmap_reads_spaces
+from tokstat.tokenizer.cuts import STRIP_SPACES, CutRule, bytes_in_rules
 from tokstat.tokenizer.joined import Joined
 from tokstat.tokenizer.json_parts import Framing, added_token, last_merge, list_merges, new_document
 from tokstat.tokenizer.patterns import NoCutsError
@@ -87,11 +87,11 @@ class SentencePieceTokenizer(Tokenizer):
                     offsets[index] = offsets[index + 1]
         return Located(Ids.of([segment["ids"] for segment in found]), spans)
 
-    def _prove_cuts(self) -> CutRule:
+    def _prove_cuts(self, rule: CutRule, edge: str) -> CutRule:
         spec = self.proto.normalizer_spec
-        if not spec.escape_whitespaces or charsmap_reads_spaces(spec.precompiled_charsmap):
-            raise NoCutsError("its normalizer has its own rules for spaces")
-        return self._with_merges(CutRule([] if self.verbatim else [self.normalize]))
+        if not spec.escape_whitespaces or edge.encode() in bytes_in_rules(spec.precompiled_charsmap):
+            raise NoCutsError("its normalizer has its own rules for the edge")
+        return self._with_merges(rule if self.verbatim else rule.with_normalizer(self.normalize), edge)
 
     def byte_tokens(self) -> NDArray[np.bool_]:
         return np.asarray(self.piece_types == self.proto.SentencePiece.BYTE)

@@ -28,7 +28,7 @@ from tokstat.tokenizer.base import (
 )
 from tokstat.tokenizer.cuts import CutRule
 from tokstat.tokenizer.joined import separated
-from tokstat.tokenizer.json_cuts import pipeline_rule
+from tokstat.tokenizer.json_cuts import with_pipeline
 from tokstat.tokenizer.json_file import JsonFile
 from tokstat.tokenizer.json_ordinary import HIDDEN, file_for_ordinary_text, for_ordinary_text
 from tokstat.tokenizer.json_parts import (
@@ -126,13 +126,14 @@ class JsonTokenizer(Tokenizer):
         markers = map(self.outline["model"].get, ["continuing_subword_prefix", "end_of_word_suffix"])
         return self.algorithm == "bpe" and any(markers)
 
-    def _prove_cuts(self) -> CutRule:
-        rule, space = pipeline_rule(self.outline)
-        if space is None:
+    def _prove_cuts(self, rule: CutRule, edge: str) -> CutRule:
+        rule, written = with_pipeline(rule, self.outline, edge)
+        if written is None:
             return rule
-        if space != (" " if self.byte_level else self.space) or space not in " ▁" or self._symbols:
+        as_text = written if self.byte_level else written.replace(self.space, " ")
+        if as_text != edge or written not in (edge, "▁") or (written == " " != self.space) or self._symbols:
             raise NoCutsError("its model drops text, or writes a space in a way of its own")
-        return self._with_merges(rule)
+        return self._with_merges(rule, edge)
 
     @cached_property
     def _spelling(self) -> Spelling:
