@@ -53,7 +53,7 @@ class CountStore:
 
     def __init__(self, words: WordUnit, tokenizers: Sequence[Tokenizer], capacity: int) -> None:
         self._words, self.size = words, 0
-        self._rows = np.zeros((capacity + 1, len(TEXT_FIELDS) + len(TOKEN_FIELDS) * len(tokenizers)), np.int32)
+        self._rows = np.empty((capacity + 1, len(TEXT_FIELDS) + len(TOKEN_FIELDS) * len(tokenizers)), np.int32)
 
     def put(self, numbers: Indexes, encodings: Sequence[Encoding]) -> None:
         words = find_words(encodings[0].batch, self._words)

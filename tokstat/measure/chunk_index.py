@@ -46,7 +46,7 @@ class ChunkIndex:
 
     def __init__(self, capacity: int) -> None:
         self.size = 0
-        self._keys = np.zeros((capacity + 1, _KEY_BYTES // 8), np.uint64)
+        self._keys = np.empty((capacity + 1, _KEY_BYTES // 8), np.uint64)
         self._bits = (2 * capacity - 1).bit_length()
         self._slots = np.zeros(1 << self._bits, np.int32)
         self._long: dict[bytes, int] = {}

@@ -54,7 +54,7 @@ def _count_on_threads(
 ) -> dict[str, Counts[T]]:
     """Count on every core. The encoders and numpy release the interpreter lock, and threads share one vocabulary."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    threads = min(cores, MAX_THREADS)
+    threads = min(cores + 1, MAX_THREADS)  # one more, for when a thread waits for another's chunks
     total: dict[str, Counts[T]] = {}
     waiting: deque[Future[dict[str, Counts[T]]]] = deque()
     pool = ThreadPoolExecutor(threads)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
+from operator import itemgetter
 from typing import Literal
 
 import numpy as np
@@ -143,7 +143,7 @@ def _icu_cuts(batch: Batch, classes: NDArray[np.uint8]) -> NDArray[np.bool_] | N
     places = np.flatnonzero(spread(np.ones(chosen.sum(), np.uint8), first[chosen], after[chosen] + 1, len(classes)))
     code_points = np.where(classes.take(places) == SPACE, np.uint32(ord("\n")), batch.code_points.take(places))
     segments = WordBreaker(code_points.tobytes().decode("utf-32-le"), "").segments()
-    utf16_starts = np.fromiter(chain.from_iterable(segments), np.intp)[::2]
+    utf16_starts = np.fromiter(map(itemgetter(0), segments), np.intp)
     cuts = np.zeros(len(classes), np.bool_)
     cuts[np.repeat(places, 1 + (code_points > 0xFFFF)).take(utf16_starts)] = True
     return cuts
