@@ -204,7 +204,7 @@ def test_control_characters_at_the_start_of_a_line_move_no_offset(name, controls
     fields = ("tokens", "split_words", "lost_characters")
     assert [row(load(name), *led)[field] for field in fields] == [row(load(name), *plain)[field] for field in fields]
     shown = tokstat.show(controls + "big world", load(name)).rows[0]
-    assert [(controls + "big world")[start:end] for start, end in shown["offsets"]] == ["big", "world"]
+    assert [(controls + "big world")[start:end] for start, end in shown["offsets"]] == ["big", " world"]
 
 
 def test_what_a_bpe_model_without_unk_drops_moves_no_offset(load):

@@ -2,10 +2,11 @@
 
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial, reduce
+from threading import Event
 from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
@@ -25,7 +26,7 @@ from tokstat.measure.counting import (
 from tokstat.measure.encoding import DisagreementError, Encoding, ask, encode
 from tokstat.measure.segments import SegmentCounts
 from tokstat.measure.tally import Integers, Tally, add
-from tokstat.measure.words import Words, WordUnit, find_words
+from tokstat.measure.words import Words, WordUnit, find_words, needs_icu
 from tokstat.tokenizer.base import Tokenizer
 
 T = TypeVar("T")
@@ -77,16 +78,20 @@ class Counting(Generic[T]):
         words_have_signs = self._adds_up and self.words == "whitespace"
         return ChunkCache(encoders, store, cuts_signs=not words_have_signs) if encoders else None
 
-    def batch(self, batch: Batch, position: int) -> dict[str, Counts[T]]:
+    def batch(self, batch: Batch, position: int, stop: Event | None = None) -> dict[str, Counts[T]]:
+        """Count a batch. Once `stop` is set, give up before the next tokenizer."""
         counts: dict[str, Any] = {}
         text, tokens = self._cached_counts(batch, position) if self._adds_up else (None, {})
         if text is None or len(tokens) < len(self.tokenizers):
             cached = {} if self._adds_up else self._cached_encodings(batch, position)
             left = [tokenizer for tokenizer in self.tokenizers if tokenizer.name not in tokens]
-            with _started([cached.get(one.name) or partial(encode, one, batch) for one in left]) as encodings:
+            jobs = [cached.get(tokenizer.name) or partial(encode, tokenizer, batch) for tokenizer in left]
+            with _started(jobs, _AHEAD if needs_icu(batch, self.words) else 0) as encodings:
                 words = find_words(batch, self.words)
                 text = text_by_segment(words)
                 for encoding in encodings:
+                    if stop and stop.is_set():
+                        raise CancelledError
                     if not self._adds_up:
                         counts[encoding.tokenizer.name] = self.count(words, encoding, position)
                     if self._adds_up or self.by_segment:
@@ -123,13 +128,13 @@ class Counting(Generic[T]):
 
 
 @contextmanager
-def _started(jobs: Sequence[Callable[[], Encoding]]) -> Iterator[Iterator[Encoding]]:
-    """Start the first jobs on threads of their own, and yield an iterator over the results of all.
+def _started(jobs: Sequence[Callable[[], Encoding]], ahead: int) -> Iterator[Iterator[Encoding]]:
+    """Start the first `ahead` jobs on threads of their own, and yield an iterator over the results of all.
 
     ICU holds the interpreter lock while it finds words. An encoder that has already started runs on without it.
     """
     with ThreadPoolExecutor(_AHEAD) as pool:
-        first = deque(map(pool.submit, jobs[:_AHEAD]))
+        first = deque(map(pool.submit, jobs[:ahead]))
         yield (first.popleft().result() if first else job() for job in jobs)
 
 

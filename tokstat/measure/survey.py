@@ -8,6 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from threading import Event
 from typing import Any, Generic, Literal, TypeVar, get_args
 
 from tokstat.corpus import Corpus
@@ -57,7 +58,7 @@ def _count_on_threads(
     threads = min(cores + 1, MAX_THREADS)  # one more, for when a thread waits for another's chunks
     total: dict[str, Counts[T]] = {}
     waiting: deque[Future[dict[str, Counts[T]]]] = deque()
-    pool = ThreadPoolExecutor(threads)
+    pool, stop = ThreadPoolExecutor(threads), Event()
     try:
         with progress("counting", corpus.size) as advance:
 
@@ -67,12 +68,13 @@ def _count_on_threads(
                     advance(counts.text.bytes + counts.text.segments)
 
             for batch, position in placed(corpus.batches(), {}):
-                waiting.append(pool.submit(counting.batch, batch, position))
+                waiting.append(pool.submit(counting.batch, batch, position, stop))
                 if len(waiting) > threads + 1:
                     collect()
             while waiting:
                 collect()
     finally:
+        stop.set()
         pool.shutdown(cancel_futures=True)
     return total
 

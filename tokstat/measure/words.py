@@ -98,6 +98,11 @@ def find_words(batch: Batch, unit: WordUnit = "unicode") -> Words:
     return Words(batch, classes, *_unicode_words(classes & KIND, _icu_cuts(batch, classes)))
 
 
+def needs_icu(batch: Batch, unit: WordUnit) -> bool:
+    """Whether `find_words` will spend much of its time in ICU, going by some of the characters."""
+    return unit == "unicode" and bool((CLASSES[batch.code_points[::97]] & UNSPACED).any())
+
+
 def icu_version() -> str:
     """Return ICU's version. Its dictionaries find words in scripts without spaces, and change between versions."""
     import icu4py
