@@ -89,5 +89,6 @@ def test_parts_are_judged_together(both, write):
 
 def test_a_large_file_is_refused_before_its_end(both, monkeypatch):
     monkeypatch.setattr(script_check, "EARLY_LETTERS", 100)
+    monkeypatch.setattr(script_check, "_WAITING", 1)
     with pytest.raises(TokstatError, match="wrong script"):
         next(open_corpus({"ukr": both["eng_Latn"]}).batches())
