@@ -7,8 +7,9 @@ import pytest
 
 from tokstat.corpus import Batch
 from tokstat.measure import chunk_cache
-from tokstat.measure.chunk_cache import ChunkCache, CountStore, TokenStore
+from tokstat.measure.chunk_cache import ChunkCache
 from tokstat.measure.chunk_encoder import ChunkEncoder
+from tokstat.measure.chunk_stores import CountStore, TokenStore
 from tokstat.measure.counting import count_by_script, splits_grapheme, text_by_segment, tokens_by_segment
 from tokstat.measure.encoding import encode
 from tokstat.measure.word_counts import count_words, cut_table

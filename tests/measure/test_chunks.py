@@ -11,11 +11,12 @@ import tokenizers
 
 import tokstat
 from tokstat.characters import CharacterTable
-from tokstat.corpus import Batch, open_corpus
+from tokstat.corpus import Batch, joining, open_corpus, reader
 from tokstat.measure import chunk_cache, survey
-from tokstat.measure.chunk_cache import ChunkCache, TokenStore
+from tokstat.measure.chunk_cache import ChunkCache
 from tokstat.measure.chunk_encoder import ChunkEncoder
 from tokstat.measure.chunk_index import ChunkIndex, Keys
+from tokstat.measure.chunk_stores import TokenStore
 from tokstat.measure.chunks import Chunks
 from tokstat.tokenizer.cuts import CutRule
 
@@ -164,6 +165,22 @@ def test_a_text_that_the_library_refuses_is_named_by_its_line(always_in_chunks, 
     (tmp_path / "text.txt").write_text("a b\nb a\na c b\n")
     with pytest.raises(tokstat.TokstatError, match=r"text\.txt, line 3: .* cannot encode"):
         tokstat.compare(None, library, tmp_path / "text.txt")
+
+
+def test_threads_can_share_a_cache_that_keeps_filling_up(load, awkward, monkeypatch, always_in_chunks):
+    monkeypatch.setattr(chunk_cache, "MAX_CHUNKS", 1500)
+    monkeypatch.setattr(reader, "BATCH_BYTES", 3000)
+    monkeypatch.setattr(joining, "BATCH_BYTES", 3000)
+    loaded, texts = [load("mistral"), load("mbert")], {"und": awkward(2500)}
+    for run in (tokstat.compare, tokstat.scripts):
+        assert run(None, loaded, texts).rows == run(None, loaded, texts, engine="reference").rows
+
+
+def test_text_of_new_words_is_left_whole_until_words_repeat(load, sample):
+    cache, usual = ChunkCache([ChunkEncoder.of(load("mistral"))], TokenStore), sample("eng_Latn") * 3
+    assert cache.get(Batch("eng", [" ".join(f"w{number}" for number in range(2000))])) is None
+    found = [cache.get(Batch("eng", [*usual, "w1 w2 w3"])) for _ in range(20)]
+    assert found[0] is None and found[-1][0]().ids.tolist() == load("mistral").ids([*usual, "w1 w2 w3"]).tolist()
 
 
 def test_the_library_gets_a_repeated_word_only_once(load, sample, monkeypatch):

@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 import tokstat
 from tokstat.corpus import Batch
 from tokstat.errors import TokstatError
-from tokstat.measure.chunk_cache import ChunkCache, TokenStore
+from tokstat.measure.chunk_cache import ChunkCache
 from tokstat.measure.chunk_encoder import ChunkEncoder
+from tokstat.measure.chunk_stores import TokenStore
 from tokstat.measure.encoding import encode, tokenized
 from tokstat.tokenizer.json_parts import BYTE_LEVEL
 

@@ -13,8 +13,9 @@ import numpy as np
 import xxhash
 
 from tokstat.corpus import Batch
-from tokstat.measure.chunk_cache import ChunkCache, CountStore, TokenStore
+from tokstat.measure.chunk_cache import ChunkCache
 from tokstat.measure.chunk_encoder import ChunkEncoder
+from tokstat.measure.chunk_stores import CountStore, TokenStore
 from tokstat.measure.counting import (
     TextCounts,
     count_tokens,
@@ -37,6 +38,7 @@ _ALWAYS_CHECKED_BYTES = 1 << 13
 _LONGEST_MEAN_CHUNK = 100
 """In bytes. Text with fewer spaces, such as Chinese, has too few repeated chunks to gain by them."""
 _AHEAD = 3
+"""How many tokenizers encode a batch while ICU finds its words."""
 
 
 @dataclass(frozen=True)

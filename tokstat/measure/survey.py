@@ -154,5 +154,5 @@ def survey(
             name = disagreement.args[0]
             if name not in counting.chunked:
                 raise TokstatError(f"{name} gives different ids for the same text, so it cannot be measured.") from None
-            notice(f"{name} encodes this text differently when it is cut at spaces, so it is counted again, uncut.")
+            notice(f"{name} encodes this text differently word by word, so it is counted again in whole segments.")
             counting = replace(counting, chunked=counting.chunked - {name})
