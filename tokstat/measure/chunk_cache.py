@@ -92,12 +92,14 @@ class ChunkCache(Generic[Found]):
         return None
 
     def _with_room(self, chunks: int) -> _Generation[Found]:
-        if not (self._current and self._current.has_room(chunks)):
+        cache = self._current
+        if not (cache and cache.has_room(chunks)):
             capacity, nothing_to_wait_for = max(MAX_CHUNKS, chunks + 2), Event()
             nothing_to_wait_for.set()
             index, store = ChunkIndex(capacity), self._new_store(self.tokenizers, capacity)
-            self._current = _Generation(index, store, np.zeros(capacity + 1, np.bool_), nothing_to_wait_for)
-        return self._current
+            cache = _Generation(index, store, np.zeros(capacity + 1, np.bool_), nothing_to_wait_for)
+        self._current = cache
+        return cache
 
     def _keep(self, cache: _Generation[Found], chunks: Chunks, numbers: Indexes, uses: Indexes) -> bool:
         """Encode and keep the chunks at `uses`, each once. Returns False if the batch should be encoded whole."""
@@ -109,6 +111,8 @@ class ChunkCache(Generic[Found]):
         cache.text_bytes += size
         if self._is_quick_whole and size > MAX_NEW_SHARE * len(chunks.data):
             self._pauses[chunks.batch.language] = _PAUSE
+            if not cache.store.size:  # then it holds only the keys of chunks that were never encoded
+                self._current = None
             return False
         texts = chunks.texts(chosen)
         try:

@@ -46,6 +46,8 @@ from tokstat.tokenizer.pre_tokenizer import count_pretokens, with_pattern
 
 _IN_UTF8 = [*range(0xC0), *range(0xC2, 0xF5)]
 _ALGORITHMS: dict[str, Algorithm] = {"BPE": "bpe", "Unigram": "unigram", "WordPiece": "wordpiece"}
+_TEXTS_A_CALL = 256
+"""The library's results take hundreds of bytes for each token, so only some are in memory at a time."""
 _IN_NO_VOCABULARY = "\U000103a0 \U00012000\U00013000"  # Old Persian, cuneiform and a hieroglyph
 
 
@@ -184,7 +186,9 @@ class JsonTokenizer(Tokenizer):
         return unk_id
 
     def ids(self, texts: Sequence[str]) -> Ids:
-        return Ids.of([found.ids for found in self.backend.encode_batch_fast(list(texts), add_special_tokens=False)])
+        parts = (list(texts[start : start + _TEXTS_A_CALL]) for start in range(0, len(texts), _TEXTS_A_CALL))
+        found = chain.from_iterable(self.backend.encode_batch_fast(part, add_special_tokens=False) for part in parts)
+        return Ids.of([segment.ids for segment in found])
 
     def locate(self, texts: Sequence[str]) -> Located:
         """Use the library's offsets, and correct the two cases in which they come too early."""
