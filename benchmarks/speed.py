@@ -108,7 +108,7 @@ def new_words(folder):
                 letters = random_letters(1000, 100, 10, seed=seed)
                 letters[:, :, -1], letters[:, -1, -1] = ord(" "), ord("\n")
                 file.write(letters.tobytes())
-    for command, name in [("compare", "gpt4o"), ("compare", "mistral"), ("compare", "mbert"), ("scripts", "mbert")]:
+    for command, name in [("compare", "gpt4o"), ("compare", "mistral"), ("compare", "mbert"), ("scripts", "qwen")]:
         small, large = (run(compare(name, {"eng": folder / f"{size}.txt"}, command=command)) for size in (30, 300))
         whole = run(compare(name, {"eng": folder / "30.txt"}, "--engine", "reference", command=command))
         growth = large.peak_megabytes / small.peak_megabytes - 1

@@ -4,7 +4,9 @@ This is a hash table in numpy, whose keys are the chunks' own bytes, so two chun
 categorical column in polars, takes several times as long. Only the chunks that are too long for a key go into a `dict`.
 """
 
-from typing import NamedTuple, Self
+import math
+import mmap
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +18,18 @@ _KEY_BYTES = 32
 _PADDING = (np.uint8(0xFF) * (np.arange(_KEY_BYTES) >= np.arange(_KEY_BYTES + 1)[:, None])).view(np.uint64)
 """For each length, the bytes that fill up a key. UTF-8 has no 0xFF."""
 _MULTIPLIERS = np.array([pow(0x9E3779B97F4A7C15, power, 1 << 64) for power in range(1, 9)], np.uint64)
+
+
+Number = TypeVar("Number", bound=np.integer)
+
+
+def mapped_zeros(shape: tuple[int, ...], dtype: type[Number]) -> NDArray[Number]:
+    """Make an array that takes memory only where it is written to, and gives it back to the system when it is freed.
+
+    In malloc's heaps, the cache's arrays would leave holes each time it starts again, and memory would creep up.
+    """
+    pages = mmap.mmap(-1, max(1, math.prod(shape) * np.dtype(dtype).itemsize), access=mmap.ACCESS_COPY)
+    return np.ndarray(shape, dtype, pages)
 
 
 class Keys(NamedTuple):
@@ -46,9 +60,9 @@ class ChunkIndex:
 
     def __init__(self, capacity: int) -> None:
         self.size = 0
-        self._keys = np.empty((capacity + 1, _KEY_BYTES // 8), np.uint64)
+        self._keys = mapped_zeros((capacity + 1, _KEY_BYTES // 8), np.uint64)
         self._bits = (2 * capacity - 1).bit_length()
-        self._slots = np.zeros(1 << self._bits, np.int32)
+        self._slots = mapped_zeros((1 << self._bits,), np.int32)
         self._long: dict[bytes, int] = {}
 
     def numbers(self, keys: Keys) -> Indexes:

@@ -8,6 +8,7 @@ from typing import Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from tokstat.measure.chunk_index import mapped_zeros
 from tokstat.measure.chunks import Chunks
 from tokstat.measure.counting import TEXT_FIELDS, TOKEN_FIELDS, text_by_segment, tokens_by_segment
 from tokstat.measure.encoding import Encoding
@@ -37,7 +38,7 @@ class CountStore:
 
     def __init__(self, words: WordUnit, tokenizers: Sequence[Tokenizer], capacity: int) -> None:
         self._words, self.size = words, 0
-        self._rows = np.empty((capacity + 1, len(TEXT_FIELDS) + len(TOKEN_FIELDS) * len(tokenizers)), np.int32)
+        self._rows = mapped_zeros((capacity + 1, len(TEXT_FIELDS) + len(TOKEN_FIELDS) * len(tokenizers)), np.int32)
 
     def put(self, numbers: Indexes, encodings: Sequence[Encoding]) -> None:
         words = find_words(encodings[0].batch, self._words)
@@ -55,14 +56,14 @@ class _Lists:
     """A list of rows for each chunk."""
 
     def __init__(self, capacity: int, width: int) -> None:
-        self._places = np.zeros((capacity + 1, 2), np.int32)
+        self._places = mapped_zeros((capacity + 1, 2), np.int32)
         self._rows, self._size = np.zeros((0, width), np.int32), 0
 
     def put(self, numbers: Indexes, bounds: Indexes, rows: NDArray[np.integer]) -> int:
         """Chunk `numbers[i]` has the rows from `bounds[i]` to `bounds[i + 1]`. Returns the bytes that they take."""
         start, self._size = self._size, self._size + len(rows)
         if self._size > len(self._rows):
-            larger = np.empty((2 * self._size, rows.shape[1]), np.int32)
+            larger = mapped_zeros((2 * self._size, rows.shape[1]), np.int32)
             larger[:start] = self._rows[:start]
             self._rows = larger
         self._rows[start : self._size] = rows
