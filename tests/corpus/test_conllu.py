@@ -26,7 +26,7 @@ def test_surface_tokens_are_spans_of_the_sentence(write):
 
 def test_documents_are_numbered_on_through_files(write):
     corpus = open_corpus([write("a.conllu", FIRST), write("b.conllu", FIRST)])
-    assert [batch.documents for part in corpus.parts(1) for batch in part.batches()] == [[0, 1]]
+    assert [batch.documents for part in corpus.parts(1) for batch in part.batches()] == [[0], [1]]
 
 
 @pytest.mark.parametrize(
