@@ -15,7 +15,7 @@ from tokstat.corpus import Batch, joining, open_corpus, reader
 from tokstat.measure import chunk_cache, survey
 from tokstat.measure.chunk_cache import ChunkCache
 from tokstat.measure.chunk_encoder import ChunkEncoder
-from tokstat.measure.chunk_index import ChunkIndex, Keys
+from tokstat.measure.chunk_index import ChunkIndex, ChunkKeys
 from tokstat.measure.chunk_stores import TokenStore
 from tokstat.measure.chunks import Chunks
 from tokstat.tokenizer.cuts import CutRule
@@ -206,11 +206,12 @@ def test_a_full_cache_starts_again(limit, load, awkward, assert_same_in_chunks, 
 def test_chunks_get_the_same_number_exactly_when_they_are_equal():
     draw, index, known = random.Random(0), ChunkIndex(1 << 13), {}
     solid = CharacterTable(CutRule().ends_solid, np.uint8)
-    stems = ["", "\x00", "x" * 28, "ж" * 14, "x" * 30]  # on both sides of the length of a key
+    stems = ["", "\x00", "x" * 13, "ж" * 6, "x" * 45, "ж" * 22]  # on both sides of each width of a key
     for _ in range(20):
         words = [draw.choice(stems) + "".join(draw.choices("ab\x00c", k=draw.randint(1, 4))) for _ in range(300)]
-        keys = Keys.of(Chunks.of(Batch("und", [" ".join(words[:100]), " ".join(words[100:])]), solid))
-        numbers = index.numbers(keys._replace(hashes=keys.hashes | np.uint64((1 << 61) - 1)))  # many collide
+        keys = ChunkKeys.of(Chunks.of(Batch("und", [" ".join(words[:100]), " ".join(words[100:])]), solid))
+        narrow, wide = (one._replace(hashes=one.hashes | np.uint64((1 << 61) - 1)) for one in (keys.narrow, keys.wide))
+        numbers = index.numbers(keys._replace(narrow=narrow, wide=wide))  # many collide
         for place, (word, number) in enumerate(zip(words, numbers.tolist(), strict=True)):
             assert known.setdefault((place in (0, 100), word), number) == number
     assert len(set(known.values())) == len(known) > 1000

@@ -1,11 +1,10 @@
 """Counts one batch under every tokenizer: from the cache of chunks where that is exact, and otherwise whole."""
 
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import CancelledError
 from dataclasses import dataclass
-from functools import cached_property, partial, reduce
+from functools import cache, cached_property, partial, reduce
 from threading import Event
 from typing import Any, Generic, TypeVar, cast
 
@@ -27,18 +26,18 @@ from tokstat.measure.counting import (
 from tokstat.measure.encoding import DisagreementError, Encoding, ask, encode
 from tokstat.measure.segments import SegmentCounts
 from tokstat.measure.tally import Integers, Tally, add
-from tokstat.measure.words import Words, WordUnit, find_words, needs_icu
+from tokstat.measure.words import Words, WordUnit, find_words
 from tokstat.tokenizer.base import Tokenizer
 
 T = TypeVar("T")
+_Counted = tuple[Integers, dict[str, Integers], dict[str, Any]]
+"""The counts of each segment's text, those of each segment's tokens by tokenizer, and the batch's by tokenizer."""
 CHECK_ONE_IN = 250
 """One segment in this many is also encoded whole, as a check on the chunks."""
 _ALWAYS_CHECKED_BYTES = 1 << 13
 """Every batch has a segment checked, unless that segment is longer than this."""
 _LONGEST_MEAN_CHUNK = 100
 """In bytes. Text with fewer spaces, such as Chinese, has too few repeated chunks to gain by them."""
-_AHEAD = 3
-"""How many tokenizers encode a batch while ICU finds its words."""
 
 
 @dataclass(frozen=True)
@@ -82,27 +81,36 @@ class Counting(Generic[T]):
 
     def batch(self, batch: Batch, position: int, stop: Event | None = None) -> dict[str, Counts[T]]:
         """Count a batch. Once `stop` is set, give up before the next tokenizer."""
-        counts: dict[str, Any] = {}
-        text, tokens = self._cached_counts(batch, position) if self._adds_up else (None, {})
-        if text is None or len(tokens) < len(self.tokenizers):
-            cached = {} if self._adds_up else self._cached_encodings(batch, position)
-            left = [tokenizer for tokenizer in self.tokenizers if tokenizer.name not in tokens]
-            jobs = [cached.get(tokenizer.name) or partial(encode, tokenizer, batch) for tokenizer in left]
-            with _started(jobs, _AHEAD if needs_icu(batch, self.words) else 0) as encodings:
-                words = find_words(batch, self.words)
-                text = text_by_segment(words)
-                for encoding in encodings:
-                    if stop and stop.is_set():
-                        raise CancelledError
-                    if not self._adds_up:
-                        counts[encoding.tokenizer.name] = self.count(words, encoding, position)
-                    if self._adds_up or self.by_segment:
-                        tokens[encoding.tokenizer.name] = tokens_by_segment(words, encoding)
-        tokens = {tokenizer.name: tokens[tokenizer.name] for tokenizer in self.tokenizers if tokens}
-        if self._adds_up:
-            counts = {name: sum_tokens(batch, by_segment, position) for name, by_segment in tokens.items()}
+        text, tokens, counts = (self._from_sums if self._adds_up else self._from_encodings)(batch, position, stop)
         segments = (SegmentCounts.of(batch, self.words, position, text, tokens),) if self.by_segment else ()
         return {batch.language: Counts(sum_text(batch, text, position), counts, segments)}
+
+    def _from_sums(self, batch: Batch, position: int, stop: Event | None) -> _Counted:
+        """Take each segment's counts from the cache, and encode the batch with any tokenizer that it lacks."""
+        text, tokens = self._cached_counts(batch, position)
+        left = [tokenizer for tokenizer in self.tokenizers if tokenizer.name not in tokens]
+        # The words are found after the first encoding, so that a run does not start with every thread waiting for ICU.
+        words = cache(partial(find_words, batch, self.words))
+        for tokenizer in left:
+            _stop_if_set(stop)
+            encoding = encode(tokenizer, batch)
+            tokens[tokenizer.name] = tokens_by_segment(words(), encoding)
+        text = text_by_segment(words()) if text is None else text
+        tokens = {tokenizer.name: tokens[tokenizer.name] for tokenizer in self.tokenizers}
+        return text, tokens, {name: sum_tokens(batch, by_segment, position) for name, by_segment in tokens.items()}
+
+    def _from_encodings(self, batch: Batch, position: int, stop: Event | None) -> _Counted:
+        """Call `count` on each tokenizer's encoding, which the cache puts together if it can."""
+        cached = {tokenizer.name: make for tokenizer, make in zip(*self._cached(batch), strict=True)}
+        words, tokens, counts = find_words(batch, self.words), {}, {}
+        for tokenizer in self.tokenizers:
+            _stop_if_set(stop)
+            make = cached.get(tokenizer.name)
+            encoding = _checked(make(), _sample(batch, position)) if make else encode(tokenizer, batch)
+            counts[tokenizer.name] = self.count(words, encoding, position)
+            if self.by_segment:
+                tokens[tokenizer.name] = tokens_by_segment(words, encoding)
+        return text_by_segment(words), tokens, counts
 
     def _cached(self, batch: Batch) -> tuple[Sequence[Tokenizer], Any]:
         """Return the cache's tokenizers and its result for the batch. There are none if it must be encoded whole."""
@@ -124,20 +132,10 @@ class Counting(Generic[T]):
                     raise DisagreementError(tokenizer.name)
         return text, {tokenizer.name: ours for tokenizer, ours in zip(tokenizers, tokens, strict=True)}
 
-    def _cached_encodings(self, batch: Batch, position: int) -> dict[str, Callable[[], Encoding]]:
-        pairs = zip(*self._cached(batch), strict=True)
-        return {tokenizer.name: partial(_checked, make, _sample(batch, position)) for tokenizer, make in pairs}
 
-
-@contextmanager
-def _started(jobs: Sequence[Callable[[], Encoding]], ahead: int) -> Iterator[Iterator[Encoding]]:
-    """Start the first `ahead` jobs on threads of their own, and yield an iterator over the results of all.
-
-    ICU holds the interpreter lock while it finds words. An encoder that has already started runs on without it.
-    """
-    with ThreadPoolExecutor(_AHEAD) as pool:
-        first = deque(map(pool.submit, jobs[:ahead]))
-        yield (first.popleft().result() if first else job() for job in jobs)
+def _stop_if_set(stop: Event | None) -> None:
+    if stop and stop.is_set():
+        raise CancelledError
 
 
 def _sample(batch: Batch, position: int) -> list[int]:
@@ -147,8 +145,7 @@ def _sample(batch: Batch, position: int) -> list[int]:
     return sample or ([draw % size] if len(batch.encoded[draw % size]) <= _ALWAYS_CHECKED_BYTES else [])
 
 
-def _checked(make: Callable[[], Encoding], sample: list[int]) -> Encoding:
-    encoding = make()
+def _checked(encoding: Encoding, sample: list[int]) -> Encoding:
     tokenizer, ours = encoding.tokenizer, [encoding.ids[segment].tolist() for segment in sample]
     if ask(tokenizer, tokenizer.ids, encoding.batch, sample).tolist() != ours:
         raise DisagreementError(tokenizer.name)

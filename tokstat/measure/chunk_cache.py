@@ -13,7 +13,7 @@ from tokstat.characters import CharacterTable
 from tokstat.corpus.batch import Batch
 from tokstat.errors import TokstatError
 from tokstat.measure.chunk_encoder import ChunkEncoder, UnsafeCutError
-from tokstat.measure.chunk_index import ChunkIndex, Keys
+from tokstat.measure.chunk_index import ChunkIndex, ChunkKeys
 from tokstat.measure.chunk_stores import Found, Store
 from tokstat.measure.chunks import SOLID, SOLID_LETTER, Chunks
 from tokstat.measure.words import Indexes
@@ -75,9 +75,9 @@ class ChunkCache(Generic[Found]):
             self._pauses[batch.language] -= 1
             return None
         chunks = Chunks.of(batch, self._solidity)
-        keys, done = Keys.of(chunks), Event()
+        keys, done = ChunkKeys.of(chunks), Event()
         with self._lock:
-            cache = self._with_room(len(keys.hashes))
+            cache = self._with_room(len(chunks.edges) - 1)
             known, numbers = cache.index.size, cache.index.numbers(keys)
             earlier, cache.latest = cache.latest, done
         # Each thread encodes the chunks that it was first to see. Only then does it wait for those of the others.
@@ -105,8 +105,7 @@ class ChunkCache(Generic[Found]):
         """Encode and keep the chunks at `uses`, each once. Returns False if the batch should be encoded whole."""
         if not len(uses):
             return True
-        new, first = np.unique(numbers.take(uses), return_index=True)
-        chosen = uses.take(first)
+        new, chosen = _one_use_each(numbers.take(uses), uses)
         size = int((chunks.edges.take(chosen + 1) - chunks.edges.take(chosen)).sum())
         cache.text_bytes += size
         if self._is_quick_whole and size > MAX_NEW_SHARE * len(chunks.data):
@@ -121,3 +120,12 @@ class ChunkCache(Generic[Found]):
             return False
         cache.is_kept[new] = True
         return True
+
+
+def _one_use_each(numbers: Indexes, uses: Indexes) -> tuple[Indexes, Indexes]:
+    """Return the distinct numbers, and one of the uses of each. They lie close together, so this needs no sorting."""
+    lowest = numbers.min()
+    by_number = np.full(numbers.max() + 1 - lowest, -1, np.intp)
+    by_number[numbers - lowest] = uses
+    distinct = np.flatnonzero(by_number >= 0)
+    return distinct + lowest, by_number.take(distinct)

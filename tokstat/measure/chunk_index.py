@@ -14,11 +14,9 @@ from numpy.typing import NDArray
 from tokstat.measure.chunks import Chunks
 from tokstat.measure.words import Indexes
 
-_KEY_BYTES = 32
-_PADDING = (np.uint8(0xFF) * (np.arange(_KEY_BYTES) >= np.arange(_KEY_BYTES + 1)[:, None])).view(np.uint64)
-"""For each length, the bytes that fill up a key. UTF-8 has no 0xFF."""
-_MULTIPLIERS = np.array([pow(0x9E3779B97F4A7C15, power, 1 << 64) for power in range(1, 9)], np.uint64)
-
+_WIDTHS = (16, 48)
+"""The sizes of the keys, in bytes. A chunk gets the smallest that holds it, since small keys are quicker."""
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 Number = TypeVar("Number", bound=np.integer)
 
@@ -33,26 +31,54 @@ def mapped_zeros(shape: tuple[int, ...], dtype: type[Number]) -> NDArray[Number]
 
 
 class Keys(NamedTuple):
-    """A key and a hash for each chunk. The chunks at `long` have an empty key, and their bytes are in `long_texts`."""
+    """A key of one width, and its hash, for each of some chunks."""
 
     keys: NDArray[np.uint64]
     hashes: NDArray[np.uint64]
-    long: Indexes
-    long_texts: list[bytes]
+
+    @classmethod
+    def of(cls, data: bytes, starts: Indexes, lengths: Indexes, width: int) -> Self:
+        """A key is filled up with 0xFF, which UTF-8 does not use. A chunk that is too long gets only those."""
+        windows = np.ndarray(len(data) - width, f"V{width}", data, strides=(1,))
+        keys = windows[starts].view(np.uint64).reshape(len(starts), width // 8)
+        padding = np.uint8(0xFF) * (np.arange(width) >= np.array([*range(width + 1), 0])[:, None])
+        keys |= padding.view(np.uint64).take(lengths, axis=0, mode="clip")
+        hashes = keys[:, 0] * _MULTIPLIER
+        for column in keys.T[1:]:
+            hashes ^= hashes >> np.uint64(32)
+            hashes += column
+            hashes *= _MULTIPLIER
+        return cls(keys, hashes)
+
+
+class ChunkKeys(NamedTuple):
+    """All that `ChunkIndex` needs of a batch's chunks. Making it needs no lock."""
+
+    narrow: Keys
+    """For every chunk. Those at `wide_places` and `long_places` all have the same one."""
+    wide_places: Indexes
+    wide: Keys
+    long_places: Indexes
+    long: list[bytes]
 
     @classmethod
     def of(cls, chunks: Chunks) -> Self:
-        starts, lengths, data = chunks.edges[:-1], np.diff(chunks.edges), chunks.data.tobytes() + bytes(_KEY_BYTES)
-        long = np.flatnonzero(lengths > _KEY_BYTES)
+        narrow_width, wide_width = _WIDTHS
+        starts, lengths, data = chunks.edges[:-1], np.diff(chunks.edges), chunks.data.tobytes() + bytes(wide_width)
+        others = np.flatnonzero(lengths > narrow_width)
+        is_long = lengths.take(others) > wide_width
+        wide, long = others[~is_long], others[is_long]
         spans = map(slice, starts.take(long).tolist(), chunks.edges.take(long + 1).tolist())
-        lengths[long] = 0
-        windows = np.ndarray(len(data) - _KEY_BYTES, f"V{_KEY_BYTES}", data, strides=(1,))
-        keys = windows[starts].view(np.uint64).reshape(len(starts), -1)
-        keys |= _PADDING.take(lengths, axis=0)
-        hashes = keys.view(np.uint32) @ _MULTIPLIERS
-        hashes ^= hashes >> np.uint64(32)
-        hashes *= _MULTIPLIERS[0]
-        return cls(keys, hashes, long, list(map(data.__getitem__, spans)))
+        narrow_keys = Keys.of(data, starts, lengths, narrow_width)
+        wide_keys = Keys.of(data, starts.take(wide), lengths.take(wide), wide_width)
+        return cls(narrow_keys, wide, wide_keys, long, list(map(data.__getitem__, spans)))
+
+
+class _Table(NamedTuple):
+    slots: NDArray[np.int32]
+    """The number of the key at each place, or 0."""
+    keys: NDArray[np.uint64]
+    """By number."""
 
 
 class ChunkIndex:
@@ -60,39 +86,48 @@ class ChunkIndex:
 
     def __init__(self, capacity: int) -> None:
         self.size = 0
-        self._keys = mapped_zeros((capacity + 1, _KEY_BYTES // 8), np.uint64)
         self._bits = (2 * capacity - 1).bit_length()
-        self._slots = mapped_zeros((1 << self._bits,), np.int32)
+        self._narrow, self._wide = (
+            _Table(mapped_zeros((1 << self._bits,), np.int32), mapped_zeros((capacity + 1, width // 8), np.uint64))
+            for width in _WIDTHS
+        )
         self._long: dict[bytes, int] = {}
 
-    def numbers(self, keys: Keys) -> Indexes:
+    def numbers(self, keys: ChunkKeys) -> Indexes:
         """Return each chunk's number. There must be room for all of them to be new, and for one more."""
-        numbers = self._find(keys.keys, (keys.hashes >> np.uint64(64 - self._bits)).view(np.intp))
-        for text in keys.long_texts:
+        numbers = self._find(self._narrow, *keys.narrow)
+        numbers[keys.wide_places] = self._find(self._wide, *keys.wide)
+        for text in keys.long:
             if text not in self._long:
                 self._long[text] = self.size = self.size + 1
-        numbers[keys.long] = list(map(self._long.__getitem__, keys.long_texts))
+        numbers[keys.long_places] = list(map(self._long.__getitem__, keys.long))
         return numbers
 
-    def _find(self, keys: NDArray[np.uint64], places: Indexes) -> Indexes:
+    def _find(self, table: _Table, keys: NDArray[np.uint64], hashes: NDArray[np.uint64]) -> Indexes:
         """Look up the keys and add the new ones. A key whose place is taken by another tries the next place."""
-        numbers = found = self._claim(keys, places)
-        waiting = np.arange(len(keys))
-        while len(others := np.flatnonzero((self._keys.take(found, axis=0) != keys).view(np.uint32))):
-            waiting, keys = waiting.take(others), keys.take(others, axis=0)
-            places = (places.take(others) + 1) % len(self._slots)
-            numbers[waiting] = found = self._claim(keys, places)
+        places = (hashes >> np.uint64(64 - self._bits)).view(np.intp)
+        numbers = found = self._claim(table, keys, places)
+        waiting: Indexes | None = None
+        while len(others := _differing_rows(table.keys.take(found, axis=0), keys)):
+            waiting, keys = others if waiting is None else waiting.take(others), keys.take(others, axis=0)
+            places = (places.take(others) + 1) % len(table.slots)
+            numbers[waiting] = found = self._claim(table, keys, places)
         return numbers
 
-    def _claim(self, keys: NDArray[np.uint64], places: Indexes) -> Indexes:
+    def _claim(self, table: _Table, keys: NDArray[np.uint64], places: Indexes) -> Indexes:
         """Give each free place to one of the keys that want it, and return the number at every place."""
-        numbers = self._slots.take(places).astype(np.intp)
+        numbers = table.slots.take(places).astype(np.intp)
         if len(free := np.flatnonzero(numbers == 0)):
             wanted = places.take(free)
-            self._slots[wanted] = free
-            winners = free[self._slots.take(wanted) == free]
+            table.slots[wanted] = free
+            winners = free[table.slots.take(wanted) == free]
             first, self.size = self.size + 1, self.size + len(winners)
-            self._slots[places.take(winners)] = np.arange(first, self.size + 1)
-            self._keys[first : self.size + 1] = keys.take(winners, axis=0)
-            numbers[free] = self._slots.take(wanted)
+            table.slots[places.take(winners)] = np.arange(first, self.size + 1)
+            table.keys[first : self.size + 1] = keys.take(winners, axis=0)
+            numbers[free] = table.slots.take(wanted)
         return numbers
+
+
+def _differing_rows(ours: NDArray[np.uint64], theirs: NDArray[np.uint64]) -> Indexes:
+    rows = np.flatnonzero(ours != theirs) // ours.shape[1]
+    return np.extract(np.diff(rows, prepend=-1), rows)

@@ -7,7 +7,7 @@ from typing import Any
 from xxhash import xxh3_128
 
 from tokstat.corpus import Reading
-from tokstat.measure.words import icu_version
+from tokstat.measure.icu import icu_version
 from tokstat.tokenizer.base import Tokenizer
 from tokstat.version import __version__
 

@@ -15,6 +15,7 @@ from tokstat.corpus import Corpus
 from tokstat.errors import TokstatError
 from tokstat.measure.batch_counts import Counting, Counts, placed
 from tokstat.measure.encoding import DisagreementError, Encoding
+from tokstat.measure.icu import IcuProcesses
 from tokstat.measure.segments import SegmentCounts, segment_writer
 from tokstat.measure.signature import sign
 from tokstat.measure.tally import add
@@ -58,7 +59,8 @@ def _count_on_threads(
     threads = min(cores + 1, MAX_THREADS)  # one more, for when a thread waits for another's chunks
     total: dict[str, Counts[T]] = {}
     waiting: deque[Future[dict[str, Counts[T]]]] = deque()
-    pool, stop = ThreadPoolExecutor(threads), Event()
+    icu, stop = IcuProcesses((threads + 1) // 2), Event()
+    pool = ThreadPoolExecutor(threads, initializer=icu.serve_this_thread)
     try:
         with progress("counting", corpus.size) as advance:
 
@@ -76,6 +78,7 @@ def _count_on_threads(
     finally:
         stop.set()
         pool.shutdown(cancel_futures=True)
+        icu.close()
     return total
 
 

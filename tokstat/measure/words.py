@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from operator import itemgetter
 from typing import Literal
 
 import numpy as np
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 from tokstat.characters import CLASSES, KIND, LETTER, LETTER_SCRIPTS, MARK, MIXED, SCRIPTS, SPACE, UNSPACED
 from tokstat.corpus.batch import Batch
 from tokstat.errors import TokstatError
-from tokstat.measure.graphemes import inside_graphemes
+from tokstat.measure.icu import find_starts
 
 WordUnit = Literal["unicode", "whitespace", "gold"]
 Indexes = NDArray[np.intp]
@@ -72,8 +71,10 @@ class Words:
 
     @cached_property
     def inside_graphemes(self) -> NDArray[np.bool_]:
-        """For each byte, whether it is inside a grapheme cluster, and not at its start."""
-        return inside_graphemes(self.batch)
+        """For each byte, whether it is past the first of its grapheme cluster, which a reader sees as one character."""
+        inside = np.ones(len(self.batch.data), np.bool_)
+        inside[self.batch.character_starts.take(find_starts("CharacterBreaker", self.batch.code_points))] = False
+        return inside
 
     @cached_property
     def scripts(self) -> NDArray[np.uint8]:
@@ -96,18 +97,6 @@ def find_words(batch: Batch, unit: WordUnit = "unicode") -> Words:
     if unit == "gold":
         return Words(batch, classes, *_gold_words(batch, classes))
     return Words(batch, classes, *_unicode_words(classes & KIND, _icu_cuts(batch, classes)))
-
-
-def needs_icu(batch: Batch, unit: WordUnit) -> bool:
-    """Whether `find_words` will spend much of its time in ICU, going by some of the characters."""
-    return unit == "unicode" and bool((CLASSES[batch.code_points[::97]] & UNSPACED).any())
-
-
-def icu_version() -> str:
-    """Return ICU's version. Its dictionaries find words in scripts without spaces, and change between versions."""
-    import icu4py
-
-    return str(icu4py.icu_version)
 
 
 def _runs(inside: NDArray[np.bool_]) -> tuple[Indexes, Indexes]:
@@ -140,17 +129,13 @@ def _icu_cuts(batch: Batch, classes: NDArray[np.uint8]) -> NDArray[np.bool_] | N
     unspaced = classes & UNSPACED
     if not unspaced.any():
         return None
-    from icu4py.breakers import WordBreaker
-
     first, after = _runs(classes != SPACE)
     chosen = np.maximum.reduceat(unspaced, first) > 0
     # Each chosen run goes to ICU with the space after it, turned into a line feed, to which no mark can attach.
     places = np.flatnonzero(spread(np.ones(chosen.sum(), np.uint8), first[chosen], after[chosen] + 1, len(classes)))
     code_points = np.where(classes.take(places) == SPACE, np.uint32(ord("\n")), batch.code_points.take(places))
-    segments = WordBreaker(code_points.tobytes().decode("utf-32-le"), "").segments()
-    utf16_starts = np.fromiter(map(itemgetter(0), segments), np.intp)
     cuts = np.zeros(len(classes), np.bool_)
-    cuts[np.repeat(places, 1 + (code_points > 0xFFFF)).take(utf16_starts)] = True
+    cuts[places.take(find_starts("WordBreaker", code_points))] = True
     return cuts
 
 
