@@ -234,10 +234,11 @@ def _by_code(typed: str, available: Sequence[str]) -> list[str]:
     for spelling in (code, _SAME_LANGUAGE.get(code)):
         if same := [language for language in candidates if language[:3] == spelling]:
             return same
-    from langcodes import Language
 
     def preferred_code(code: str) -> str:
         """Map a macrolanguage's main member to it: Standard Arabic to Arabic, but not Cantonese to Chinese."""
+        from langcodes import Language
+
         return Language.get(code).prefer_macrolanguage().to_alpha3()
 
     related = [

@@ -11,7 +11,7 @@ import tokstat
 from tokstat.checks.against import vocabulary_changes
 from tokstat.checks.counting import differing_segments
 from tokstat.corpus import Texts
-from tokstat.tokenizer.base import Ids
+from tokstat.tokenizer.vocabulary import Ids
 
 
 def bpe(names, merges=()):

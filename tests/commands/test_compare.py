@@ -148,7 +148,7 @@ def test_without_parallel_text_what_needs_it_is_unknown_and_says_why(load, caplo
 def test_morphemes_equal_a_score_from_the_tokens_bytes(load, gold, name):
     def pieces(word):
         if name == "gpt2":  # a character of a byte-level name is one byte
-            return [len(token) for token in load(name).backend.encode(" " + word).tokens]
+            return [len(token) for token in load(name).library.backend.encode(" " + word).tokens]
         names = load(name).processor.encode(word, out_type=str)
         return [1 if piece.startswith("<0x") else len(piece.replace("▁", " ").encode()) for piece in names]
 
@@ -161,7 +161,7 @@ def test_morphemes_equal_a_score_from_the_tokens_bytes(load, gold, name):
 
 
 def test_morphemes_under_wordpiece_with_a_list_as_a_spreadsheet_saves_it(load, tmp_path, caplog):
-    assert load("mbert").backend.encode("bookshelves").tokens == ["books", "##hel", "##ves"]
+    assert load("mbert").library.backend.encode("bookshelves").tokens == ["books", "##hel", "##ves"]
     lines = [",Full_Word,pt1,rest", "0,bookshelves,books,helves", "1,bookshelves, book ,shelves", "2,went,go,ed"]
     path = tmp_path / "gold.csv"
     path.write_bytes("\r\n".join([*lines, "3,ភាសា,ភា,សា", ",,,"]).encode("utf-8-sig"))

@@ -19,7 +19,7 @@ def count(load):
     def tokens(name, texts):
         if name == "mistral":
             return sum(map(len, load(name).processor.encode(list(texts))))
-        return sum(map(len, load(name).backend.encode_batch(list(texts))))
+        return sum(map(len, load(name).library.backend.encode_batch(list(texts))))
 
     return tokens
 

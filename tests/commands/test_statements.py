@@ -76,7 +76,7 @@ def english_list(tmp_path):
     ],
 )
 def test_a_morpheme_score_is_on_the_lists_language_only(load, english_list, languages, label, scored):
-    assert load("mbert").backend.encode("bookshelves").tokens == ["books", "##hel", "##ves"]
+    assert load("mbert").library.backend.encode("bookshelves").tokens == ["books", "##hel", "##ves"]
     result = tokstat.compare(languages, load("mbert"), "sample", morphemes=f"{label}{english_list}")
     assert [row["language"] for row in result.rows if row["morph_score"] is not None] == scored
     assert [(row["morph_score"], row["morph_precision"]) for row in result.details["morphemes"]] == [(1, 0.5)]

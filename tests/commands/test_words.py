@@ -46,7 +46,7 @@ def test_extra_tokens_equal_a_count_from_sentencepiece(load, sample):
 
 
 def test_a_word_is_counted_in_context_and_shown_in_its_commonest_cut(load):
-    backend = load("gpt2").backend
+    backend = load("gpt2").library.backend
     assert backend.encode("kangaroo").tokens == ["k", "ang", "aroo"]
     assert backend.encode(" kangaroo").tokens == ["Ġk", "ang", "aroo"]
     assert backend.encode("tomorrow").tokens == ["tom", "orrow"]

@@ -79,7 +79,7 @@ def real(load, edited):
 def decoded(tokenizer, text):
     ids = tokenizer.ids([text]).tolist()[0]
     if tokenizer.format == "tokenizer.json":
-        return tokenizer.backend.decode(ids)
+        return tokenizer.library.backend.decode(ids)
     library = {"sentencepiece": "processor", "ranks": "encoding", "class": "wrapped"}[tokenizer.format]
     return getattr(tokenizer, library).decode(ids)
 

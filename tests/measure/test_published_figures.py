@@ -56,7 +56,7 @@ def test_unk_hides_loss(mirror, load):
 
 def test_uncased_berts_normaliser_deletes_a_fifth_of_hindi(mirror, load):
     text = "".join((mirror / "flores200_dataset/devtest/hin_Deva.devtest").read_text(encoding="utf-8").split())
-    deleted = [character for character in text if not load(UNCASED).backend.normalizer.normalize_str(character)]
+    deleted = [character for character in text if not load(UNCASED).library.backend.normalizer.normalize_str(character)]
     assert round(100 * len(deleted) / len(text)) == 19
     assert tokstat.compare("hin", [load(UNCASED)]).rows[0]["lost_character_rate"] > len(deleted) / len(text)
 

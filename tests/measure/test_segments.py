@@ -72,7 +72,7 @@ def test_a_failed_run_leaves_the_old_file_and_no_input_is_replaced(load, tmp_pat
 def split_graphemes(tokenizer, text):
     """Count the tokens of a byte-level tokenizer that start where regex's \\X finds no cluster starting."""
     clusters = set(accumulate((len(cluster.encode()) for cluster in regex.findall(r"\X", text)), initial=0))
-    starts = list(accumulate(map(len, tokenizer.backend.encode(text).tokens), initial=0))[:-1]
+    starts = list(accumulate(map(len, tokenizer.library.backend.encode(text).tokens), initial=0))[:-1]
     return sum(start not in clusters for start in starts)
 
 
@@ -95,7 +95,7 @@ def test_split_graphemes_equal_a_plain_loop(load, texts):
 )
 def test_split_graphemes_under_other_families(load, name, text, pieces, split):
     own = load(name)
-    found = own.processor.encode(text, out_type=str) if name == "mistral" else own.backend.encode(text).tokens
+    found = own.processor.encode(text, out_type=str) if name == "mistral" else own.library.backend.encode(text).tokens
     assert found == pieces
     (row,) = tokstat.compare(None, own, Texts([text]), metrics="graphemes").rows
     assert row["split_grapheme_rate"] == split / len(pieces)

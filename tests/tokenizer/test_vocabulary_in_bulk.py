@@ -10,10 +10,11 @@ from sentencepiece import SentencePieceProcessor
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 import tokstat
-from tokstat.tokenizer.base import Source, Vocabulary
+from tokstat.tokenizer.base import Source
 from tokstat.tokenizer.joined import Joined
 from tokstat.tokenizer.sentencepiece import SentencePieceTokenizer, model_proto
 from tokstat.tokenizer.tokenizer_json import JsonTokenizer
+from tokstat.tokenizer.vocabulary import Vocabulary
 
 SOURCE = Source("own", "")
 AWKWARD = ['"', "\\", "{", "}", "[", "]", ":", ",", "0", "\n", "\0", " ", "▁", "##", "ж", "😀", "vocab", "model", "u00"]

@@ -13,8 +13,9 @@ from tokstat.measure.encoding import Encoding, ask, encode
 from tokstat.measure.tally import Tally
 from tokstat.measure.words import Indexes, Words
 from tokstat.render.pieces import BAR, spell_text
-from tokstat.tokenizer.base import Ids, Tokenizer
+from tokstat.tokenizer.base import Tokenizer
 from tokstat.tokenizer.tokenizer_json import JsonTokenizer
+from tokstat.tokenizer.vocabulary import Ids
 
 SPACE_MARKER = "▁"
 """SentencePiece writes a space as this character, and so reads the character itself as a space."""
@@ -93,11 +94,10 @@ def _lost(encoding: Encoding, position: int) -> Found:
 
 def _decoded(tokenizer: Tokenizer, ids: Ids) -> list[str]:
     """Decode as the tokenizer's users would. If its library cannot decode, join the tokens."""
-    rows = ids.tolist()
     if isinstance(tokenizer, JsonTokenizer):  # `decode` would make up for a missing decoder
-        return list(tokenizer.backend.decode_batch(rows, skip_special_tokens=False))
+        return tokenizer.library.decode(ids)
     try:
-        return tokenizer.decode(rows)
+        return tokenizer.decode(ids.tolist())
     except NotImplementedError:
         joined = tokenizer.vocabulary.spell_each(ids)
         return [text.removeprefix(b" " * tokenizer.adds_space).decode(errors="replace") for text in joined]

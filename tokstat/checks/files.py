@@ -16,7 +16,7 @@ from tokstat.languages import UNKNOWN_LANGUAGE
 from tokstat.lists import counted, listed
 from tokstat.measure.encoding import ask
 from tokstat.store import sample_lines
-from tokstat.tokenizer.base import Ids, Tokenizer
+from tokstat.tokenizer.base import Tokenizer
 from tokstat.tokenizer.loading import load_member
 from tokstat.tokenizer.model_folder import (
     MODEL_SETTINGS,
@@ -29,6 +29,7 @@ from tokstat.tokenizer.model_folder import (
 )
 from tokstat.tokenizer.tekken import disagreement
 from tokstat.tokenizer.tokenizer_json import JsonTokenizer
+from tokstat.tokenizer.vocabulary import Ids
 
 _NO_PATTERN = r"[\s\S]"
 """Stands in where nothing says how a rank file splits text. Only its tokens are then compared."""

@@ -17,12 +17,12 @@ from numpy.typing import NDArray
 from tokstat.extend.numbering import Numbering
 from tokstat.extend.sample import Passage
 from tokstat.progress import progress
-from tokstat.tokenizer.base import Ids, Tokenizer
+from tokstat.tokenizer.base import Tokenizer
+from tokstat.tokenizer.joined import SEPARATOR, ranges
+from tokstat.tokenizer.vocabulary import Ids
 
 _GROUP_BYTES = 1 << 17
 _SLICE = 1 << 17
-_END = b"\xff"
-"""No UTF-8 text holds this byte."""
 _COMMA, _FULL_STOP = re.compile(rb", "), re.compile(rb"\. ")  # faster than `bytes.replace`
 _PUNCTUATION = b'!"(),.:;?'
 
@@ -50,7 +50,7 @@ class Occurrences:
         for start, end in pairwise(edges.tolist()):
             items = self.items[start:end]
             size = sizes[items]
-            places = np.repeat(parts.bounds[items] - np.cumsum(size) + size, size) + np.arange(size.sum())
+            places = ranges(parts.bounds[items], size)
             keys = np.repeat(self.documents[start:end].astype(np.int64) * kinds, size) + parts.flat[places]
             distinct, which = np.unique(keys, return_inverse=True)
             counts = np.bincount(which, np.repeat(self.counts[start:end], size))
@@ -89,11 +89,11 @@ def _cut(passages: Sequence[Passage], base: Tokenizer, phrases: bool) -> tuple[l
     """Return the chunks, and how many commas and full stops were dropped."""
     if phrases:
         return [passage.text for passage in passages], 0
-    text = _END.join([passage.text for passage in passages])
-    space = _END if base.adds_space or not base.keeps_spaces else _END + b" "
+    text = SEPARATOR.join([passage.text for passage in passages])
+    space = SEPARATOR if base.adds_space or not base.keeps_spaces else SEPARATOR + b" "
     # Dropping commas and full stops changes no word, and leaves a third fewer distinct chunks to encode.
     bare = _FULL_STOP.sub(b" ", _COMMA.sub(b" ", text))
-    return bare.replace(b" ", space).split(_END), len(text) - len(bare)
+    return bare.replace(b" ", space).split(SEPARATOR), len(text) - len(bare)
 
 
 def within_budget(passages: Sequence[Passage], base: Tokenizer, phrases: bool, budget: int) -> Sequence[Passage]:
@@ -119,7 +119,7 @@ def count_chunks(passages: Sequence[Passage], base: Tokenizer, phrases: bool) ->
     documents, languages = _by_document(passages), sorted({passage.language for passage in passages})
     numbers = {language: number for number, language in enumerate(languages)}
     language_of = np.array([numbers[document[0].language] for document in documents], np.intp)
-    numbering = Numbering[bytes](None if phrases else _END)  # the sample holds the passages, so they are not copied
+    numbering = Numbering[bytes](None if phrases else SEPARATOR)  # the sample holds the passages, so none is copied
     counts, dropped = [], np.zeros(len(languages), np.int64)
     with progress("counting words", len(passages), "") as advance:
         for document, language in zip(documents, language_of.tolist(), strict=True):

@@ -116,7 +116,7 @@ def text_with_other_ids(tokenizer: JsonTokenizer, conventions: Conventions) -> s
     """Find an ordinary text to which the model's class gives other ids than `tokenizer` does, if there is one."""
 
     def ids(cuts: list[str]) -> list[int]:
-        return [token.id for cut in cuts for token in tokenizer.backend.model.tokenize(cut)]
+        return [id for cut in cuts for id in tokenizer.library.model_ids(cut)]
 
     found = _differences(tokenizer.document, _class_stages(tokenizer.document, conventions))
     return next((text for text, ours, theirs in found if ids(ours) != ids(theirs)), None)

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from tokstat.extend.chunks import Chunks
 from tokstat.extend.numbering import Numbering
 from tokstat.extend.target import Role, Target
-from tokstat.tokenizer.base import Ids, Tokenizer
+from tokstat.tokenizer.base import Tokenizer
+from tokstat.tokenizer.vocabulary import Ids
 
 FIRST_SYMBOL, SYMBOLS = 0x10000, 0x110000
 DAMPING = 0.4

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from tokstat.extend.chunks import Chunks
 from tokstat.extend.plan import Plan
-from tokstat.tokenizer.base import Ids, NewToken, Tokenizer
+from tokstat.tokenizer.base import NewToken, Tokenizer
+from tokstat.tokenizer.vocabulary import Ids
 
 
 @dataclass(frozen=True)

@@ -16,9 +16,10 @@ from tokstat.corpus.batch import Batch
 from tokstat.measure.chunks import ChunkTexts
 from tokstat.measure.encoding import DisagreementError, Encoding, ask, encode
 from tokstat.measure.words import Indexes
-from tokstat.tokenizer.base import Ids, Tokenizer
+from tokstat.tokenizer.base import Tokenizer
 from tokstat.tokenizer.cuts import CutRule
 from tokstat.tokenizer.joined import ranges
+from tokstat.tokenizer.vocabulary import Ids
 
 _ANCHORS = "a1e.,"
 _GROUP = 64

@@ -91,6 +91,7 @@ class ChunkIndex:
             _Table(mapped_zeros((1 << self._bits,), np.int32), mapped_zeros((capacity + 1, width // 8), np.uint64))
             for width in _WIDTHS
         )
+        self._narrow.slots.fill(0)  # the system maps a page twice if it is read before it is written
         self._long: dict[bytes, int] = {}
 
     def numbers(self, keys: ChunkKeys) -> Indexes:

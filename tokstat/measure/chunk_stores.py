@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import pairwise
 from threading import Lock
 from typing import Protocol, TypeVar
 
@@ -14,10 +15,13 @@ from tokstat.measure.counting import TEXT_FIELDS, TOKEN_FIELDS, text_by_segment,
 from tokstat.measure.encoding import Encoding
 from tokstat.measure.tally import Integers
 from tokstat.measure.words import Indexes, WordUnit, find_words
-from tokstat.tokenizer.base import Ids, Tokenizer
+from tokstat.tokenizer.base import Tokenizer
 from tokstat.tokenizer.joined import ranges
+from tokstat.tokenizer.vocabulary import Ids
 
 Found = TypeVar("Found", covariant=True)
+_AT_ONCE = 1 << 14
+"""The counts of about this many chunks are added up at a time, so that they stay in the processor's cache."""
 
 
 class Store(Protocol[Found]):
@@ -38,18 +42,26 @@ class CountStore:
 
     def __init__(self, words: WordUnit, tokenizers: Sequence[Tokenizer], capacity: int) -> None:
         self._words, self.size = words, 0
-        self._rows = mapped_zeros((capacity + 1, len(TEXT_FIELDS) + len(TOKEN_FIELDS) * len(tokenizers)), np.int32)
+        self._width = len(TEXT_FIELDS) + len(TOKEN_FIELDS) * len(tokenizers)
+        self._rows = mapped_zeros((capacity + 1, self._width + self._width % 2), np.int32)
 
     def put(self, numbers: Indexes, encodings: Sequence[Encoding]) -> None:
         words = find_words(encodings[0].batch, self._words)
         rows = np.concatenate([text_by_segment(words), *(tokens_by_segment(words, found) for found in encodings)])
-        self._rows[numbers] = rows.T.astype(np.int32, order="C")
+        self._rows[numbers, : self._width] = rows.T.astype(np.int32, order="C")
         self.size += len(numbers) * self._rows[0].nbytes
 
     def get(self, chunks: Chunks, numbers: Indexes) -> list[Integers]:
         """Return what `text_by_segment` gives, and then what `tokens_by_segment` gives for each tokenizer."""
-        sums = np.add.reduceat(self._rows.take(numbers, axis=0), chunks.bounds[:-1], axis=0, dtype=np.int32)
-        return np.split(sums.T.astype(np.int64), range(len(TEXT_FIELDS), sums.shape[1], len(TOKEN_FIELDS)))
+        bounds, sums = chunks.bounds, np.empty((len(chunks.bounds) - 1, self._rows.shape[1]), np.int32)
+        # Two counts are added at once, as one 64-bit number. Neither is negative or large enough to carry.
+        rows, pairs = self._rows.view(np.int64), sums.view(np.int64)
+        edges = np.searchsorted(bounds, [*range(0, len(numbers), _AT_ONCE), len(numbers)]).tolist()
+        for first, after in pairwise(dict.fromkeys(edges)):
+            taken = rows.take(numbers[bounds[first] : bounds[after]], axis=0)
+            np.add.reduceat(taken, bounds[first:after] - bounds[first], out=pairs[first:after])
+        counts = sums.T[: self._width].astype(np.int64)
+        return np.split(counts, range(len(TEXT_FIELDS), self._width, len(TOKEN_FIELDS)))
 
 
 class _Lists:

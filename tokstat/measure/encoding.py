@@ -14,7 +14,8 @@ from tokstat.errors import TokstatError
 from tokstat.languages import UNKNOWN_LANGUAGE
 from tokstat.measure.losses import Stretches, missing
 from tokstat.measure.words import Indexes
-from tokstat.tokenizer.base import Ids, Located, Tokenizer
+from tokstat.tokenizer.base import Located, Tokenizer
+from tokstat.tokenizer.vocabulary import Ids
 
 T = TypeVar("T")
 _NO_SPANS = np.zeros((0, 2), np.intp)

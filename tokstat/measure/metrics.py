@@ -16,7 +16,7 @@ from tokstat.measure.counting import ConversationCounts, DetailedCounts, Morphem
 from tokstat.measure.intervals import ratio_interval, statistic_interval
 from tokstat.measure.tally import Blocks, Histogram
 from tokstat.measure.words import WordUnit
-from tokstat.tokenizer.base import Vocabulary
+from tokstat.tokenizer.vocabulary import Vocabulary
 
 Row = dict[str, Any]
 """One line of a result: its fields, by the names that they have in JSON."""

@@ -8,9 +8,10 @@ import numpy as np
 
 from tokstat.corpus import Batch
 from tokstat.measure.encoding import ask
-from tokstat.tokenizer.base import Ids, Tokenizer
+from tokstat.tokenizer.base import Tokenizer
 from tokstat.tokenizer.json_parts import steps
 from tokstat.tokenizer.tokenizer_json import JsonTokenizer
+from tokstat.tokenizer.vocabulary import Ids
 
 Spelling = Mapping[int, tuple[int, ...]]
 """For each token that the other tokenizer lacks, the other's tokens that spell it."""

@@ -14,7 +14,7 @@ from tokstat.corpus.reader import Turn
 from tokstat.measure.encoding import ask
 from tokstat.model.checkpoints import Checkpoint
 from tokstat.progress import notice
-from tokstat.tokenizer.base import Ids
+from tokstat.tokenizer.vocabulary import Ids
 
 _TEMPLATE_ROLES = ("system", "developer", "user", "assistant", "tool")
 _NOT_TEXT = ("role", "from", "tool_calls", "tool_call_id", "name", "reasoning_content", "reasoning", "thinking")

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from tokstat.errors import TokstatError, require_extra
-from tokstat.tokenizer.base import Ids, Source, Tokenizer, Vocabulary, check_ids, reason
+from tokstat.tokenizer.base import Source, Tokenizer, check_ids, reason
 from tokstat.tokenizer.configs import read_json
 from tokstat.tokenizer.tokenizer_json import JsonTokenizer
+from tokstat.tokenizer.vocabulary import Ids, Vocabulary
 
 _IS_CODE = "its tokenizer is code in the repository, which tokstat never runs"
 _GIVE_A_FILE = "Give a tokenizer.json, SentencePiece or rank file."

@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 
 from tokstat.errors import TokstatError
 from tokstat.progress import notice
-from tokstat.tokenizer.base import Document, Ids, Located, Source, Span, Tokenizer, Vocabulary
+from tokstat.tokenizer.base import Document, Located, Source, Span, Tokenizer
 from tokstat.tokenizer.cuts import CutRule
 from tokstat.tokenizer.gguf_header import Header, read_header
 from tokstat.tokenizer.gguf_models import build_model
 from tokstat.tokenizer.gguf_rules import rules
 from tokstat.tokenizer.gguf_settings import CONTROL, UNKNOWN, UNUSED, USER_DEFINED, Settings, read_settings, unsupported
+from tokstat.tokenizer.vocabulary import Ids, Vocabulary
 
 _ASCII_SPACES = " \t\n\v\f\r"
 

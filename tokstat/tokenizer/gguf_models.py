@@ -17,13 +17,14 @@ import tokenizers
 from numpy.typing import NDArray
 from sentencepiece import SentencePieceProcessor
 
-from tokstat.tokenizer.base import Ids, Located, Source, Span, Tokenizer, Vocabulary
+from tokstat.tokenizer.base import Located, Source, Span, Tokenizer
 from tokstat.tokenizer.cuts import CutRule
 from tokstat.tokenizer.gguf_rules import PreTokenizer, as_in_llama_cpp, newer_characters
 from tokstat.tokenizer.gguf_settings import NORMAL, NOT_UTF8, UNUSED, USER_DEFINED, Settings
 from tokstat.tokenizer.json_parts import BYTE_LEVEL, BYTE_PIECES, new_document, pre_tokenizer_steps
 from tokstat.tokenizer.sentencepiece import SentencePieceTokenizer, model_proto
 from tokstat.tokenizer.tokenizer_json import JsonTokenizer
+from tokstat.tokenizer.vocabulary import Ids, Vocabulary
 
 _UNK_PENALTY = 10
 

@@ -72,12 +72,22 @@ class Joined:
         data = self.data
         return [data[start:end] for start, end in pairwise(self.bounds.tolist())]
 
+    def first_bytes(self) -> NDArray[np.uint8]:
+        """Return each string's first byte, or 0 if it is empty."""
+        return np.frombuffer(self.data + b"\0", np.uint8).take(self.bounds[:-1]) * (self.lengths > 0)
+
+    def rough_order(self) -> NDArray[np.intp]:
+        """Sort the indexes by the first eight bytes of their strings. Strings that share those keep their order."""
+        windows = np.ndarray(len(self.data) + 1, ">u8", self.data + bytes(8), strides=(1,))
+        past_the_end = (8 * np.maximum(8 - self.lengths, 0)).astype(np.uint64)
+        ranks = np.unique(windows[self.bounds[:-1]] >> past_the_end << past_the_end, return_inverse=True)[1]
+        return np.argsort(ranks * len(self) + np.arange(len(self)))  # numpy's stable sort takes longer than these two
+
     def find(self, wanted: Collection[bytes]) -> list[int]:
         """Return the index of every string that is in `wanted`."""
-        firsts = np.frombuffer(self.data + b"\0", np.uint8).take(self.bounds[:-1])
         could_open = np.zeros(256, np.bool_)
-        could_open[[string[0] for string in wanted if string]] = True
-        likely = np.flatnonzero(could_open.take(firsts) | (self.lengths == 0))
+        could_open[[string[0] if string else 0 for string in wanted]] = True
+        likely = np.flatnonzero(could_open.take(self.first_bytes()))
         return [index for index in likely.tolist() if self[index] in wanted]
 
     def replaced(self, strings: Mapping[int, bytes]) -> Self:

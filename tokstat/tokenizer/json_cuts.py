@@ -3,6 +3,7 @@
 import json
 from base64 import b64decode
 from collections.abc import Callable
+from functools import lru_cache
 
 import tokenizers
 
@@ -43,7 +44,7 @@ def with_pipeline(rule: CutRule, document: Document, edge: str) -> tuple[CutRule
 
 def _with_normalizer(rule: CutRule, edge: str, step: Document) -> tuple[CutRule, str]:
     """Add a step to the rule, and return how the edge is written after it."""
-    normalize = _normalizer(step)
+    normalize = _normalizer(json.dumps(step))
     written = edge if step["type"] in _AT_THE_ENDS else normalize(edge)
     if step["type"] == "Replace":
         pattern = read_pattern(text := _pattern_of(step))
@@ -65,8 +66,9 @@ def _with_normalizer(rule: CutRule, edge: str, step: Document) -> tuple[CutRule,
     return rule.with_normalizer(normalize), written
 
 
-def _normalizer(step: Document) -> Callable[[str], str]:
-    document = new_document({"type": "BPE", "vocab": {}, "merges": []}, normalizer=step)
+@lru_cache(maxsize=16)
+def _normalizer(step: str) -> Callable[[str], str]:
+    document = new_document({"type": "BPE", "vocab": {}, "merges": []}, normalizer=json.loads(step))
     normalize: Callable[[str], str] = tokenizers.Tokenizer.from_str(json.dumps(document)).normalizer.normalize_str
     return normalize
 

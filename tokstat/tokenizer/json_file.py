@@ -13,7 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokstat.tokenizer.base import Document
-from tokstat.tokenizer.joined import Joined, in_spans, separated_spans
+from tokstat.tokenizer.joined import Joined, in_spans, ranges, separated_spans
+
+_BLOCK = 16
 
 
 @dataclass(frozen=True)
@@ -68,16 +70,31 @@ class JsonFile:
         after = self.quotes[id, 1] + 1
         return float(self.content[after : self.content.index(b"]", after)].partition(b",")[2])
 
+    @cached_property
+    def order(self) -> NDArray[np.intp]:
+        """The ids in the order in which `rewritten` lists their tokens. The last stays last, as no comma follows it."""
+        order, last = self._joined_names.rough_order(), len(self.quotes) - 1
+        return np.append(order[order != last], last)
+
+    @cached_property
+    def places(self) -> NDArray[np.intp]:
+        """For each id, its index in `order`."""
+        places = np.empty_like(self.order)
+        places[self.order] = np.arange(len(places))
+        return places
+
     def rewritten(self, outline: Document, prefix: str, ids: Collection[int]) -> bytes:
-        """Return the file with another outline, and with `prefix` before the tokens that have these ids."""
+        """Return the file with another outline, its tokens in `order`, and `prefix` before those with these ids."""
         content, vocab = memoryview(self.content), self.tables["vocab"]
-        cuts = [vocab.start, *(self.quotes[sorted(ids), 0] + 1).tolist(), vocab.stop]
-        tokens = json.dumps(prefix)[1:-1].encode().join(map(content.__getitem__, map(slice, cuts, cuts[1:])))
+        edges = np.append(self.quotes[:, 0], vocab.stop)  # an entry runs from its name to the next one's name
+        entries, starts = _with_spaces(self.content, edges.take(self.order), np.diff(edges).take(self.order))
+        cuts = [0, *sorted(starts.take(self.places.take(np.array([*ids], np.intp))) + 1), len(entries)]
+        tokens = json.dumps(prefix)[1:-1].encode().join(map(entries.__getitem__, map(slice, cuts, cuts[1:])))
         merges = (b',"merges":', content[self.tables["merges"]]) if "merges" in self.tables else ()
         # With the model last and a placeholder last in it, the text ends in `"vocab": 0}}`.
         others = {key: value for key, value in outline.items() if key != "model"}
         head = json.dumps(others | {"model": self._typed(outline["model"]) | {"vocab": 0}}, ensure_ascii=False)
-        return b"".join([head.removesuffix("0}}").encode(), tokens, *merges, b"}}"])
+        return b"".join([head.removesuffix("0}}").encode(), content[vocab.start : edges[0]], tokens, *merges, b"}}"])
 
     def _typed(self, model: Document) -> Document:
         """Name the model's type, which older files omit. The library would try each in this order, and take longer."""
@@ -126,6 +143,18 @@ def _counts_from_zero(vocab: NDArray[np.uint8], opens: NDArray[np.intp], closes:
     return bool(values) and np.array_equal(
         np.loadtxt([values], np.int64, delimiter=",", ndmin=1), np.arange(len(opens))
     )
+
+
+def _with_spaces(content: bytes, starts: NDArray[np.intp], lengths: NDArray[np.intp]) -> tuple[bytes, NDArray[np.intp]]:
+    """Join these spans, and return where each now starts. Spaces fill each up to whole blocks, which copy quickly."""
+    counts = -(-lengths // _BLOCK)
+    firsts = np.cumsum(counts) - counts
+    windows = np.ndarray(len(content), f"V{_BLOCK}", content + bytes(_BLOCK), strides=(1,))
+    blocks = windows[np.repeat(starts, counts) + _BLOCK * ranges(np.zeros_like(counts), counts)]
+    lasts = blocks.take(firsts + counts - 1).view(np.uint8).reshape(-1, _BLOCK)
+    is_kept = np.tri(_BLOCK, dtype=np.uint8).take((lengths - 1) % _BLOCK, axis=0)
+    blocks[firsts + counts - 1] = ((lasts - ord(" ")) * is_kept + ord(" ")).view(blocks.dtype)[:, 0]
+    return blocks.tobytes(), _BLOCK * firsts
 
 
 def _unescaped(strings: bytes) -> bytes:

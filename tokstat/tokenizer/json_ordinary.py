@@ -7,6 +7,8 @@ piece. A special token that doubles as an ordinary piece (CLIP pads with `!`) ke
 import re
 from collections.abc import Container, Iterable
 
+import numpy as np
+
 from tokstat.tokenizer.base import Document
 from tokstat.tokenizer.json_file import JsonFile
 from tokstat.tokenizer.json_parts import merges_in
@@ -37,11 +39,17 @@ def for_ordinary_text(document: Document) -> Document:
 
 
 def file_for_ordinary_text(file: JsonFile) -> bytes:
-    """Return a copy of a file that is not parsed. The library refuses it if a merge uses or makes a control token."""
+    """Return a copy of a file that is not parsed, with its tokens in the file's `order`.
+
+    The library refuses it if a merge uses or makes a control token.
+    """
     special = _special_names(file.outline)
     names = file.find(special)
     control = _control_names(special, ((name, file.score(id)) for id, name in names.items() if file.has_scores))
     outline = _with_ordinary_settings(file.outline, control, file.has_scores)
+    # The library finds an added token's id by its name, so this is the only id that follows the order.
+    if file.has_scores and (unk_id := outline["model"].get("unk_id")) is not None:
+        outline["model"]["unk_id"] = int(np.flatnonzero(file.order == unk_id)[0])
     return file.rewritten(outline, HIDDEN, [id for id, name in names.items() if name in control])
 
 

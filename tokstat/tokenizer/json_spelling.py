@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from tokstat.tokenizer.joined import SEPARATOR, SEPARATOR_CHARACTER, Joined
+from tokstat.tokenizer.joined import SEPARATOR, Joined
 from tokstat.tokenizer.json_parts import BYTE_LEVEL, BYTE_PIECES
 
 IS_BYTE_LEVEL = re.compile(f"[{re.escape(''.join(BYTE_LEVEL.values()))}]*")
@@ -59,11 +59,11 @@ class Spelling:
 
 def _from_byte_level(names: bytes) -> tuple[Joined, list[int]]:
     """Return the bytes that the names spell, and the indexes of the names that have a character for no byte."""
-    text = names.decode(errors="surrogateescape").encode("utf-32-le", "surrogatepass")
-    code_points = np.frombuffer(text, np.uint32)
-    is_separator = code_points == ord(SEPARATOR_CHARACTER)
+    data = np.frombuffer(names, np.uint8)
+    is_separator = data[(data & 0xC0) != 0x80] == SEPARATOR[0]  # for each character
+    code_points = np.frombuffer(names.translate(None, SEPARATOR).decode().encode("utf-32-le"), np.uint32)
     table = np.full(max(_FROM_BYTE_LEVEL) + 2, -1, np.int16)
     table[list(_FROM_BYTE_LEVEL)] = list(_FROM_BYTE_LEVEL.values())
-    values: NDArray[np.int16] = table.take(code_points[~is_separator], mode="clip")
+    values: NDArray[np.int16] = table.take(code_points, mode="clip")
     pieces = Joined(values.astype(np.uint8).tobytes(), np.diff(np.flatnonzero(is_separator)) - 1)
     return pieces, list({*(np.searchsorted(pieces.bounds, np.flatnonzero(values < 0), side="right") - 1).tolist()})

@@ -15,18 +15,7 @@ from numpy.typing import NDArray
 
 from tokstat.errors import TokstatError
 from tokstat.tokenizer import catalog
-from tokstat.tokenizer.base import (
-    Document,
-    Ids,
-    Located,
-    NewToken,
-    Source,
-    Span,
-    Tokenizer,
-    Vocabulary,
-    check_ids,
-    reason,
-)
+from tokstat.tokenizer.base import Document, Located, NewToken, Source, Span, Tokenizer, check_ids, reason
 from tokstat.tokenizer.configs import read_json
 from tokstat.tokenizer.cuts import CutRule
 from tokstat.tokenizer.json_parts import (
@@ -40,6 +29,7 @@ from tokstat.tokenizer.json_parts import (
 )
 from tokstat.tokenizer.nfc import nfc, origins
 from tokstat.tokenizer.patterns import NoCutsError, in_python
+from tokstat.tokenizer.vocabulary import Ids, Vocabulary
 
 SETTINGS_FILE = "tiktoken.json"
 _END_OF_TEXT = "\U0010fffe"

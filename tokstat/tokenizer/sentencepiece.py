@@ -13,12 +13,13 @@ from numpy.typing import NDArray
 from sentencepiece import SentencePieceProcessor
 
 from tokstat.errors import TokstatError
-from tokstat.tokenizer.base import Algorithm, Document, Ids, Located, NewToken, Source, Tokenizer, Vocabulary
+from tokstat.tokenizer.base import Algorithm, Document, Located, NewToken, Source, Tokenizer
 from tokstat.tokenizer.cuts import STRIP_SPACES, CutRule, bytes_in_rules
 from tokstat.tokenizer.joined import Joined
 from tokstat.tokenizer.json_parts import Framing, added_token, last_merge, list_merges, new_document
 from tokstat.tokenizer.patterns import NoCutsError
 from tokstat.tokenizer.sentencepiece_pieces import read_pieces
+from tokstat.tokenizer.vocabulary import Ids, Vocabulary
 
 _ALGORITHMS: dict[int, Algorithm] = {1: "unigram", 2: "bpe"}
 

@@ -14,23 +14,14 @@ import tokenizers
 from numpy.typing import NDArray
 
 from tokstat.errors import TokstatError
-from tokstat.tokenizer.base import (
-    Algorithm,
-    Document,
-    Ids,
-    Located,
-    NewToken,
-    Source,
-    Span,
-    Tokenizer,
-    Vocabulary,
-    check_ids,
-)
+from tokstat.tokenizer.base import Algorithm, Document, Located, NewToken, Source, Tokenizer, check_ids
 from tokstat.tokenizer.cuts import CutRule
 from tokstat.tokenizer.joined import separated
 from tokstat.tokenizer.json_cuts import with_pipeline
 from tokstat.tokenizer.json_file import JsonFile
-from tokstat.tokenizer.json_ordinary import HIDDEN, file_for_ordinary_text, for_ordinary_text
+from tokstat.tokenizer.json_library import JsonLibrary
+from tokstat.tokenizer.json_offsets import locate, locate_by_symbols
+from tokstat.tokenizer.json_ordinary import HIDDEN
 from tokstat.tokenizer.json_parts import (
     BYTE_LEVEL,
     BYTE_PIECES,
@@ -43,16 +34,15 @@ from tokstat.tokenizer.json_parts import (
 from tokstat.tokenizer.json_spelling import IS_BYTE_LEVEL, Spelling
 from tokstat.tokenizer.patterns import NoCutsError
 from tokstat.tokenizer.pre_tokenizer import count_pretokens, with_pattern
+from tokstat.tokenizer.vocabulary import Ids, Vocabulary
 
 _IN_UTF8 = [*range(0xC0), *range(0xC2, 0xF5)]
 _ALGORITHMS: dict[str, Algorithm] = {"BPE": "bpe", "Unigram": "unigram", "WordPiece": "wordpiece"}
-_TEXTS_A_CALL = 256
-"""The library's results take hundreds of bytes for each token, so only some are in memory at a time."""
 _IN_NO_VOCABULARY = "\U000103a0 \U00012000\U00013000"  # Old Persian, cuneiform and a hieroglyph
 
 
 class JsonTokenizer(Tokenizer):
-    """`document` is the file as parsed. `backend` is the tokenizers library's object, set up for ordinary text.
+    """`document` is the file as parsed. `library` encodes with it.
 
     `outline` is `document` without the model's `vocab` and `merges`. Prefer it: parsing those two takes long.
     """
@@ -87,7 +77,8 @@ class JsonTokenizer(Tokenizer):
         """Load a file without parsing all of it in Python. For an unusual or damaged one, return None: parse that."""
         with suppress(Exception):  # tokenizers raises plain Exception
             tokenizer = cls(source, file := JsonFile.read(content))
-            if tokenizer.backend.get_vocab_size(with_added_tokens=False) == len(file.quotes):  # no token is repeated
+            size = tokenizer.library.backend.get_vocab_size(with_added_tokens=False)
+            if size == len(file.quotes):  # no token is repeated
                 return tokenizer
         return None
 
@@ -99,17 +90,12 @@ class JsonTokenizer(Tokenizer):
 
     # Built on first use, so that a tokenizer that is only saved never pays for it.
     @cached_property
-    def backend(self) -> Any:
-        if self._file:
-            backend = tokenizers.Tokenizer.from_buffer(file_for_ordinary_text(self._file))
-        else:
-            backend = tokenizers.Tokenizer.from_str(json.dumps(for_ordinary_text(self.document), ensure_ascii=False))
-        backend.encode_special_tokens = True
-        return backend
+    def library(self) -> JsonLibrary:
+        return JsonLibrary(self._file or self.document)
 
     @cached_property
     def algorithm(self) -> Algorithm:  # type: ignore[override]
-        return _ALGORITHMS.get(type(self.backend.model).__name__, "other")
+        return _ALGORITHMS.get(type(self.library.backend.model).__name__, "other")
 
     @cached_property
     def keeps_spaces(self) -> bool:  # type: ignore[override]
@@ -117,7 +103,7 @@ class JsonTokenizer(Tokenizer):
 
     @cached_property
     def adds_space(self) -> bool:  # type: ignore[override]
-        return self.keeps_spaces and self._spelling.join(self.backend.encode("a").tokens).startswith(b" ")
+        return self.keeps_spaces and self._spelling.join(self.library.backend.encode("a").tokens).startswith(b" ")
 
     @cached_property
     def verbatim(self) -> bool:  # type: ignore[override]
@@ -153,7 +139,7 @@ class JsonTokenizer(Tokenizer):
         return separated([names.get(id_, "") for id_ in range(len(in_use))]), in_use
 
     def _read_vocabulary(self) -> Vocabulary:
-        added = self.backend.get_added_tokens_decoder()
+        added = self.library.added_tokens()
         names, in_use = self._model_names()
         special = np.ones(max([len(in_use) - 1, *added]) + 1, np.bool_)
         special[: len(in_use)] = ~in_use
@@ -176,49 +162,27 @@ class JsonTokenizer(Tokenizer):
         model = self.outline["model"]
         prefixes, suffixes = ({"", model.get(key) or ""} for key in ("continuing_subword_prefix", "end_of_word_suffix"))
         names = map("".join, product(prefixes, map(BYTE_LEVEL.__getitem__, _IN_UTF8), suffixes))
-        return self.byte_level and all(self.backend.token_to_id(name) is not None for name in names)
+        return self.byte_level and all(self.library.token_id(name) is not None for name in names)
 
     def _unk_id(self) -> int | None:
         if self._has_every_byte:
             return None  # the file may name an UNK token, but no text can produce it
-        name = getattr(self.backend.model, "unk_token", None)
-        unk_id: int | None = self.backend.token_to_id(name) if name else self.outline["model"].get("unk_id")
+        name = getattr(self.library.backend.model, "unk_token", None)
+        unk_id: int | None = self.library.token_id(name) if name else self.outline["model"].get("unk_id")
         return unk_id
 
     def ids(self, texts: Sequence[str]) -> Ids:
-        parts = (list(texts[start : start + _TEXTS_A_CALL]) for start in range(0, len(texts), _TEXTS_A_CALL))
-        found = chain.from_iterable(self.backend.encode_batch_fast(part, add_special_tokens=False) for part in parts)
-        return Ids.of([segment.ids for segment in found])
+        return self.library.ids(texts)
 
     def locate(self, texts: Sequence[str]) -> Located:
-        """Use the library's offsets, and correct the two cases in which they come too early."""
-        found = self.backend.encode_batch(list(texts), add_special_tokens=False)
-        ids = Ids.of([segment.ids for segment in found])
         if self._symbols:
-            return _spans_from_symbols(self, ids, self._symbols, texts)
-        spans = [segment.offsets for segment in found]
-        # The Precompiled normalizer's offsets ignore characters that it deletes at the start of a text.
-        if deleted := self._deleted_by_precompiled(texts):
-            for segment, text in enumerate(texts):
-                if any(character in text for character in deleted):
-                    kept = [index for index, character in enumerate(text) if character not in deleted]
-                    clean = self.backend.encode("".join(text[index] for index in kept), add_special_tokens=False)
-                    if clean.ids == found[segment].ids:
-                        starts, ends = [*kept, len(text)], [0, *(index + 1 for index in kept)]
-                        spans[segment] = [(starts[a], max(starts[a], ends[b])) for a, b in clean.offsets]
-        return Located(ids, spans)
+            return locate_by_symbols(self, self._symbols, texts)
+        return locate(self.library, self._precompiled, texts)
 
     @cached_property
     def _precompiled(self) -> list[Any]:
         found = (step for step in steps(self.outline.get("normalizer")) if step["type"] == "Precompiled")
         return [tokenizers.normalizers.Precompiled(b64decode(step["precompiled_charsmap"])) for step in found]
-
-    def _deleted_by_precompiled(self, texts: Sequence[str]) -> set[str]:
-        if not self._precompiled:
-            return set()
-        code_points = np.frombuffer("".join(texts).encode("utf-32-le"), np.uint32)
-        alphabet = map(chr, np.flatnonzero(np.bincount(code_points)).tolist())
-        return {character for character in alphabet for step in self._precompiled if not step.normalize_str(character)}
 
     @cached_property
     def _symbols(self) -> "JsonTokenizer | None":
@@ -227,7 +191,7 @@ class JsonTokenizer(Tokenizer):
             return None
         if self._has_every_byte:
             return None
-        fallback = (self.backend.model.token_to_id(BYTE_PIECES[byte]) for byte in _IN_UTF8)
+        fallback = (self.library.backend.model.token_to_id(BYTE_PIECES[byte]) for byte in _IN_UTF8)
         if self.outline["model"].get("byte_fallback") and None not in fallback:
             return None
         vocab = {name: id for id, name in enumerate([*self._unmerged_names(), HIDDEN])}
@@ -240,36 +204,37 @@ class JsonTokenizer(Tokenizer):
             return list(self.document["model"]["vocab"])
         longest_character = 1 if self.byte_level and self.space == " " else 4
         ids = [*np.flatnonzero(self.vocabulary.lengths <= longest_character).tolist(), *self.added_ids()]
-        return dict.fromkeys(name.removeprefix(HIDDEN) for name in map(self.backend.model.id_to_token, ids) if name)
+        names = map(self.library.backend.model.id_to_token, ids)  # BPE's ids are the file's
+        return dict.fromkeys(name.removeprefix(HIDDEN) for name in names if name)
 
     def byte_tokens(self) -> NDArray[np.bool_]:
         single = np.asarray(self.vocabulary.lengths == 1)
         if not self.byte_level:
             for id in np.flatnonzero(single).tolist():
-                single[id] = (self.backend.id_to_token(id) or "").startswith("<0x")
+                single[id] = self.library.token_name(id).startswith("<0x")
         return single
 
     @cached_property
     def _continuation(self) -> str | None:
-        return self.backend.model.continuing_subword_prefix if self.algorithm == "wordpiece" else None
+        return self.library.backend.model.continuing_subword_prefix if self.algorithm == "wordpiece" else None
 
     def continues_word(self, id: int) -> bool:
-        return self._continuation is not None and self.backend.id_to_token(id).startswith(self._continuation)
+        return self._continuation is not None and self.library.token_name(id).startswith(self._continuation)
 
     def normalize(self, text: str) -> str:
-        normalizer = self.backend.normalizer
+        normalizer = self.library.backend.normalizer
         return str(normalizer.normalize_str(text)) if normalizer else text
 
     def is_one_word(self, text: str) -> bool:
         """Whether the text reaches the model unchanged and as a single pre-token."""
-        normalized, splitter = self.normalize(text), self.backend.pre_tokenizer
+        normalized, splitter = self.normalize(text), self.library.backend.pre_tokenizer
         parts = [part for part, _ in splitter.pre_tokenize_str(normalized)] if splitter else [normalized]
         return parts == [text]
 
     def _pretokenize(self, texts: Sequence[str]) -> tuple[Ids, NDArray[np.bool_]]:
-        found = self.backend.encode_batch(list(texts), add_special_tokens=False)
+        ids, found = self.library.encode(texts)
         words = np.fromiter(chain.from_iterable(segment.word_ids for segment in found), np.intp)
-        return Ids.of([segment.ids for segment in found]), np.diff(words, prepend=-1) != 0
+        return ids, np.diff(words, prepend=-1) != 0
 
     def count_pretokens(self, texts: Sequence[str]) -> list[int]:
         return count_pretokens(self.outline, texts)
@@ -285,19 +250,19 @@ class JsonTokenizer(Tokenizer):
         return self._encode_names(map(self._name, pieces))
 
     def _encode_names(self, names: Iterable[str]) -> list[list[int]]:
-        model = self.backend.model
+        model = self.library.backend.model
         if looked_up := getattr(model, "ignore_merges", False):
             model.ignore_merges = False
         try:
-            return [[token.id for token in model.tokenize(name)] for name in names]
+            return list(map(self.library.model_ids, names))
         finally:
             if looked_up:
                 model.ignore_merges = True
 
     def decode(self, rows: list[list[int]]) -> list[str]:
-        if self.backend.decoder is None:  # the library would put a space between any two tokens
+        if self.library.backend.decoder is None:  # the library would put a space between any two tokens
             return [text.decode(errors="replace") for text in self.vocabulary.spell_each(Ids.of(rows))]
-        return list(self.backend.decode_batch(rows, skip_special_tokens=False))
+        return self.library.decode(Ids.of(rows))
 
     @property
     def _added_names(self) -> dict[int, str]:
@@ -320,7 +285,7 @@ class JsonTokenizer(Tokenizer):
         return roles
 
     def added_ids(self) -> Collection[int]:
-        return set(self.backend.get_added_tokens_decoder())
+        return set(self.library.added_tokens())
 
     def scores(self) -> list[float]:
         return [score for _, score in self.document["model"]["vocab"]]
@@ -340,7 +305,7 @@ class JsonTokenizer(Tokenizer):
 
     def _can_merge(self) -> NDArray[np.bool_]:
         can_merge = ~self.vocabulary.special
-        fallback = map(self.backend.token_to_id, BYTE_PIECES)
+        fallback = map(self.library.token_id, BYTE_PIECES)
         can_merge[[*self.added_ids(), *(id for id in fallback if id is not None)]] = False
         return can_merge
 
@@ -401,22 +366,3 @@ class JsonTokenizer(Tokenizer):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.source, self._file or self.document)
-
-
-def _spans_from_symbols(tokenizer: JsonTokenizer, ids: Ids, symbols: JsonTokenizer, texts: Sequence[str]) -> Located:
-    """Find spans for BPE without UNK, whose offsets ignore dropped text, from those of the unmerged symbols."""
-    found = symbols.locate(texts)
-    spans: list[list[Span]] = []
-    dropped: dict[int, list[Span]] = {}
-    for segment, offsets in enumerate(found.spans):
-        known = found.ids[segment] != symbols.vocabulary.unk_id
-        if not known.all():
-            dropped[segment] = [offsets[index] for index in np.flatnonzero(~known).tolist()]
-        starts, ends = np.array(offsets, np.intp).reshape(-1, 2)[known].T
-        symbol_ends = np.cumsum(symbols.vocabulary.lengths.take(found.ids[segment][known]))
-        lengths = tokenizer.vocabulary.lengths.take(ids[segment])
-        token_ends = np.cumsum(lengths)
-        first = starts.take(np.searchsorted(symbol_ends, token_ends - lengths, side="right"), mode="clip")
-        after = ends.take(np.searchsorted(symbol_ends, token_ends), mode="clip")
-        spans.append(list(zip(first.tolist(), after.tolist(), strict=True)))
-    return Located(ids, spans, dropped)

@@ -137,7 +137,7 @@ def test_text_with_no_premium_shows_its_fertility(make, corpus, measure):
 def test_boxes_spell_the_text_and_count_its_tokens(tokenizers, text):
     markup = str(cut(tokenized(tokenizers["gpt2"], [text])[0]))
     further = sum(int(count) - 1 for count in re.findall(r"<sup>(\d+)</sup>", markup))
-    assert markup.count("</b>") + further == len(tokenizers["gpt2"].backend.encode(text).ids)
+    assert markup.count("</b>") + further == len(tokenizers["gpt2"].library.backend.encode(text).ids)
     assert html.unescape(re.sub(r"<sup>\d+</sup>|</?b[^>]*>|<wbr>", "", markup)) == text
 
 
@@ -169,7 +169,7 @@ def test_each_language_opens_with_its_range(make, tokenizers, sample):
         return sum(len(encode[name](line)) for line in sample(code))
 
     encode = {
-        "gpt2": lambda line: tokenizers["gpt2"].backend.encode(line).ids,
+        "gpt2": lambda line: tokenizers["gpt2"].library.backend.encode(line).ids,
         "mistral": SentencePieceProcessor(str(tokenizers["mistral"].source.path)).encode,
     }
     text = shown(make("mri,amh,eng", tokenizers={name: tokenizers[name] for name in encode})[0])
