@@ -1,7 +1,6 @@
 """The exception for errors that a user can fix, and two common parts of its messages."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
 from importlib.util import find_spec
 
 
@@ -11,6 +10,8 @@ class TokstatError(Exception):
 
 def suggest(typed: str, known: Iterable[str]) -> str:
     """Return " Did you mean ...?" with the closest known names, or an empty string if none is close."""
+    from difflib import get_close_matches
+
     by_lowercase = {name.lower(): name for name in known}
     near = [by_lowercase[name] for name in get_close_matches(typed.lower(), by_lowercase, cutoff=0.75)]
     return f" Did you mean {' or '.join(near)}?" if near else ""

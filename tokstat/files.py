@@ -7,7 +7,6 @@ import hashlib
 import json
 import os
 import re
-import secrets
 import shutil
 import stat
 from collections.abc import Iterable, Iterator, Sequence
@@ -121,7 +120,7 @@ def check_file(path: Path, inputs: Iterable[str | Path] = ()) -> None:
 
 
 def _temporary_name(target: Path) -> str:
-    return f".{target.name[:50]}.{secrets.token_hex(4)}.part"
+    return f".{target.name[:50]}.{os.urandom(4).hex()}.part"
 
 
 def _is_temporary(path: Path, target: Path) -> bool:

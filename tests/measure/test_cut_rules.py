@@ -141,8 +141,8 @@ def test_a_rank_file_whose_pattern_may_span_a_space_is_left_whole(pattern, load)
     assert ChunkEncoder.of(tokstat.load_tokenizer(encoding)) is None
 
 
-@pytest.mark.parametrize(("name", "allowed"), [("mistral", True), ("llama3", True), ("mbert", True), ("t5", False)])
-def test_a_comma_is_cut_off_unless_the_model_scores_it_with_its_word(name, allowed, load):
+@pytest.mark.parametrize(("name", "allowed"), [("mistral", True), ("llama3", True), ("mbert", True), ("t5", True)])
+def test_a_comma_is_cut_off_after_a_letter(name, allowed, load):
     rule = load(name).sign_rule
     assert bool(rule) == allowed
     assert not rule or [rule.ends_solid(text) for text in ("a", "ж", "7", ")", "\ua7ce")] == [

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import accumulate, compress, pairwise
 from operator import not_
+from typing import TYPE_CHECKING
 
-from tokstat.corpus.alignment import Alignment
 from tokstat.corpus.batch import Batch, Message
 from tokstat.corpus.joining import Numbered, batch_of, join_columns
 from tokstat.corpus.options import Reading
@@ -16,6 +16,9 @@ from tokstat.corpus.reader import Reader, Rows, TextColumn, Turn
 from tokstat.corpus.sampling import Taken, draw, first_segments
 from tokstat.corpus.script_check import Labelled, LetterCounter, Letters
 from tokstat.languages import UNKNOWN_LANGUAGE, matches
+
+if TYPE_CHECKING:
+    from tokstat.corpus.alignment import Alignment
 
 _is_nfc = partial(unicodedata.is_normalized, "NFC")
 _to_nfc = partial(unicodedata.normalize, "NFC")
@@ -36,7 +39,8 @@ class Findings:
     first_skipped: dict[str | None, str] = field(default_factory=dict)
     first_not_nfc: str | None = None
     letters: dict[Labelled, Letters] = field(default_factory=dict)
-    alignment: Alignment = field(default_factory=Alignment)
+    alignment: "Alignment | None" = None
+    """None until there are rows to check."""
 
     def __add__(self, later: "Findings") -> "Findings":
         return Findings(
@@ -47,8 +51,16 @@ class Findings:
             later.first_skipped | self.first_skipped,
             self.first_not_nfc or later.first_not_nfc,
             self.letters | {text: self.letters.get(text, Counter()) + more for text, more in later.letters.items()},
-            self.alignment + later.alignment,
+            self.alignment + later.alignment
+            if self.alignment and later.alignment
+            else self.alignment or later.alignment,
         )
+
+    def check_alignment(self, rows: Rows, reference: str) -> None:
+        from tokstat.corpus.alignment import Alignment
+
+        self.alignment = self.alignment or Alignment()
+        self.alignment.add_rows(rows, reference)
 
 
 @dataclass(frozen=True)
@@ -101,7 +113,7 @@ class Part:
             room = limit and limit - min(counts[column.language] for column in rows)
             filled = [] if room == 0 else _without_blanks(rows, room, findings)
             if self.reference and len(filled) > 1 and not reader.clean:
-                findings.alignment.add_rows([column.take(slice(room)) for column in filled], self.reference)
+                findings.check_alignment([column.take(slice(room)) for column in filled], self.reference)
             for offered in filled:
                 column, cut = first_segments(offered, limit - counts[offered.language]) if limit else (offered, False)
                 if column.texts:

@@ -117,7 +117,8 @@ class Corpus:
             further = replace(self.reading, limit=limit and limit + CHECKED_PAST_LIMIT, sample=None)
             deque(replace(self.whole, reading=further).batches(findings), maxlen=0)
         has_paired_files = any(isinstance(reader, ParallelReader) for reader in self.whole.readers)
-        return findings.alignment.failures(self.reading.parallel or not has_paired_files, limit)
+        stated = self.reading.parallel or not has_paired_files
+        return findings.alignment.failures(stated, limit) if findings.alignment else {}
 
     def batches(self) -> Iterator[Batch]:
         """Yield every segment, each language in corpus order, and then `report`. Each call reads the corpus again."""

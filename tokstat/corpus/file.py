@@ -6,7 +6,7 @@ import os
 import re
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
@@ -27,7 +27,6 @@ HEAD_BYTES = 1 << 16
 """How much of a file is read to detect its format."""
 COMPRESSED_SUFFIXES = (".gz", ".gzip", ".zst", ".zstd", ".xz", ".bz2")
 _UNITS = {"parquet": "record", "arrow": "record", "xlsx": "row", "frame": "row", "memory": "item"}
-_BOMS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 
 
@@ -210,14 +209,6 @@ class File:
             return None
         return data if member.eof and not member.unused_data and len(data) < HEAD_BYTES else None
 
-    def _as_utf8(self, data: bytes | None) -> str | None:
-        """Decode all of a file's bytes. Returns None unless they are UTF-8 that `blocks` gives as one block."""
-        if data and self.encoding in (None, "utf-8") and not data.startswith(_BOMS) and not data.endswith(b"\r"):
-            with suppress(UnicodeDecodeError):
-                text = data.decode()
-                return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
-        return None
-
     def first_bytes(self) -> bytes:
         """Return the first `HEAD_BYTES` bytes, decompressed."""
         if (whole := self._read_small()) is not None:
@@ -259,9 +250,6 @@ class File:
 
     def blocks(self, size: int = BATCH_BYTES) -> Iterator[str]:
         """Yield the text in blocks of about `size` bytes, with CR and CRLF turned into line feeds."""
-        if self.end is None and not self.start and (whole := self._as_utf8(self._read_small())) is not None:
-            yield whole
-            return
         line_ends = io.IncrementalNewlineDecoder(None, translate=True)
         decoded_blocks = 0
         try:
@@ -290,10 +278,10 @@ class File:
             " and would garble any that are in another encoding."
         )
 
-    def head(self, first: bytes | None = None) -> str:
-        """Return the start of the text, without leading blank lines. Passing `first_bytes()` may save reading again."""
-        if first and len(first) < HEAD_BYTES and (whole := self._as_utf8(first)) is not None:
-            return whole.lstrip()
+    def head(
+        self,
+    ) -> str:
+        """Return the start of the text, without leading blank lines."""
         head = ""
         for block in self.blocks(HEAD_BYTES):
             if len(head := (head + block).lstrip()) > HEAD_BYTES // 8:

@@ -1,7 +1,6 @@
 """Renders a result as a text table, JSON, CSV, Markdown, LaTeX or HTML."""
 
 import csv
-import html
 import io
 import json
 import re
@@ -11,7 +10,6 @@ from typing import Any
 
 from tokstat.errors import TokstatError
 from tokstat.escapes import encodable, markdown, printable, spreadsheet
-from tokstat.render.latex import to_latex
 from tokstat.render.views import Best, Column, ResultData, View, signature_line
 
 _EXTENSIONS = {
@@ -83,6 +81,7 @@ def to_markdown(result: ResultData) -> str:
 
 def to_html(result: ResultData) -> str:
     """Write an HTML fragment for notebooks. Its classes stop MathJax from reading a `$` in a token as maths."""
+    import html
 
     def escape(text: str) -> str:
         return html.escape(printable(text))
@@ -110,6 +109,12 @@ def to_table(result: ResultData) -> str:
     text = io.StringIO()
     print_result(result, text)
     return text.getvalue()
+
+
+def to_latex(result: ResultData) -> str:
+    from tokstat.render import latex
+
+    return latex.to_latex(result)
 
 
 _RENDERERS = {"table": to_table, "json": to_json, "csv": to_csv, "markdown": to_markdown, "latex": to_latex}

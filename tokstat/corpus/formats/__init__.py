@@ -198,7 +198,7 @@ def identify(file: File, expected: Sequence[str] = ()) -> File:
     if first.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
         file = replace(file, encoding="utf-32")
     _check_is_text(file, first)
-    if not (head := file.head(first)):
+    if not (head := file.head()):
         raise NotACorpusError(f"{file.name} is empty: it holds no text. Check the path, or the export that wrote it.")
     if file.format:
         return file
