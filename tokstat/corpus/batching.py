@@ -43,6 +43,7 @@ class Findings:
     """None until there are rows to check."""
 
     def __add__(self, later: "Findings") -> "Findings":
+        ours, theirs = self.alignment, later.alignment
         return Findings(
             self.segments + later.segments,
             self.records + later.records,
@@ -51,9 +52,7 @@ class Findings:
             later.first_skipped | self.first_skipped,
             self.first_not_nfc or later.first_not_nfc,
             self.letters | {text: self.letters.get(text, Counter()) + more for text, more in later.letters.items()},
-            self.alignment + later.alignment
-            if self.alignment and later.alignment
-            else self.alignment or later.alignment,
+            ours + theirs if ours and theirs else ours or theirs,
         )
 
     def check_alignment(self, rows: Rows, reference: str) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 import xxhash
 
 from tokstat.corpus import Batch
-from tokstat.measure.chunk_cache import ChunkCache
+from tokstat.measure.chunk_cache import ChunkCache, may_gain
 from tokstat.measure.chunk_encoder import ChunkEncoder
 from tokstat.measure.chunk_stores import CountStore, TokenStore
 from tokstat.measure.counting import (
@@ -36,8 +36,6 @@ CHECK_ONE_IN = 250
 """One segment in this many is also encoded whole, as a check on the chunks."""
 _ALWAYS_CHECKED_BYTES = 1 << 13
 """Every batch has a segment checked, unless that segment is longer than this."""
-_LONGEST_MEAN_CHUNK = 100
-"""In bytes. Text with fewer spaces, such as Chinese, has too few repeated chunks to gain by them."""
 
 
 @dataclass(frozen=True)
@@ -114,8 +112,7 @@ class Counting(Generic[T]):
 
     def _cached(self, batch: Batch) -> tuple[Sequence[Tokenizer], Any]:
         """Return the cache's tokenizers and its result for the batch. There are none if it must be encoded whole."""
-        gaps = len(batch.texts) + np.count_nonzero(np.frombuffer(batch.data, np.uint8) == ord(" "))
-        cache = self._cache if gaps * _LONGEST_MEAN_CHUNK >= len(batch.data) else None
+        cache = self._cache if self.chunked and may_gain(self.tokenizers, batch) else None
         return (cache.tokenizers, found) if cache and (found := cache.get(batch)) else ((), [])
 
     def _cached_counts(self, batch: Batch, position: int) -> tuple[Integers | None, dict[str, Integers]]:

@@ -9,7 +9,7 @@ from typing import Generic
 import numpy as np
 from numpy.typing import NDArray
 
-from tokstat.characters import CharacterTable
+from tokstat.characters import CLASSES, UNSPACED, CharacterTable
 from tokstat.corpus.batch import Batch
 from tokstat.errors import TokstatError
 from tokstat.measure.chunk_encoder import ChunkEncoder, UnsafeCutError
@@ -24,9 +24,24 @@ MAX_TEXT_BYTES = 16 << 20
 MAX_STORED_BYTES = 192 << 20
 """The cache starts again from empty when it reaches any of these three limits."""
 MAX_NEW_SHARE = 0.75
-"""If new chunks hold more of a batch's bytes, as in Thai, encoding it whole takes less time."""
+"""If new chunks hold more of a batch's bytes, encoding it whole takes less time."""
 _PAUSE = 8
 """That many more batches of the language are then encoded whole, before its chunks are tried again."""
+_LONGEST_MEAN_CHUNK = 100
+"""In bytes. Text with fewer spaces, such as Chinese, has too few repeated chunks to gain by them."""
+
+
+def may_gain(tokenizers: Sequence[Tokenizer], batch: Batch) -> bool:
+    """Tell from the text alone whether chunks are worth a try. In Thai they are phrases, which seldom repeat."""
+    gaps = len(batch.texts) + np.count_nonzero(np.frombuffer(batch.data, np.uint8) == ord(" "))
+    if gaps * _LONGEST_MEAN_CHUNK < len(batch.data):
+        return False
+    return not (_are_quick_whole(tokenizers) and np.mean(CLASSES[batch.code_points[::97]] & UNSPACED > 0) > 0.5)
+
+
+def _are_quick_whole(tokenizers: Sequence[Tokenizer]) -> bool:
+    """Whether their tokens spell nearly every segment, so that the library is seldom asked for offsets."""
+    return all(tokenizer.verbatim or tokenizer.applies_nfc for tokenizer in tokenizers)
 
 
 @dataclass
@@ -58,7 +73,7 @@ class ChunkCache(Generic[Found]):
         self._encoders, self._new_store = encoders, store
         self._cuts_signs = cuts_signs and all(encoder.sign_rule for encoder in encoders)
         self._solidity = CharacterTable(self._solidity_of, np.uint8)
-        self._is_quick_whole = all(tokenizer.verbatim for tokenizer in self.tokenizers)  # none needs offsets
+        self._is_quick_whole = _are_quick_whole(self.tokenizers)
         self._pauses = Counter[str]()
         self._current: _Generation[Found] | None = None
         self._lock = Lock()

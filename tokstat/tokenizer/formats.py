@@ -80,7 +80,8 @@ def _parse(content: bytes, source: Source, pattern: str | None) -> Tokenizer:
         from tokstat.tokenizer import ranks
 
         pattern = ranks.resolve_pattern(source, pattern)
-        return ranks.RankTokenizer(source, ranks.read_ranks(content), pattern, source.special_tokens)
+        table = content if catalog.by_hash(source.sha256) else ranks.read_ranks(content)
+        return ranks.RankTokenizer(source, table, pattern, source.special_tokens)
     if content.startswith(b"version https://git-lfs"):
         raise TokstatError(f"{source.path} is a Git LFS pointer, not the file itself. Run `git lfs pull`.")
     if re.match(rb"[\s\0\xfe\xff]*\{", content) and (tokenizer := _parse_json(content, source)):

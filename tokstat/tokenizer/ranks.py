@@ -48,6 +48,14 @@ def write_ranks(ranks: Mapping[bytes, int]) -> bytes:
     return b"".join(b"%s %d\n" % (b2a_base64(token, newline=False) or b"=", ranks[token]) for token in ordered)
 
 
+def _check_ranks(source: Source, ranks: Mapping[bytes, int]) -> None:
+    if missing := [byte for byte in range(256) if bytes([byte]) not in ranks]:
+        raise ValueError(f"it has no token for {len(missing)} of the 256 bytes")
+    if len(set(ranks.values())) < len(ranks):
+        raise ValueError("two of its tokens have the same rank")
+    check_ids(source, ranks.values())
+
+
 def _covers(pattern: str, text: str) -> bool:
     """Whether tiktoken, splitting by `pattern`, keeps all of `text` and finds no empty match, on which it panics."""
     ranks = {bytes([byte]): byte for byte in range(256)} | {b"": 256}
@@ -57,6 +65,8 @@ def _covers(pattern: str, text: str) -> bool:
 
 class RankTokenizer(Tokenizer):
     """`ranks` maps a token to its id, which is also its merge priority. `encoding` is tiktoken's object.
+
+    In place of `ranks` it takes the content of a file that is known to be sound, and parses that on first use.
 
     `applies_nfc` says whether text is normalised first, as Qwen does. None leaves that to the catalog, or to the
     tiktoken.json beside the file.
@@ -72,17 +82,14 @@ class RankTokenizer(Tokenizer):
     def __init__(
         self,
         source: Source,
-        ranks: dict[bytes, int],
+        ranks: dict[bytes, int] | bytes,
         pattern: str,
         special_tokens: Mapping[str, int],
         applies_nfc: bool | None = None,
     ) -> None:
         super().__init__(source)
-        if missing := [byte for byte in range(256) if bytes([byte]) not in ranks]:
-            raise ValueError(f"it has no token for {len(missing)} of the 256 bytes")
-        if len(set(ranks.values())) < len(ranks):
-            raise ValueError("two of its tokens have the same rank")
-        check_ids(source, ranks.values())
+        if isinstance(ranks, dict):
+            _check_ranks(source, ranks)
         check_ids(source, special_tokens.values())
         known = catalog.by_hash(source.sha256)
         if self.format == "ranks" and not known:
@@ -90,7 +97,11 @@ class RankTokenizer(Tokenizer):
         if applies_nfc is None:
             applies_nfc = known.nfc if known else _saved_settings(source.path).get("normalizer") == "NFC"
         self.applies_nfc, self.verbatim = applies_nfc, not applies_nfc
-        self.ranks, self.pattern, self.special_tokens = ranks, pattern, dict(special_tokens)
+        self._ranks, self.pattern, self.special_tokens = ranks, pattern, dict(special_tokens)
+
+    @cached_property
+    def ranks(self) -> dict[bytes, int]:
+        return self._ranks if isinstance(self._ranks, dict) else read_ranks(self._ranks)
 
     # Built on first use, so that a tokenizer that is only saved never pays for it.
     @cached_property
@@ -227,7 +238,7 @@ class RankTokenizer(Tokenizer):
         return pre_tokenizer_steps([pattern], byte_level=True)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.source, self.ranks, self.pattern, self.special_tokens, self.applies_nfc)
+        return type(self), (self.source, self._ranks, self.pattern, self.special_tokens, self.applies_nfc)
 
 
 def _saved_settings(path: Path | None) -> Document:
