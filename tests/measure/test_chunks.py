@@ -13,7 +13,7 @@ import tokstat
 from tokstat.characters import CharacterTable
 from tokstat.corpus import Batch, joining, open_corpus, reader
 from tokstat.measure import chunk_cache, survey
-from tokstat.measure.chunk_cache import ChunkCache
+from tokstat.measure.chunk_cache import ChunkCache, may_gain
 from tokstat.measure.chunk_encoder import ChunkEncoder
 from tokstat.measure.chunk_index import ChunkIndex, ChunkKeys
 from tokstat.measure.chunk_stores import TokenStore
@@ -181,6 +181,15 @@ def test_text_of_new_words_is_left_whole_until_words_repeat(load, sample):
     assert cache.get(Batch("eng", [" ".join(f"w{number}" for number in range(2000))])) is None
     found = [cache.get(Batch("eng", [*usual, "w1 w2 w3"])) for _ in range(20)]
     assert found[0] is None and found[-1][0]().ids.tolist() == load("mistral").ids([*usual, "w1 w2 w3"]).tolist()
+
+
+def test_text_without_spaces_between_words_is_left_whole(load, sample):
+    def tried(name, texts):
+        return may_gain([load(name)], Batch("und", texts))
+
+    assert tried("mistral", sample("eng_Latn")) and tried("qwen", sample("hin_Deva"))
+    assert not tried("mistral", sample("tha_Thai")) and not tried("qwen", sample("tha_Thai"))
+    assert not tried("mbert", ["語言" * 100]) and tried("mbert", ["語言 " * 100])
 
 
 def test_the_library_gets_a_repeated_word_only_once(load, sample, monkeypatch):

@@ -141,17 +141,33 @@ def test_a_rank_file_whose_pattern_may_span_a_space_is_left_whole(pattern, load)
     assert ChunkEncoder.of(tokstat.load_tokenizer(encoding)) is None
 
 
-@pytest.mark.parametrize(("name", "allowed"), [("mistral", True), ("llama3", True), ("mbert", True), ("t5", True)])
-def test_a_comma_is_cut_off_after_a_letter(name, allowed, load):
-    rule = load(name).sign_rule
-    assert bool(rule) == allowed
-    assert not rule or [rule.ends_solid(text) for text in ("a", "ж", "7", ")", "\ua7ce")] == [
-        True,
-        True,
-        False,
-        False,
-        False,
-    ]
+@pytest.mark.parametrize("name", ["mistral", "llama3", "mbert", "t5"])
+def test_a_comma_is_cut_off_after_a_letter(name, load):
+    texts = ["a", "ж", "7", ")", "\ua7ce"]
+    assert list(filter(load(name).sign_rule.ends_solid, texts)) == ["a", "ж"]
+
+
+def unigram(pieces, byte_fallback=False):
+    fallback = [(f"<0x{byte:02X}>", 0) for byte in range(256)] if byte_fallback else []
+    library = tokenizers.Tokenizer(models.Unigram([("<unk>", 0), *fallback, *pieces], 0, byte_fallback))
+    library.pre_tokenizer = Metaspace()
+    library.add_special_tokens(["<unk>"])
+    return tokstat.load_tokenizer(library)
+
+
+@pytest.mark.parametrize("byte_fallback", [False, True])
+def test_unigram_keeps_a_comma_that_it_has_no_piece_for_with_the_word(byte_fallback):
+    tokenizer = unigram([("▁", -1), ("a", -1), (".", -1)], byte_fallback)
+    assert tokenizer.cut_rule and tokenizer.sign_rule is None
+
+
+def test_unigram_is_exact_with_signs_cut_off_although_its_scores_tie(assert_same_in_chunks):
+    draw = random.Random(0)
+    for _ in range(30):
+        names = {*"▁ab,.", *("".join(draw.choices("aabbc,.", k=draw.randint(2, 3))) for _ in range(8))}
+        tokenizer = unigram([(name, draw.choice([-0.1, -0.2, -0.3, -1e9])) for name in sorted(names)])
+        texts = ["".join(draw.choices([*"aabbc ", ", ", ". "], k=20)) + "a" for _ in range(40)]
+        assert tokenizer.sign_rule and assert_same_in_chunks(tokenizer, [texts]) == 1
 
 
 def test_gemma_3_is_not_cut_inside_its_one_token_that_spans_a_space(load):

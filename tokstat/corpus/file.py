@@ -278,9 +278,7 @@ class File:
             " and would garble any that are in another encoding."
         )
 
-    def head(
-        self,
-    ) -> str:
+    def head(self) -> str:
         """Return the start of the text, without leading blank lines."""
         head = ""
         for block in self.blocks(HEAD_BYTES):
