@@ -77,9 +77,9 @@ def real(load, edited):
 
 
 def decoded(tokenizer, text):
-    ids = tokenizer.ids([text]).tolist()[0]
     if tokenizer.format == "tokenizer.json":
-        return tokenizer.library.backend.decode(ids)
+        return tokenizer.library.backend.decode(tokenizer.library.backend.encode(text).ids)
+    ids = tokenizer.ids([text]).tolist()[0]
     library = {"sentencepiece": "processor", "ranks": "encoding", "class": "wrapped"}[tokenizer.format]
     return getattr(tokenizer, library).decode(ids)
 
