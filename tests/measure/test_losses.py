@@ -207,6 +207,16 @@ def test_control_characters_at_the_start_of_a_line_move_no_offset(name, controls
     assert [(controls + "big world")[start:end] for start, end in shown["offsets"]] == ["big", " world"]
 
 
+@pytest.mark.parametrize("scheme", ["always", "first"])
+@pytest.mark.parametrize("text", ["\x01big world", " \x01 big world", "\x01big world \x01", "\x01\x02 big world \x01 "])
+def test_nor_do_they_if_white_space_is_stripped_first(scheme, text, load):
+    library = Tokenizer.from_file(str(load("t5").source.path))
+    library.normalizer = normalizers.Sequence([normalizers.Strip(), library.normalizer])
+    library.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme=scheme)
+    offsets = tokstat.show(text, library).rows[0]["offsets"]
+    assert [text[start:end].strip() for start, end in offsets[:2]] == ["big", "world"]
+
+
 def test_what_a_bpe_model_without_unk_drops_moves_no_offset(load):
     library = Tokenizer(models.BPE({"a": 0, "b": 1, " ": 2, "ab": 3}, [("a", "b")]))
     assert tokstat.show("жж ab aжb", library).rows[0]["offsets"] == [[2, 3], [3, 5], [5, 6], [6, 9]]

@@ -16,12 +16,21 @@ def locate(library: JsonLibrary, precompiled: Sequence[Any], texts: Sequence[str
     if deleted := _deleted_by(precompiled, texts):
         for segment, text in enumerate(texts):
             if any(character in text for character in deleted):
-                kept = [index for index, character in enumerate(text) if character not in deleted]
-                clean = library.backend.encode("".join(text[index] for index in kept), add_special_tokens=False)
-                if clean.ids == found[segment].ids:
-                    starts, ends = [*kept, len(text)], [0, *(index + 1 for index in kept)]
-                    spans[segment] = [(starts[a], max(starts[a], ends[b])) for a, b in clean.offsets]
+                spans[segment] = _spans_without(deleted, library, text, found[segment].ids) or spans[segment]
     return Located(ids, spans)
+
+
+def _spans_without(deleted: set[str], library: JsonLibrary, text: str, ids: list[int]) -> list[Span] | None:
+    """Take the spans from the text without its `deleted` characters, if that gets the same ids."""
+    others = [index for index, character in enumerate(text) if character not in deleted]
+    # They can hide white space from a Strip step that comes first, as DeBERTa's does. Then only the start is cleaned.
+    first_visible = next((index for index in others if not text[index].isspace()), len(text))
+    for kept in (others, range(first_visible, len(text))):
+        clean = library.backend.encode("".join(text[index] for index in kept), add_special_tokens=False)
+        if clean.ids == ids:
+            starts, ends = [*kept, len(text)], [0, *(index + 1 for index in kept)]
+            return [(starts[a], max(starts[a], ends[b])) for a, b in clean.offsets]
+    return None
 
 
 def _deleted_by(normalizers: Sequence[Any], texts: Sequence[str]) -> set[str]:
