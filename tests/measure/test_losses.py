@@ -217,6 +217,16 @@ def test_nor_do_they_if_white_space_is_stripped_first(scheme, text, load):
     assert [text[start:end].strip() for start, end in offsets[:2]] == ["big", "world"]
 
 
+@pytest.mark.parametrize("opening", ["", " "])
+def test_unigrams_fallback_bytes_each_cover_their_own_character(opening):
+    pieces = ["<unk>", "▁", "a", *(f"<0x{byte:02X}>" for byte in range(256))]
+    library = Tokenizer(models.Unigram([(piece, -1) for piece in pieces], 0, byte_fallback=True))
+    library.pre_tokenizer = pre_tokenizers.Metaspace()
+    text = f"{opening}a 都bж!"
+    assert [text[start:end] for start, end in tokstat.show(text, library).rows[0]["offsets"][3:]] == [*"都都都bжж!"]
+    assert tokstat.compare(None, library, {"und": [text]}, metrics="all").rows[0]["split_graphemes"] == 3
+
+
 def test_what_a_bpe_model_without_unk_drops_moves_no_offset(load):
     library = Tokenizer(models.BPE({"a": 0, "b": 1, " ": 2, "ab": 3}, [("a", "b")]))
     assert tokstat.show("жж ab aжb", library).rows[0]["offsets"] == [[2, 3], [3, 5], [5, 6], [6, 9]]

@@ -1,6 +1,7 @@
-"""The spans of a tokenizer.json's tokens, in the two cases in which the library's offsets come too early."""
+"""The spans of a tokenizer.json's tokens, in the cases in which the library's offsets are not exact."""
 
 from collections.abc import Sequence
+from itertools import accumulate, groupby
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,20 @@ def _deleted_by(normalizers: Sequence[Any], texts: Sequence[str]) -> set[str]:
     code_points = np.frombuffer("".join(texts).encode("utf-32-le"), np.uint32)
     alphabet = map(chr, np.flatnonzero(np.bincount(code_points)).tolist())
     return {character for character in alphabet for step in normalizers if not step.normalize_str(character)}
+
+
+def narrow_byte_spans(tokenizer: Tokenizer, located: Located) -> Located:
+    """Give each fallback byte the span of its own character. Unigram gives it that of all the unknown text around."""
+    for segment, spans in enumerate(located.spans):
+        after = 0
+        for (start, end), run in groupby(spans.copy()):
+            first, after = after, after + len(list(run))
+            if 1 < end - start < after - first:
+                spelled = tokenizer.vocabulary.spell(located.ids[segment][first:after])
+                counts = list(accumulate(byte & 0xC0 != 0x80 for byte in spelled))  # of the characters begun
+                if len(spelled) == after - first and counts[-1] == end - start:
+                    spans[first:after] = [(start + count - 1, start + count) for count in counts]
+    return located
 
 
 def locate_by_symbols(tokenizer: Tokenizer, symbols: Tokenizer, texts: Sequence[str]) -> Located:

@@ -20,7 +20,7 @@ from tokstat.tokenizer.joined import separated
 from tokstat.tokenizer.json_cuts import with_pipeline
 from tokstat.tokenizer.json_file import JsonFile
 from tokstat.tokenizer.json_library import JsonLibrary
-from tokstat.tokenizer.json_offsets import locate, locate_by_symbols
+from tokstat.tokenizer.json_offsets import locate, locate_by_symbols, narrow_byte_spans
 from tokstat.tokenizer.json_ordinary import HIDDEN
 from tokstat.tokenizer.json_parts import (
     BYTE_LEVEL,
@@ -177,7 +177,10 @@ class JsonTokenizer(Tokenizer):
     def locate(self, texts: Sequence[str]) -> Located:
         if self._symbols:
             return locate_by_symbols(self, self._symbols, texts)
-        return locate(self.library, self._precompiled, texts)
+        located = locate(self.library, self._precompiled, texts)
+        if self.algorithm == "unigram" and self.outline["model"].get("byte_fallback"):
+            return narrow_byte_spans(self, located)
+        return located
 
     @cached_property
     def _precompiled(self) -> list[Any]:
