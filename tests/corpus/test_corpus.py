@@ -111,6 +111,12 @@ def test_a_folder_skips_what_is_not_text_and_says_so(write, read, caplog):
     assert "Not read: crawl/logo.png is a picture" in caplog.text
 
 
+def test_a_folders_one_file_in_utf_16_is_to_be_converted(write, read, caplog):
+    write("texts/a.txt", "one two\n")
+    write("texts/b.txt", "one two\nthree\n".encode("utf-16-le"))
+    assert read("texts") == {"und": ["one two"]} and "with no BOM, convert it to UTF-8" in caplog.text
+
+
 @pytest.mark.parametrize(
     "texts", [["Hello, world. "], ["你好"], ["Yes and/or no", "sample", "See a.txt now"], ["a\nb"]]
 )

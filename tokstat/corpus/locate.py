@@ -308,8 +308,8 @@ def check_one_kind(files: Sequence[File], codes: Collection[str]) -> None:
         largest = sorted(kinds.items(), key=lambda item: -sum(file.size or 0 for file in item[1]))[:10]
         lines = [f"  {len(same):,} with {kind}, such as {same[0].name}: {_globs(same)}\n" for kind, same in largest]
         raise TokstatError(
-            f"{name} holds {len(kinds)} kinds of file. Choose with a glob:\n{''.join(lines)}"
-            f"To read them all as plain text, give text:{name} as the corpus."
+            f"{name} holds {len(kinds)} kinds of file. Choose one or more, each with its own --corpus:\n"
+            f"{''.join(lines)}To read them all as plain text, give text:{name} as the corpus."
         )
 
 

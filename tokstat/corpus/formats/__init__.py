@@ -199,7 +199,8 @@ def identify(file: File, expected: Sequence[str] = ()) -> File:
         file = replace(file, encoding="utf-32")
     _check_is_text(file, first)
     if not (head := file.head()):
-        raise NotACorpusError(f"{file.name} is empty: it holds no text. Check the path, or the export that wrote it.")
+        advice = " Check the path, or the export that wrote it." if file.named_directly else ""
+        raise NotACorpusError(f"{file.name} is empty.{advice}")
     if file.format:
         return file
     if "tokstat" in head and re.search(_OWN_SIGNATURE, head):
@@ -251,9 +252,12 @@ def _check_is_text(file: File, first: bytes) -> None:
     # UTF-16 has a NUL beside each space and line end, and never three in a row.
     if b"\0\0\0" in first or not re.search(rb"[ \n]\0|\0[ \n]", first[:400]):
         raise NotACorpusError(f"{file.name} is not text, but binary data. Name the files that hold the text.")
+    fix = "add --encoding utf-16-le"
+    if not file.only_file:
+        fix = f"convert it to UTF-8, or {fix} if all the files are like it"
     raise NotACorpusError(
-        f"{file.name} is full of NUL characters. If it is UTF-16 with no BOM, add --encoding utf-16-le; if they belong"
-        " to the text, add --encoding utf-8."
+        f"{file.name} is full of NUL characters. If it is UTF-16 with no BOM, {fix}. If they belong to the text, add"
+        " --encoding utf-8."
     )
 
 

@@ -92,7 +92,7 @@ def find_sheets(file: File, expected: Sequence[str], required: bool) -> list[Fil
             raise TokstatError(f"{file.name} has no sheet {file.sheet!r}. It has {', '.join(book.sheetnames)}.")
     layouts = {title: find_header(rows, expected, required) for title, rows in heads.items() if rows}
     if not layouts:
-        raise TokstatError(f"{file.name} is empty: it holds no text. Check the path, or the export that wrote it.")
+        raise TokstatError(f"{file.name} is empty. Check the path, or the export that wrote it.")
     best = layouts[max(layouts, key=lambda title: (layouts[title].known_names > 0, len(heads[title])))]
     chosen = {
         title: layout
