@@ -20,6 +20,7 @@ from tokstat.extend.planning import HeldOutText, Planned, Wishes, cut_plan, lear
 from tokstat.extend.rarity import parse_train_tokens, rare_tokens, recommend
 from tokstat.extend.replacing import parse_scripts
 from tokstat.extend.sample import Sample, draw_sample, sample_corpus
+from tokstat.extend.single_words import check_single_words
 from tokstat.extend.word_lists import WordList, WordLists, read_word_lists
 from tokstat.files import check_file, check_folder, expand_home, new_folder
 from tokstat.languages import UNKNOWN_LANGUAGE, parse_language
@@ -156,6 +157,7 @@ def extend_tokenizer(
         else:
             assert opened and tokens
             check_can_replace(loaded, replace)
+            check_single_words(loaded)
             first = _first_id(loaded, free, first_id, tokens)
             sample = sample_corpus(opened, round(budget * 1e6), method, cluster)
             steering = _read_steering(steer, sorted(sample.sizes), read)

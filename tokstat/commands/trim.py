@@ -13,6 +13,7 @@ from tokstat.export.renumbering import check_renumberable, framed_like, renumber
 from tokstat.extend.auto_tokenizer import auto_encoder
 from tokstat.extend.conventions import Conventions, read_conventions
 from tokstat.extend.conversion import convert
+from tokstat.extend.single_words import check_single_words
 from tokstat.extend.verify import probe_texts
 from tokstat.files import check_folder, expand_home, new_folder, protect_inputs
 from tokstat.measure.counting import count_text, count_tokens
@@ -77,6 +78,7 @@ def trim_tokenizer(
     check_folder(output, force)
     given, opened = load_tokenizer(base, pattern), open_corpus(corpus, languages, options)
     check_renumberable(given)
+    check_single_words(given)
     other = open_held_out(held_out, held_out_languages, HELD_OUT_SEGMENTS, opened, languages) if held_out else None
     inputs = [*opened.paths, *(other.corpus.paths if other else ()), *filter(None, [given.source.path])]
     protect_inputs(output, inputs)
@@ -198,7 +200,7 @@ def _summary(details: Mapping[str, Any], asked: int | None, output: Path, conven
         "the special tokens, those of a chat template, and those needed to encode any text.",
         f"The model will have about {saved:,} fewer parameters."
         if saved is not None
-        else f"The model will have {before - size:,} fewer embedding rows. The base has no config with their width.",
+        else f"The model will have {before - size:,} fewer embedding rows.",
         "The corpus is cut into the same tokens as before."
         if details["keeps_corpus_cut"]
         else "The corpus's rarest tokens were dropped, so the model's outputs will change on text that had them.",
