@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 
-from tokstat.tokenizer.kept import keep_until_exit
+from tokstat.own_process import claim_process
 
 _MEASURING = ("compare", "scripts", "show", "words", "vocab", "report")
 
@@ -25,7 +25,7 @@ def speed_up(command: str | None) -> Callable[[int], None]:
     if command in _MEASURING:
         # These commands multiply no matrices, and BLAS's idle threads would spin on every core as numpy is imported.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-        keep_until_exit()
+        claim_process()
         atexit.register(_skip_teardown, status)  # before any library registers its own clean-up, and so run after it
     return status.append
 

@@ -110,9 +110,13 @@ class Counting(Generic[T]):
                 tokens[tokenizer.name] = tokens_by_segment(words, encoding)
         return text_by_segment(words), tokens, counts
 
+    def cache_for(self, batch: Batch) -> ChunkCache[Any] | None:
+        """Return the cache of chunks, if it is worth a try on this batch."""
+        return self._cache if self.chunked and may_gain(self.tokenizers, batch) else None
+
     def _cached(self, batch: Batch) -> tuple[Sequence[Tokenizer], Any]:
         """Return the cache's tokenizers and its result for the batch. There are none if it must be encoded whole."""
-        cache = self._cache if self.chunked and may_gain(self.tokenizers, batch) else None
+        cache = self.cache_for(batch)
         return (cache.tokenizers, found) if cache and (found := cache.get(batch)) else ((), [])
 
     def _cached_counts(self, batch: Batch, position: int) -> tuple[Integers | None, dict[str, Integers]]:

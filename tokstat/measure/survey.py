@@ -1,32 +1,25 @@
 """The pass over a corpus that every measuring command makes: find the words, encode, count and sum."""
 
 import hashlib
-import os
-from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from threading import Event
 from typing import Any, Generic, Literal, TypeVar, get_args
 
 from tokstat.corpus import Corpus
 from tokstat.errors import TokstatError
-from tokstat.measure.batch_counts import Counting, Counts, placed
+from tokstat.measure.batch_counts import Counting, Counts
 from tokstat.measure.encoding import DisagreementError, Encoding
-from tokstat.measure.icu import IcuProcesses
 from tokstat.measure.segments import SegmentCounts, segment_writer
 from tokstat.measure.signature import sign
-from tokstat.measure.tally import add
+from tokstat.measure.threads import count_on_threads
 from tokstat.measure.words import Words, WordUnit
-from tokstat.progress import notice, progress
+from tokstat.progress import notice
 from tokstat.tokenizer.base import Tokenizer
 
 T = TypeVar("T")
 Engine = Literal["auto", "reference"]
-MAX_THREADS = 16
-"""More threads would only wait for the interpreter lock, and each holds a batch's arrays in memory."""
 WORTHWHILE_BYTES = 1 << 20
 """On less text, setting up the cache of chunks costs more than it saves."""
 
@@ -45,41 +38,10 @@ def _count_all(
     corpus = corpus.in_full_batches(keeps_order=segments is not None)
     with segment_writer(segments) as write:
         if cluster is None:
-            return _count_on_threads(corpus, counting, partial(_written, write))
+            return count_on_threads(corpus, counting, partial(_written, write))
         from tokstat.measure.cluster import map_placed
 
         return map_placed(corpus, counting, cluster, partial(_written, write))
-
-
-def _count_on_threads(
-    corpus: Corpus, counting: Counting[T], receive: Callable[[dict[str, Counts[T]]], dict[str, Counts[T]]]
-) -> dict[str, Counts[T]]:
-    """Count on every core. The encoders and numpy release the interpreter lock, and threads share one vocabulary."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    threads = min(cores + 1, MAX_THREADS)  # one more, for when a thread waits for another's chunks
-    total: dict[str, Counts[T]] = {}
-    waiting: deque[Future[dict[str, Counts[T]]]] = deque()
-    icu, stop = IcuProcesses((threads + 1) // 2), Event()
-    pool = ThreadPoolExecutor(threads, initializer=icu.serve_this_thread)
-    try:
-        with progress("counting", corpus.size) as advance:
-
-            def collect() -> None:
-                for language, counts in receive(waiting.popleft().result()).items():
-                    total[language] = add(total.get(language), counts)
-                    advance(counts.text.bytes + counts.text.segments)
-
-            for batch, position in placed(corpus.batches(), {}):
-                waiting.append(pool.submit(counting.batch, batch, position, stop))
-                if len(waiting) > threads + 1:
-                    collect()
-            while waiting:
-                collect()
-    finally:
-        stop.set()
-        pool.shutdown(cancel_futures=True)
-        icu.close()
-    return total
 
 
 @dataclass(frozen=True)

@@ -13,12 +13,12 @@ from typing import Any
 from tokstat.errors import TokstatError
 from tokstat.files import expand_home
 from tokstat.lists import abridged
+from tokstat.own_process import keep
 from tokstat.progress import notice
 from tokstat.tokenizer import catalog, ollama
 from tokstat.tokenizer.base import Source, Tokenizer
 from tokstat.tokenizer.formats import DamagedFileError, load_file
 from tokstat.tokenizer.hub import hub_file, parse_hub_id
-from tokstat.tokenizer.kept import keep
 from tokstat.tokenizer.model_folder import (
     CLASS_FILES,
     CLASS_MARKERS,
