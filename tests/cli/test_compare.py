@@ -39,7 +39,7 @@ def test_the_output_never_replaces_the_corpus(corpus, cli, tmp_path):
 @pytest.mark.parametrize(
     ("files", "options", "message"),
     [
-        ({"a.txt": b""}, ["-c", "a.txt"], "no text"),
+        ({"a.txt": b""}, ["-c", "a.txt"], "a.txt is empty"),
         ({"a.txt": "ok\nтак\n".encode("cp1251")}, ["-c", "a.txt"], "line 2"),
         ({"a": b"1\n2\n3\n", "b": b"1\n2\n"}, ["-c", "eng=a", "-c", "ukr=b", "--parallel"], "3"),
         ({}, ["-c", "sample", "-l", "Ukranian"], "Did you mean Ukrainian"),
