@@ -26,7 +26,7 @@ def count_on_threads(
 ) -> dict[str, Counts[T]]:
     """Sum what `receive` returns for the counts of each batch, which it gets in order."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    batches = iter(corpus.batches())
+    batches = corpus.batches()
     first = list(islice(batches, 1))
     # Text that is encoded whole gets one more thread, for when another waits for ICU.
     threads = min(cores if any(map(counting.cache_for, first)) else cores + 1, MAX_THREADS)
